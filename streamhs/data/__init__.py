@@ -1,0 +1,1 @@
+"""Where rows come from: stores, arrays, files and the synthetic oracle."""

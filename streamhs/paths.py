@@ -1,0 +1,183 @@
+"""Paths and URLs, and writes that leave either a whole result or nothing."""
+
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from streamhs.errors import InputError, StorageError, StreamhsError
+
+PathLike = str | os.PathLike[str]
+
+_ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
+
+
+def is_url(location: PathLike) -> bool:
+    return re.match(r"(?!file://)[A-Za-z][\w+.-]+(://|::)", os.fspath(location)) is not None
+
+
+def absolute(location: PathLike) -> str:
+    """A name for `location` that means the same in any process, and is safe to show."""
+    text = os.fspath(location)
+    if not is_url(text):
+        return str(Path(text.removeprefix("file://")).expanduser().resolve())
+    if re.search(r"://[^/@]*:[^/]*@", text):
+        raise InputError(
+            "The URL holds a password, which would be copied into tasks and messages. "
+            "Put the credentials in the environment instead."
+        )
+    return text.rstrip("/")
+
+
+def filesystem(location: PathLike) -> tuple[Any, str]:
+    """The fsspec file system of a path or URL, and the path within it."""
+    import fsspec
+
+    where = absolute(location)
+    if not is_url(where):
+        return fsspec.filesystem("file"), where
+    try:
+        # A cached listing would hide a store that changed.
+        system, path = fsspec.core.url_to_fs(where, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        remedy = "Install the s3 extra" if where.startswith("s3") else "Install its fsspec driver"
+        raise StorageError(f"{where}: no driver for this URL ({error}). {remedy}.") from None
+    return system, path
+
+
+def is_store(location: PathLike) -> bool:
+    """Whether a zarr group or array is at this folder or URL."""
+    system, path = filesystem(location)
+    return any(system.isfile(f"{path}/{marker}") for marker in _ZARR_MARKERS)
+
+
+@contextmanager
+def storage_errors(location: PathLike, action: str) -> Iterator[None]:
+    """Turn the failures of a disk or an object store into our own, naming the place."""
+    try:
+        yield
+    except StreamhsError:
+        raise
+    except Exception as error:
+        if not isinstance(error, OSError) and not type(error).__module__.startswith("botocore"):
+            raise
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise StorageError(
+            f"{location}: cannot {action} it ({cause}). "
+            "Check the path, its permissions or credentials, and the free space."
+        ) from error
+
+
+def check_file_target(target: PathLike) -> None:
+    """Refuse, before any work is done, a place where no file can be written."""
+    if not is_url(target):
+        if Path(absolute(target)).is_dir():
+            raise StorageError(f"{target} is a folder. Give the name of a file to write.")
+        _check_parent(target)
+
+
+def check_store_target(target: PathLike, overwrite: bool) -> None:
+    """Refuse, before any work is done, a place where a new store would destroy something."""
+    with storage_errors(target, "write"):
+        system, path = filesystem(target)
+        if is_store(target):
+            if not overwrite:
+                raise StorageError(
+                    f"{target} already exists. Choose another name, or pass --overwrite."
+                )
+        elif system.isfile(path) or (system.exists(path) and system.ls(path)):
+            raise StorageError(
+                f"{target} exists and is not a zarr store, so it is never replaced. "
+                "Choose another name."
+            )
+    if not is_url(target):
+        _check_parent(target)
+
+
+@contextmanager
+def new_file(target: PathLike) -> Iterator[IO[bytes]]:
+    """Write a file that appears under its name only once it is complete."""
+    check_file_target(target)
+    system, path = filesystem(target)
+    draft = _draft_name(path)
+    try:
+        with storage_errors(target, "write"):
+            with system.open(draft, "wb") if is_url(target) else Path(draft).open("wb") as file:
+                yield file
+                if not is_url(target):
+                    file.flush()
+                    os.fsync(file.fileno())
+            if is_url(target):
+                system.mv(draft, path)
+            else:
+                Path(draft).replace(path)
+    except BaseException:
+        with suppress(Exception):
+            system.rm_file(draft)
+        raise
+
+
+@contextmanager
+def new_folder(target: PathLike, overwrite: bool) -> Iterator[str]:
+    """Give a temporary location to build a store in, and move it to `target` at the end."""
+    check_store_target(target, overwrite)
+    system, path = filesystem(target)
+    draft = _draft_name(path)
+    try:
+        with storage_errors(target, "write"):
+            yield _draft_url(target, draft)
+            check_store_target(target, overwrite)
+            if is_url(target):
+                _move_objects(system, draft, path)
+            else:
+                _swap_folders(Path(draft), Path(path))
+    finally:
+        with suppress(Exception):
+            system.rm(draft, recursive=True)
+
+
+def _check_parent(target: PathLike) -> None:
+    folder = Path(absolute(target)).parent
+    if not folder.is_dir():
+        raise StorageError(f"{target}: the folder {folder} does not exist. Create it first.")
+    if not os.access(folder, os.W_OK):
+        raise StorageError(f"{target}: the folder {folder} is not writable. Choose another.")
+
+
+def _draft_name(path: str) -> str:
+    folder, _, name = path.rpartition("/")
+    return f"{folder}/.{name}.{uuid.uuid4().hex[:8]}.partial"
+
+
+def _draft_url(target: PathLike, draft: str) -> str:
+    return f"{absolute(target).rpartition('/')[0]}/{draft.rpartition('/')[2]}"
+
+
+def _swap_folders(draft: Path, target: Path) -> None:
+    old = Path(_draft_name(str(target))).with_suffix(".replaced")
+    if target.exists():
+        target.rename(old)
+    try:
+        draft.rename(target)
+    except BaseException:
+        if old.exists():
+            old.rename(target)
+        raise
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def _move_objects(system: Any, draft: str, target: str) -> None:
+    """Object stores cannot rename, so the metadata that makes a store goes first and comes last."""
+    for marker in _ZARR_MARKERS:
+        if system.isfile(f"{target}/{marker}"):
+            system.rm_file(f"{target}/{marker}")
+    if system.exists(target):
+        system.rm(target, recursive=True)
+    root = f"{draft}/zarr.json"
+    rest = [key for key in system.find(draft) if key != root]
+    system.copy(rest, [target + key.removeprefix(draft) for key in rest])
+    system.cp_file(root, f"{target}/zarr.json")
