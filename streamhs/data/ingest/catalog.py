@@ -1,0 +1,144 @@
+"""Presents several files as one table, and tells the user how their columns were read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from streamhs.data.ingest.formats import Opener
+from streamhs.data.ingest.options import ReadOptions
+from streamhs.data.ingest.selection import layout_notes, select_afresh, select_like
+from streamhs.data.ingest.sources import Source
+from streamhs.data.ingest.table import Columns, Kind, Selection, Table, listing, quoted
+from streamhs.errors import InputError
+from streamhs.events import notice, warn
+from streamhs.schema import Schema
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file and the columns to read from it."""
+
+    table: Table
+    selection: Selection
+
+
+class Catalog:
+    """The first file, or a model, sets the columns. The other files must have them too."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        options: ReadOptions,
+        memory: int,
+        like: Schema | None,
+        labels: bool,
+    ) -> None:
+        self._sources = sources
+        self._options = options
+        self.n_bytes = sum(source.size for source in sources)
+        self._like = like
+        self._labels = labels
+        self._opener = Opener(sources, options, like, memory)
+        self._numeric: set[str] = set()
+        self._said: set[str] = set()
+        self._first_table = self._open_first()
+        self._choose_columns()
+
+    def parts(self) -> Iterator[Part]:
+        """Files are opened one at a time, since a folder may hold thousands."""
+        yield self._part(self._first_table, self._selection)
+        for source in self._sources[1:]:
+            table = self._opener.open(source, self._like or self.schema)
+            if table is not None:
+                yield self._part(table, self._select_further(table.columns))
+
+    def count_as_numeric(self, identity: str) -> None:
+        """Make a feature of a column that showed its first numbers late."""
+        self._numeric.add(identity)
+        self._choose_columns()
+
+    def feature_title(self, feature: int) -> str:
+        return self._first_table.columns.title(self._selection.features[feature])
+
+    @property
+    def label_place(self) -> str:
+        columns, label = self._first_table.columns, self._selection.label
+        if label is None or columns.label is not None:
+            return self.name
+        return f"{self.name}, {columns.title(label)}"
+
+    @property
+    def name(self) -> str:
+        n_more = len(self._sources) - 1
+        return self._sources[0].name + (f" and {n_more:,} more" if n_more else "")
+
+    def _open_first(self) -> Table:
+        for index, source in enumerate(self._sources):
+            if table := self._opener.open(source, self._like):
+                self._sources = self._sources[index:]
+                return table
+        raise InputError(f"{self.name} has no data rows. Check the program that wrote it.")
+
+    def _choose_columns(self) -> None:
+        columns, like = self._first_table.columns, self._like
+        if like is None:
+            chosen = select_afresh(columns, self._options, self._labels, self._numeric)
+        else:
+            chosen = select_like(columns, like, self._options, self._labels, "the model")
+        names = columns.names
+        label_name = names[chosen.label] if names and chosen.label is not None else None
+        self._selection = chosen
+        self.schema = (like and replace(like, label_name=label_name or like.label_name)) or Schema(
+            n_features=len(chosen.features),
+            feature_names=[names[position] for position in chosen.features] if names else None,
+            label_name=label_name,
+            reading=layout_notes(columns, chosen) | self._opener.notes,
+        )
+        if self._labels and chosen.label is not None and columns.label is None:
+            self._say(f"{self.name}: the label is {columns.title(chosen.label)}.")
+        if like is None and names and columns.header:
+            cells = columns.header
+            if repeats := [names[p] for p in chosen.features if cells[p] not in ("", names[p])]:
+                self._say(
+                    f"{self.name}: repeated names are read as {listing(map(quoted, repeats))}."
+                )
+
+    def report_left_out(self) -> None:
+        """Called once every row is read, since until then a column may yet show numbers."""
+        columns = self._first_table.columns
+        if self._like and self._like.feature_names and columns.names:
+            return
+        used = {*self._selection.features, self._selection.label}
+        for kind in Kind:
+            titles = [
+                columns.title(position)
+                for position, held in enumerate(columns.kinds)
+                if held is kind and position not in used
+            ]
+            if titles and kind is not Kind.NUMBERS:
+                self._say(f"{self.name}: left out for holding {kind.value}: {listing(titles)}.")
+
+    def _select_further(self, columns: Columns) -> Selection:
+        if self._like:
+            return select_like(columns, self._like, self._options, self._labels, "the model")
+        first = self._first_table.columns
+        chosen = select_like(columns, self.schema, self._options, self._labels, first.file)
+        others = sorted(set(range(len(columns))) - {*chosen.features, chosen.label})
+        doubted = {first.identity(position) for position in self._selection.watched}
+        watched = [position for position in others if columns.identity(position) in doubted]
+        extra = [
+            quoted(columns.names[position])
+            for position in others
+            if columns.names and first.names and first.find(columns.names[position]) is None
+        ]
+        if extra and (message := f"Columns absent from {first.file} are ignored") not in self._said:
+            self._said.add(message)
+            warn(f"{message}: {columns.file} has {listing(extra)}.")
+        return replace(chosen, watched=watched)
+
+    def _part(self, table: Table, selection: Selection) -> Part:
+        return Part(table, selection if self._labels else replace(selection, label=None))
+
+    def _say(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            notice(message)

@@ -1,0 +1,68 @@
+"""Watches the values of each feature, to tell which dtype keeps them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+
+
+class FeatureSummary:
+    """The mean, spread and range of each feature so far, ignoring missing values."""
+
+    def __init__(self, n_features: int, dtype: np.dtype[Any]) -> None:
+        self._dtype = dtype
+        self._squares = np.zeros(n_features)
+        self._low = np.full(n_features, np.inf)
+        self._high = np.full(n_features, -np.inf)
+        self.counts = np.zeros(n_features, np.int64)
+        self.means = np.zeros(n_features)
+        self.rounded = np.zeros(n_features, bool)
+        """Whether the dtype changes any value at all."""
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def update(self, rows: NDArray[Any], missing: Mask | None) -> None:
+        self._low = np.fmin(self._low, np.fmin.reduce(rows))
+        self._high = np.fmax(self._high, np.fmax.reduce(rows))
+        counts = np.full(rows.shape[1], len(rows))
+        if missing is not None:
+            counts -= missing.sum(axis=0)
+            rows = np.where(missing, 0, rows)
+        if not (self.rounded.all() or np.can_cast(rows.dtype, self._dtype)):
+            self.rounded |= (rows.astype(self._dtype) != rows).any(axis=0)
+        means = rows.sum(axis=0, dtype=np.float64) / np.maximum(counts, 1)
+        deviations = rows - means
+        if missing is not None:
+            deviations[missing] = 0
+        # Chan's update, since a plain sum of squares loses a small spread on a large offset.
+        share = counts / np.maximum(self.counts + counts, 1)
+        shift = means - self.means
+        self._squares += np.einsum("ij,ij->j", deviations, deviations)
+        self._squares += shift**2 * self.counts * share
+        self.means += shift * share
+        self.counts += counts
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def spoiled(self) -> Mask:
+        """The features that lose their units digit, or half the digits of their spread."""
+        if self._dtype.kind != "f":
+            return np.zeros_like(self.rounded)
+        limits = np.finfo(self._dtype)
+        eps = float(limits.eps)
+        peak = np.maximum(-self._low, self._high)
+        if self._dtype == np.float64:
+            # Parsing has rounded these already. Beyond 64 bits they are not ids or timestamps.
+            return np.asarray((peak > 2 / eps) & (peak <= 2.0**64))
+        spread = np.sqrt(self._squares / np.maximum(self.counts, 1))
+        error = np.maximum(peak * eps, float(limits.smallest_subnormal)) / 2
+        blurred = (self._low < self._high) & (error > np.sqrt(eps) * spread)
+        return np.asarray(self.rounded & (blurred | (peak > 2 / eps)))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def misfits(rows: NDArray[Any], dtype: np.dtype[Any]) -> Mask:
+    """The values that `dtype` cannot hold. Missing ones are not among them."""
+    if dtype.kind == "f":
+        return np.asarray(np.isinf(rows.astype(dtype)))
+    return np.asarray((rows.astype(dtype) != rows) & ~np.isnan(rows))
