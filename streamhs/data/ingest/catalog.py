@@ -37,7 +37,7 @@ class Catalog:
         self.n_bytes = sum(source.size for source in sources)
         self._like = like
         self._labels = labels
-        self._opener = Opener(sources, options, like, memory)
+        self._opener = Opener(sources, options, memory)
         self._numeric: set[str] = set()
         self._said: set[str] = set()
         self._first_table = self._open_first()
@@ -81,26 +81,29 @@ class Catalog:
     def _choose_columns(self) -> None:
         columns, like = self._first_table.columns, self._like
         if like is None:
-            chosen = select_afresh(columns, self._options, self._labels, self._numeric)
+            self._selection = select_afresh(columns, self._options, self._labels, self._numeric)
+            self.schema = self._describe(columns, self._selection)
         else:
-            chosen = select_like(columns, like, self._options, self._labels, "the model")
-        names = columns.names
-        label_name = names[chosen.label] if names and chosen.label is not None else None
-        self._selection = chosen
-        self.schema = (like and replace(like, label_name=label_name or like.label_name)) or Schema(
+            self._selection = select_like(columns, like, self._options, self._labels, "the model")
+            self.schema = like
+        if self._labels and self._selection.label is not None and columns.label is None:
+            self._say(f"{self.name}: the label is {columns.title(self._selection.label)}.")
+
+    def _describe(self, columns: Columns, chosen: Selection) -> Schema:
+        reading = layout_notes(columns, chosen) | self._opener.notes
+        names, header = columns.names, columns.header
+        if names is None or header is None:
+            return Schema(len(chosen.features), reading=reading)
+        if repeats := [
+            quoted(names[p]) for p in chosen.features if header[p] not in ("", names[p])
+        ]:
+            self._say(f"{self.name}: repeated column names are read as {listing(repeats)}.")
+        return Schema(
             n_features=len(chosen.features),
-            feature_names=[names[position] for position in chosen.features] if names else None,
-            label_name=label_name,
-            reading=layout_notes(columns, chosen) | self._opener.notes,
+            feature_names=[names[position] for position in chosen.features],
+            label_name=None if chosen.label is None else names[chosen.label],
+            reading=reading,
         )
-        if self._labels and chosen.label is not None and columns.label is None:
-            self._say(f"{self.name}: the label is {columns.title(chosen.label)}.")
-        if like is None and names and columns.header:
-            cells = columns.header
-            if repeats := [names[p] for p in chosen.features if cells[p] not in ("", names[p])]:
-                self._say(
-                    f"{self.name}: repeated names are read as {listing(map(quoted, repeats))}."
-                )
 
     def report_left_out(self) -> None:
         """Called once every row is read, since until then a column may yet show numbers."""
@@ -121,7 +124,9 @@ class Catalog:
         if self._like:
             return select_like(columns, self._like, self._options, self._labels, "the model")
         first = self._first_table.columns
-        chosen = select_like(columns, self.schema, self._options, self._labels, first.file)
+        # The schema holds what these options chose, and their positions may not fit this file.
+        options = replace(self._options, label=None, drop=())
+        chosen = select_like(columns, self.schema, options, self._labels, first.file)
         others = sorted(set(range(len(columns))) - {*chosen.features, chosen.label})
         doubted = {first.identity(position) for position in self._selection.watched}
         watched = [position for position in others if columns.identity(position) in doubted]

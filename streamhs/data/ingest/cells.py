@@ -31,7 +31,8 @@ _WATCHED_CELLS = 64
 # Wider than what can be read: a column of "$5" or "(1.5)" is refused, not left out as text.
 _NUMERAL = re.compile(
     rf"""[-+−(]? [$€£¥]? \s? [-+−]?
-    ( \d+ ([.,]\d*)? | [.,]\d+ | \d{{1,3}} ([.,'’{_SPACES}]\d{{2,3}})* [.,'’{_SPACES}]\d{{3}} ([.,]\d+)? )
+    ( \d+ ([.,]\d*)? | [.,]\d+
+    | \d{{1,3}} (?P<mark>[.,'’{_SPACES}]) (\d{{2,3}} (?P=mark))* \d{{3}} ((?!(?P=mark)) [.,]\d+)? )
     (e[-+]?\d{{1,3}})? \s? [-%$€£¥)]?
     | [-+]?inf(inity)? | true | false""",
     re.VERBOSE | re.IGNORECASE,
@@ -72,21 +73,23 @@ def is_numeral(cell: str) -> bool:
 
 
 def kind_of(cells: Iterable[str]) -> Kind:
-    """A column is numeric if half its values are numbers. The rest are then faults."""
+    """A column is numeric if a quarter of its values are numbers. The rest are then faults."""
     numerals = [is_numeral(cell) for cell in cells if not is_missing(cell)]
     if not numerals:
         return Kind.EMPTY
-    return Kind.NUMBERS if 2 * sum(numerals) >= len(numerals) else Kind.TEXT
+    return Kind.NUMBERS if 4 * sum(numerals) >= len(numerals) else Kind.TEXT
 
 
 def check_watched(cells: pa.Array, columns: Columns, position: int) -> None:
     """Raise LateNumbersError if a column that was left out holds numbers in these rows."""
+    was_empty = columns.kinds[position] is Kind.EMPTY
     filled = cells.drop_null()
+    if was_empty:
+        filled = filled.filter(pc.invert(_are_missing(pc.utf8_trim_whitespace(filled))))
     step = max(1, len(filled) // _WATCHED_CELLS)
     sample = [filled[row].as_py() for row in range(0, len(filled), step)]
-    sample = [cell for cell in sample if not is_missing(cell)]
     # A few numbers among the last rows of a column of names prove nothing.
-    enough = columns.kinds[position] is Kind.EMPTY or len(sample) >= _WATCHED_CELLS // 2
+    enough = was_empty or sum(map(is_numeral, sample)) >= _WATCHED_CELLS // 2
     if enough and kind_of(sample) is Kind.NUMBERS:
         raise LateNumbersError(columns.identity(position))
 
@@ -102,7 +105,7 @@ def parse_numbers(
         except pa.ArrowInvalid:
             pass
     text = pc.replace_substring(pc.utf8_lower(text), "−", "-")
-    text = pc.if_else(pc.is_in(text, pa.array(MISSING_NUMBERS)), None, text)
+    text = pc.if_else(_are_missing(text), None, text)
     text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
     grouped = pc.match_substring_regex(text, style.grouped_pattern)
     if pc.any(grouped).as_py():
@@ -125,6 +128,10 @@ def encode_labels(cells: pa.Array, decimal: str = ".") -> LabelCells:
     distinct = [_as_label(value, decimal) for value in encoded.dictionary.to_pylist()]
     # `to_numpy` would import pandas, which takes longer than reading a small file.
     return LabelCells(distinct, np.from_dlpack(encoded.indices))
+
+
+def _are_missing(trimmed: pa.Array) -> pa.Array:
+    return pc.is_in(pc.utf8_lower(trimmed), pa.array(MISSING_NUMBERS))
 
 
 def _as_label(value: Any, decimal: str) -> Label | None:

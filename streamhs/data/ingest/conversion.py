@@ -25,6 +25,8 @@ from streamhs.schema import Schema
 
 # Means let a model fill gaps at prediction, but would double the size of a very wide one.
 _MAX_UNASKED_MEANS = 10_000
+# In fewer rows, some feature of a wide table has a small spread by chance.
+_ROWS_FOR_SPREAD = 1000
 
 
 class _StartAgainError(Exception):
@@ -98,6 +100,7 @@ class _Conversion:
             for batch, n_source_rows in batches:
                 if len(batch.rows):
                     summary.update(batch.features, batch.missing)
+                if summary.counts.max() >= _ROWS_FOR_SPREAD:
                     self._widen_if_needed(summary)
                 if batch.labels:
                     spool.append(batch.labels)
@@ -106,8 +109,11 @@ class _Conversion:
                 # Without means to fill gaps, the rest of this attempt only measures them.
                 if self._means is not None or not n_filled.any():
                     writer.append(self._filled(batch), batch.rows, n_source_rows)
-        if self._means is None and n_filled.any():
+        must_fill = self._means is None and n_filled.any()
+        if must_fill:
             self._adopt_means(summary)
+        self._widen_if_needed(summary)
+        if must_fill:
             raise _StartAgainError
         return summary, n_filled
 
@@ -123,16 +129,13 @@ class _Conversion:
     def _filled(self, batch: Screened) -> NDArray[Any]:
         if batch.missing is None or self._means is None:
             return batch.features
-        means = self._means
-        if self._dtype.kind != "f":
-            means = means.round()
-        with np.errstate(over="ignore", invalid="ignore"):
-            needed = means[batch.missing.any(axis=0)]
-            if misfits(needed, self._dtype).any():
-                raise InputError(
-                    f"{self._catalog.name}: the means that fill its gaps do not fit {self._dtype}. "
-                    "Choose a wider --dtype."
-                )
+        means = self._means if self._dtype.kind == "f" else self._means.round()
+        unfit = misfits(means, self._dtype) & batch.missing.any(axis=0)
+        if unfit.any():
+            raise InputError(
+                f"{self._catalog.name}: the mean that fills the gaps in {self._titles(unfit)} "
+                f"does not fit {self._dtype}. Choose a wider --dtype."
+            )
         return np.where(batch.missing, means, batch.features)
 
     def _adopt_means(self, summary: FeatureSummary) -> None:
@@ -151,18 +154,17 @@ class _Conversion:
     def _widen_if_needed(self, summary: FeatureSummary) -> None:
         if self._options.dtype != "auto" or self._dtype == np.float64:
             return
-        if (spoiled := summary.spoiled()).any():
-            notice(
-                f"{self._catalog.name}: stored as float64, "
-                f"since float32 would spoil {self._titles(spoiled)}."
-            )
-        # A few rows cannot show the spread that a model depends on, so its own dtype decides.
-        elif not (self._like and self._like.reading.get("dtype") != "float32"):
-            return
-        elif not summary.rounded.any():
-            return
-        self._dtype = np.dtype(np.float64)
-        raise _StartAgainError
+        # A few rows cannot show the spread that a model depends on, so round only as training did.
+        exact = self._like is not None and self._like.reading.get("dtype") != "float32"
+        spoiled = summary.rounded if exact else summary.spoiled()
+        if spoiled.any():
+            if self._like is None:
+                notice(
+                    f"{self._catalog.name}: stored as float64, "
+                    f"since float32 would spoil {self._titles(spoiled)}."
+                )
+            self._dtype = np.dtype(np.float64)
+            raise _StartAgainError
 
     def _check_not_empty(self, writer: RowWriter) -> None:
         if not writer.n_source_rows:

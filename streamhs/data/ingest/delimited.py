@@ -115,8 +115,7 @@ class _BlockParser:
             return None
         for position in self._selection.watched:
             column = cells[self._keys[position]].combine_chunks()
-            filled = column.filter(pc.binary_length(column).cast(pa.bool_()))
-            check_watched(filled, self._columns, position)
+            check_watched(column, self._columns, position)
         labels = None
         if self._selection.label is not None:
             column = cells[self._keys[self._selection.label]].combine_chunks()
@@ -174,9 +173,12 @@ class _BlockParser:
             convert,
         )
         # Arrow lets a quote that is never closed swallow the rest of the block.
-        if cells.num_rows < block.n_lines and self._dialect.quote.encode() in block.text:
-            if cells.num_rows < sum(1 for line in block.text.splitlines() if line.strip()):
-                self._check_rows(block)
+        if (
+            cells.num_rows < block.n_lines
+            and self._dialect.quote.encode() in block.text
+            and cells.num_rows < sum(1 for line in block.lines() if line.strip())
+        ):
+            self._check_rows(block)
         return cells
 
     def _skip_if_blank(self, row: Any) -> str:

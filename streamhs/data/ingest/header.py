@@ -45,17 +45,16 @@ class HeaderFinder:
         above = list(takewhile(lambda record: not self._is_data(record), top))
         if has_header is False:
             return self._headless()
-        # Of a title padded with separators and the names below it, the names fill more cells.
         candidates = [record for record in above if self._could_be_header(record)]
-        if header := max(candidates, key=_n_filled, default=None):
+        if header := max(candidates, key=self._header_rank, default=None):
             if has_header is None and self._is_half_numbers(header):
                 raise self._doubt(header)
             return self._headed(header)
         heading = self._headless()
         first = self._records[heading.n_rows]
-        if heading.n_rows and _n_filled(title := self._records[heading.n_rows - 1]) > 1:
-            if not title.cells[0].startswith("#"):
-                raise self._misfit(title, first)
+        last_title = self._records[heading.n_rows - 1] if heading.n_rows else None
+        if last_title and _n_filled(last_title) > 1 and not last_title.cells[0].startswith("#"):
+            raise self._misfit(last_title, first)
         if has_header or self._is_numbered_header(first):
             return self._headed(first)
         return heading
@@ -82,6 +81,10 @@ class HeaderFinder:
         n_words = self._tally(Record(record.line, names))[1]
         enough = 2 * _n_filled(record) >= self._width - self._kinds.count(Kind.EMPTY)
         return enough and (n_words > 0 or Kind.NUMBERS not in self._kinds)
+
+    def _header_rank(self, record: Record) -> tuple[bool, int]:
+        """A faulty data row has numbers too, and a padded title fills fewer cells than names do."""
+        return self._tally(record)[0] == 0 or self._has_expected_name(record), _n_filled(record)
 
     def _is_half_numbers(self, record: Record) -> bool:
         """Whether this could as well be a data row with stray text."""
@@ -162,7 +165,8 @@ class HeaderFinder:
             return True
         if 2 * sum(map(is_numeral, filled)) >= len(filled) or all(map(is_missing, filled)):
             return False
-        return len(record.cells) != self._width or (len(filled) == 1 and self._width > 2)
+        padded = filled == record.cells[:1] and self._width > 2
+        return padded or len(record.cells) != self._width
 
     def _doubt(self, record: Record) -> InputError:
         return InputError(

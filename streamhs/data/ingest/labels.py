@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamhs.data.ingest.table import LabelCells, listing, quoted
 from streamhs.errors import InputError
+from streamhs.events import notice
 from streamhs.schema import Label, label_key
 from streamhs.sizes import MIB
 
@@ -69,7 +70,7 @@ class LabelSpool:
             raise InputError(
                 f"{self._place} has {_MAX_COUNTED} or more labels in its first {self._n_rows:,} "
                 f"rows: {self._census(most=5, complete=False)}. If it is not the label, name the "
-                "right column with --label. To set one label against the rest, use --positive VALUE."
+                "right column with --label. To set one against the rest, use --positive VALUE."
             )
 
     def coding(self) -> Coding:
@@ -118,6 +119,8 @@ class LabelSpool:
                 f"It has {self._census(complete=len(self._classes) < _MAX_COUNTED)}. "
                 "Choose one of them, or name another column with --label."
             )
+        else:
+            notice(f"{self._place} has no row with the positive label {quoted(positive)}.")
         positive = found.value if found else positive
         others = [known.value for known in self._classes.values() if known is not found]
         negative = others[0] if len(others) == 1 else f"not {positive}"

@@ -30,6 +30,9 @@ class Block:
     """Counted from 1."""
     n_lines: int
 
+    def lines(self) -> list[bytes]:
+        return self.text.splitlines()
+
 
 def block_bytes(memory: int) -> int:
     return min(4 * MIB, memory // _BLOCKS_IN_BUDGET)
@@ -73,7 +76,7 @@ def read_sample(source: Source, memory: int, first_line: int = 1) -> list[str]:
     size = 0
     with closing(read_blocks(source, _SAMPLE_BYTES, memory, first_line=first_line)) as blocks:
         for block in blocks:
-            lines += block.text.splitlines()
+            lines += block.lines()
             size += len(block.text)
             wanted = _SAMPLE_LINES if size < block_bytes(memory) else 3
             if size > _SAMPLE_BYTES // 2 and sum(1 for line in lines if line) >= wanted:

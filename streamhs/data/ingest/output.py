@@ -38,7 +38,9 @@ class RowWriter:
                 self._numbers.append(np.arange(start, min(start + self._chunk_rows, self.n_rows)))
         if self._numbers is not None:
             self._numbers.append(self.n_source_rows + kept)
-        self._features.append(features)
+        # Under dtype "auto", an overflow means that this store is about to be redone as float64.
+        with np.errstate(over="ignore"):
+            self._features.append(features)
         self.n_source_rows += n_source_rows
 
     def column(self, name: str, dtype: type[np.generic]) -> Appender:

@@ -66,8 +66,8 @@ class Screen:
     def _labelled(self, batch: Batch) -> Mask:
         if batch.labels is None or None not in batch.labels.distinct:
             return np.ones(len(batch.features), bool)
-        labelled: Mask = np.array([label is not None for label in batch.labels.distinct])
-        labelled = labelled[batch.labels.codes]
+        present = np.array([label is not None for label in batch.labels.distinct])
+        labelled: Mask = present[batch.labels.codes]
         if self.policy == "error" and not labelled.all():
             raise InputError(
                 f"{batch.locate(int(labelled.argmin()))}: the label is missing. "

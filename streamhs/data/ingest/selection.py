@@ -108,14 +108,13 @@ def _stated_label(
                 f"{columns.file}: a LIBSVM line starts with its label. Leave out --label."
             )
         return columns.label
+    if options.label is not None and labels:
+        return _require(columns, "--label", options.label)
     if options.label is not None:
-        if not labels:
-            # A position says nothing about a file that may lack the column.
-            absent = like is not None and len(columns) == like.n_features
-            return None if absent else _resolve(columns, options.label)
-        # Files after the first may lack the header that names the label.
-        if columns.names or not (like and like.label_name) or _resolve(columns, options.label):
-            return _require(columns, "--label", options.label)
+        # At prediction the column may be absent, and its position then belongs to a feature.
+        named = columns.find(str(options.label))
+        absent = like and len(columns) in (like.n_features, like.reading.get("n_columns", 0) - 1)
+        return named if named is not None or absent else _resolve(columns, options.label)
     if like and like.label_name and (position := columns.find(like.label_name)) is not None:
         return position
     features = {columns.find(name) for name in (like.feature_names or ())} if like else set()

@@ -10,7 +10,6 @@ from streamhs.data.ingest.header import HeaderFinder, Heading
 from streamhs.data.ingest.options import ReadOptions
 from streamhs.data.ingest.sources import Source
 from streamhs.data.ingest.table import Columns, Kind, check_width, counted
-from streamhs.errors import InputError
 from streamhs.events import notice
 
 # What R and pandas call the column of row names.
@@ -19,17 +18,22 @@ _ROW_NAME_HEADERS = ("", "Unnamed: 0")
 
 def open_delimited(
     source: Source, sample: Sequence[str], options: ReadOptions, known: Collection[str], memory: int
-) -> DelimitedTable:
-    """`sample` is the file's first lines, and `known` the column names that are expected."""
+) -> DelimitedTable | None:
+    """The file as a table, or None if it has no rows.
+
+    `sample` is the file's first lines, and `known` holds the column names that are expected.
+    """
     dialect, records = _split(sample, options.separator)
     if not records:
-        raise InputError(f"{source.name} is empty. Check the program that wrote it.")
+        return None
     check_width(source.name, max(len(record.cells) for record in records))
     heading = HeaderFinder(source.name, records, known).find(options.header)
     if heading.n_title_rows:
         notice(f"{source.name}: skipped {counted(heading.n_title_rows, 'row')} above the table.")
     rows = records[heading.n_rows :]
-    first_line = rows[0].line if rows else len(sample) + 1
+    if not rows:
+        return None
+    first_line = rows[0].line
     rows = [row for row in rows if len(row.cells) == heading.width]
     kinds = _kinds(heading, rows)
     numeric = [position for position, kind in enumerate(kinds) if kind is Kind.NUMBERS]

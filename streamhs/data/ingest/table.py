@@ -28,7 +28,7 @@ class Kind(Enum):
     NUMBERS = "numbers"
     TEXT = "text or dates"
     NESTED = "nested values"
-    EMPTY = "no values"
+    EMPTY = "no numbers"
     ROW_NAMES = "row names"
 
 
@@ -51,13 +51,13 @@ class Columns:
 
     @cached_property
     def names(self) -> list[str] | None:
-        """A distinct name for each column. Repeats become `a.1`, `a.2`, as they do in pandas."""
+        """A distinct name for each column, with gaps and repeats named as pandas names them."""
         if self.header is None:
             return None
         seen: Counter[str] = Counter()
         names = []
         for position, cell in enumerate(self.header):
-            name = cell or f"column {position}"
+            name = cell or f"Unnamed: {position}"
             names.append(f"{name}.{seen[name]}" if seen[name] else name)
             seen[name] += 1
         return names
@@ -134,6 +134,11 @@ def batch_rows(n_columns: int, memory: int) -> int:
     """Rows in a batch of float64, leaving room for the copies made on the way to the store."""
     # A row's label, number and masks cost as much as a few features.
     return max(1, min(8 * MIB, memory // 64) // (8 * (n_columns + 4)))
+
+
+def locate_row(file: str, start: int, row: int) -> str:
+    """The place of a row in a format that has no lines."""
+    return f"{file}, row {start + row}"
 
 
 def check_width(file: str, n_columns: int) -> None:
