@@ -40,7 +40,7 @@ def open_arff(source: Source, memory: int) -> DelimitedTable | None:
         escape="\\",
         comment="%",
     )
-    columns = Columns(source.name, kinds, names)
+    columns = Columns(source.name, kinds, names, declared=True)
     return DelimitedTable(source, columns, dialect, NumberStyle(), first_line, memory)
 
 

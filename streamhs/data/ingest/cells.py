@@ -1,7 +1,8 @@
 """What the text of a cell means: a number, a missing value or neither."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,6 @@ from streamhs.data.ingest.table import (
     Kind,
     LabelCells,
     LateNumbersError,
-    Locate,
     quoted,
 )
 from streamhs.errors import InputError
@@ -31,7 +31,7 @@ _WATCHED_CELLS = 64
 # Wider than what can be read: a column of "$5" or "(1.5)" is refused, not left out as text.
 _NUMERAL = re.compile(
     rf"""[-+−(]? [$€£¥]? \s? [-+−]?
-    ( \d+ ([.,]\d*)? | [.,]\d+
+    ( \d+ (\.\d* | ,\d+)? | [.,]\d+
     | \d{{1,3}} (?P<mark>[.,'’{_SPACES}]) (\d{{2,3}} (?P=mark))* \d{{3}} ((?!(?P=mark)) [.,]\d+)? )
     (e[-+]?\d{{1,3}})? \s? [-%$€£¥)]?
     | [-+]?inf(inity)? | true | false""",
@@ -95,26 +95,32 @@ def check_watched(cells: pa.Array, columns: Columns, position: int) -> None:
 
 
 def parse_numbers(
-    cells: pa.Array, style: NumberStyle, title: str, locate: Locate
+    columns: Sequence[pa.Array], style: NumberStyle, place: Callable[[int, int], str]
 ) -> NDArray[np.float64]:
-    """A column of text as numbers, with NaN where missing. Any other text is an error."""
-    text = pc.utf8_trim_whitespace(cells)
-    if style.decimal == ".":
-        try:
-            return as_floats(text)
-        except pa.ArrowInvalid:
-            pass
-    text = pc.replace_substring(pc.utf8_lower(text), "−", "-")
-    text = pc.if_else(_are_missing(text), None, text)
-    text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
-    grouped = pc.match_substring_regex(text, style.grouped_pattern)
-    if pc.any(grouped).as_py():
-        text = pc.if_else(grouped, pc.replace_substring_regex(text, style.group_marks, ""), text)
-    readable = pc.match_substring_regex(text, f"{style.plain_pattern}|^[-+]?inf(inity)?$")
-    row = pc.index(readable, False).as_py()
-    if row >= 0:
-        raise _not_a_number(cells[row].as_py().strip(), style, f"{locate(row)}, {title}")
-    return as_floats(pc.replace_substring(text, ",", "."))
+    """Columns of text as a matrix, with NaN where a value is missing.
+
+    Any other text is an error, at the `place` of its row and column.
+    """
+    n_rows = len(columns[0])
+    numbers = np.empty((len(columns), n_rows))
+    awkward = []
+    for index, column in enumerate(columns):
+        if (plain := _plain_numbers(column, style)) is None:
+            awkward.append(index)
+        else:
+            numbers[index] = plain
+    if awkward:
+        # Joined, since a call to Arrow costs as much as hundreds of cells.
+        cells = pa.concat_arrays([columns[index] for index in awkward])
+        text = _respelled(cells, style)
+        readable = pc.match_substring_regex(text, f"{style.plain_pattern}|^[-+]?inf(inity)?$")
+        faults = ~readable.fill_null(True).to_numpy(False).reshape(len(awkward), n_rows)
+        if faults.any():
+            row, index = np.argwhere(faults.T)[0].tolist()
+            cell = cells[index * n_rows + row].as_py().strip()
+            raise _not_a_number(cell, style, place(row, awkward[index]))
+        numbers[awkward] = as_floats(pc.replace_substring(text, ",", ".")).reshape(faults.shape)
+    return numbers.T
 
 
 def as_floats(values: pa.Array) -> NDArray[np.float64]:
@@ -128,6 +134,25 @@ def encode_labels(cells: pa.Array, decimal: str = ".") -> LabelCells:
     distinct = [_as_label(value, decimal) for value in encoded.dictionary.to_pylist()]
     # `to_numpy` would import pandas, which takes longer than reading a small file.
     return LabelCells(distinct, np.from_dlpack(encoded.indices))
+
+
+def _plain_numbers(cells: pa.Array, style: NumberStyle) -> NDArray[np.float64] | None:
+    with suppress(pa.ArrowInvalid):
+        # A cast that fails on every cell is slow, so the first is tried alone.
+        if style.decimal == "." and len(as_floats(cells[:1])):
+            return as_floats(cells)
+    return None
+
+
+def _respelled(cells: pa.Array, style: NumberStyle) -> pa.Array:
+    """Cells with nulls for missing values, digits for booleans, and no marks between thousands."""
+    text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "−", "-")
+    text = pc.if_else(_are_missing(text), None, text)
+    text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
+    grouped = pc.match_substring_regex(text, style.grouped_pattern)
+    if pc.any(grouped).as_py():
+        return pc.if_else(grouped, pc.replace_substring_regex(text, style.group_marks, ""), text)
+    return text
 
 
 def _are_missing(trimmed: pa.Array) -> pa.Array:

@@ -16,7 +16,7 @@ from streamhs.data.ingest.output import RowWriter
 from streamhs.data.ingest.precision import FeatureSummary, Mask, misfits
 from streamhs.data.ingest.screening import Screen, Screened
 from streamhs.data.ingest.sources import find_sources
-from streamhs.data.ingest.table import LateNumbersError, counted, listing
+from streamhs.data.ingest.table import LateNumbersError, check_budget, counted, listing
 from streamhs.data.writer import StoreWriter, new_store
 from streamhs.errors import InputError
 from streamhs.events import notice, progress, warn
@@ -27,6 +27,8 @@ from streamhs.schema import Schema
 _MAX_UNASKED_MEANS = 10_000
 # In fewer rows, some feature of a wide table has a small spread by chance.
 _ROWS_FOR_SPREAD = 1000
+# A feature's position, its summary, and its share of a batch and a chunk of one row each.
+_FEATURE_BYTES = 250
 
 
 class _StartAgainError(Exception):
@@ -44,6 +46,7 @@ def convert(
 ) -> None:
     check_store_target(target, overwrite)
     catalog = Catalog(find_sources(locations), options, memory, like, labels)
+    check_budget(catalog.name, catalog.schema.n_features, _FEATURE_BYTES, memory)
     conversion = _Conversion(catalog, options, memory, like, labels)
     while True:
         with suppress(_StartAgainError), new_store(target, overwrite) as store:

@@ -6,7 +6,7 @@ from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from streamhs.data.ingest.cells import (
-    MISSING_NUMBERS,
     NumberStyle,
     check_watched,
     encode_labels,
@@ -26,18 +25,16 @@ from streamhs.data.ingest.cells import (
 from streamhs.data.ingest.dialect import Dialect, OpenQuoteError
 from streamhs.data.ingest.lines import Block, block_bytes, read_blocks
 from streamhs.data.ingest.sources import Source
-from streamhs.data.ingest.table import Batch, Columns, Selection, counted
-from streamhs.errors import BudgetError, InputError
+from streamhs.data.ingest.table import Batch, Columns, Selection, check_budget, counted
+from streamhs.errors import InputError
 from streamhs.events import Advance
-from streamhs.sizes import format_size
 
 _BLOCKS_AHEAD = 4
 # What Arrow's converters and builders take for each column of a block, however short.
-_COLUMN_BYTES = 4096
+_COLUMN_BYTES = 10_000
 
-_NULL_SPELLINGS = sorted(
-    {spell(cell) for cell in MISSING_NUMBERS for spell in (str.lower, str.upper, str.title)}
-)
+# Arrow builds a trie of these for every column of every block, so rarer ones take the careful way.
+_USUAL_NULLS = ["", "NA", "?"]
 
 
 @dataclass
@@ -74,14 +71,9 @@ class DelimitedTable:
                     yield batch
 
     def _blocks_ahead(self) -> int:
-        need = 2 * _COLUMN_BYTES * len(self.columns)
-        if need > self.memory:
-            raise BudgetError(
-                f"{self.source.name} has {len(self.columns):,} columns, which take "
-                f"{format_size(need)} to parse, and memory is {format_size(self.memory)}. "
-                "Raise --memory, or save the table as .npy."
-            )
-        return max(1, min(_BLOCKS_AHEAD, self.memory // (2 * need)))
+        n_columns = len(self.columns)
+        check_budget(self.source.name, n_columns, _COLUMN_BYTES, self.memory)
+        return max(1, min(_BLOCKS_AHEAD, self.memory // (2 * _COLUMN_BYTES * n_columns)))
 
 
 class _BlockParser:
@@ -101,7 +93,7 @@ class _BlockParser:
         self._typed = csv.ConvertOptions(
             column_types=types,
             include_columns=list(types),
-            null_values=_NULL_SPELLINGS,
+            null_values=_USUAL_NULLS,
             decimal_point=table.style.decimal,
             check_utf8=False,
         )
@@ -137,7 +129,8 @@ class _BlockParser:
         return cells, features
 
     def _parse_carefully(self, block: Block) -> tuple[pa.Table, NDArray[Any]]:
-        as_text = csv.ConvertOptions(column_types=dict.fromkeys(self._keys, pa.string()))
+        types = dict.fromkeys(self._keys, pa.string())
+        as_text = csv.ConvertOptions(column_types=types, null_values=[])
         try:
             cells = self._read(block, as_text, self._skip_if_blank)
         except pa.ArrowInvalid as error:
@@ -145,17 +138,14 @@ class _BlockParser:
             raise InputError(
                 f"{self._file}: the lines from {block.first_line} on are not a table ({error})."
             ) from None
-        filled = (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in cells.columns)
-        cells = cells.filter(reduce(pc.or_, filled))
-        features = np.empty((cells.num_rows, len(self._feature_keys)), order="F")
-        for index, position in enumerate(self._selection.features):
-            features[:, index] = parse_numbers(
-                cells.column(position).combine_chunks(),
-                self._style,
-                self._columns.title(position),
-                partial(self._locate, block),
-            )
-        return cells, features
+        cells = _without_blank_rows(cells)
+        positions = self._selection.features
+
+        def place(row: int, feature: int) -> str:
+            return f"{self._locate(block, row)}, {self._columns.title(positions[feature])}"
+
+        texts = [cells.column(position).combine_chunks() for position in positions]
+        return cells, parse_numbers(texts, self._style, place)
 
     def _read(self, block: Block, convert: csv.ConvertOptions, on_ragged: Any = None) -> pa.Table:
         cells = csv.read_csv(
@@ -204,3 +194,12 @@ class _BlockParser:
     def _locate(self, block: Block, row: int) -> str:
         records = self._dialect.records(block.text, block.first_line)
         return f"{self._file}, line {next(islice(records, row, None)).line}"
+
+
+def _without_blank_rows(cells: pa.Table) -> pa.Table:
+    filled = np.zeros(cells.num_rows, bool)
+    for column in cells.itercolumns():
+        filled |= pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
+        if filled.all():
+            return cells
+    return cells.filter(filled)

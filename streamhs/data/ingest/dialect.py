@@ -12,8 +12,9 @@ from streamhs.data.ingest.lines import MAX_LINE_BYTES
 from streamhs.data.ingest.table import quoted
 from streamhs.errors import InputError
 
-# In order of preference. A space stands for any run of spaces and tabs.
-_SEPARATORS = ("\t", ";", "|", ",", " ")
+# Commas and spaces count for less, since they also occur within values.
+# A space stands for any run of spaces and tabs.
+_SEPARATOR_WEIGHTS = {"\t": 1, ";": 1, "|": 1, ",": 0.6, " ": 0.55}
 _TRIAL_RECORDS = 100
 _TRIAL_FIELDS = 200
 
@@ -76,7 +77,9 @@ class OpenQuoteError(Exception):
 
 def sniff_dialect(sample: bytes) -> Dialect:
     """The separator that best turns these lines into even rows of numbers."""
-    dialects = [Dialect(separator) for separator in _SEPARATORS if separator.encode() in sample]
+    dialects = [
+        Dialect(separator) for separator in _SEPARATOR_WEIGHTS if separator.encode() in sample
+    ]
     scores = {dialect: _plausibility(dialect, sample) for dialect in dialects}
     best = max(scores, key=scores.__getitem__, default=None)
     return best if best and scores[best] else Dialect(",")
@@ -124,13 +127,11 @@ def _plausibility(dialect: Dialect, sample: bytes) -> float:
     records = list(islice(dialect.records(dialect.tidy(sample)), _TRIAL_RECORDS))
     if not records or (width := usual_width(records)) == 1:
         return 0
-    # One field fewer is how R writes a header.
-    even = [record for record in records if len(record.cells) in (width - 1, width)]
+    body = records[len(records) // 2 :]
+    even = [record for record in body if len(record.cells) == width]
     cells = [cell for record in even for cell in record.cells[:_TRIAL_FIELDS] if cell.strip()]
-    numeric_share = (sum(map(is_numeral, cells)) + 0.5) / (len(cells) + 1)
-    score = numeric_share * len(even) / len(records)
-    # A line that the separator does not split is a title, or a sign of the wrong separator.
-    if len(records[0].cells) == 1:
-        score *= 0.6
-    # Spaces also occur within values.
-    return score * 0.9 if dialect.separator == " " else score
+    # A table of text alone still needs its separator, for the message that lists its columns.
+    numeric_share = max(sum(map(is_numeral, cells)) / len(cells), 0.001)
+    score = _SEPARATOR_WEIGHTS[dialect.separator] * numeric_share * len(even) / len(body)
+    # A first line that is not split is a title, or a sign of the wrong separator.
+    return score * 0.6 if len(records[0].cells) == 1 else score

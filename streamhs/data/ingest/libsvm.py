@@ -111,7 +111,11 @@ class _SparseRows:
 
     def values(self) -> NDArray[np.float64]:
         texts = pc.list_element(self._halves, 1)
-        return parse_numbers(texts, NumberStyle(), "after an index", self._locate_pair)
+
+        def place(pair: int, _: int) -> str:
+            return f"{self._locate_pair(pair)}, index {self.indexes[pair]}"
+
+        return parse_numbers([texts], NumberStyle(), place)[:, 0]
 
     def positions(self, known: IndexRange) -> NDArray[np.int64]:
         """The feature that each pair sets, from 0."""

@@ -48,8 +48,9 @@ def read_blocks(
     advance: Advance = lambda _: None,
 ) -> Generator[Block]:
     """Blocks of about `size` bytes from `first_line` on, never cut between a pair of `quote`."""
+    encoding = wide_encoding(source.start(16))
     with source.reader(advance) as read_stored:
-        read = _transcoding(source, read_stored)
+        read = _transcoding(source, read_stored, encoding) if encoding else read_stored
         line, rest, ended = 1, b"", False
         while not ended:
             more = read(size)
@@ -100,10 +101,9 @@ def wide_encoding(start: bytes) -> str | None:
     return None
 
 
-def _transcoding(source: Source, read: Callable[[int], bytes]) -> Callable[[int], bytes]:
-    encoding = wide_encoding(source.start(16))
-    if encoding is None:
-        return read
+def _transcoding(
+    source: Source, read: Callable[[int], bytes], encoding: str
+) -> Callable[[int], bytes]:
     decoder = codecs.getincrementaldecoder(encoding)()
 
     def read_utf8(n_bytes: int) -> bytes:

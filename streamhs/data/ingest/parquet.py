@@ -29,7 +29,6 @@ from streamhs.data.ingest.table import (
     Kind,
     Locate,
     Selection,
-    batch_rows,
     check_width,
     locate_row,
     quoted,
@@ -124,10 +123,9 @@ class ParquetTable:
 
     def _read(self, fields: Sequence[str]) -> Iterator[Cells]:
         stored = [name for name in fields if name not in self._partition] or self._schema.names[:1]
-        n_rows = batch_rows(len(self.columns), self._memory)
         with self._opened() as file:
             for group in _filled_groups(file):
-                for cells in read_row_group(file, group, stored, n_rows, self._memory):
+                for cells in read_row_group(file, group, stored, len(self.columns), self._memory):
                     length = len(cells[stored[0]])
                     for name, value in self._partition.items():
                         cells[name] = pa.repeat(pa.scalar(value, pa.string()), length)
@@ -169,7 +167,10 @@ class ParquetTable:
     def _numbers(self, cells: pa.Array, position: int, locate: Locate) -> NDArray[Any]:
         title = self.columns.title(position)
         if _is_text(cells.type):
-            return parse_numbers(_as_text(cells), NumberStyle(), title, locate)
+            texts = [_as_text(cells)]
+            return parse_numbers(texts, NumberStyle(), lambda row, _: f"{locate(row)}, {title}")[
+                :, 0
+            ]
         if _is_number(cells.type) or pa.types.is_null(cells.type):
             return _as_numbers(cells)
         raise InputError(

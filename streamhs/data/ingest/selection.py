@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 from streamhs.data.ingest.options import ReadOptions
@@ -28,8 +29,12 @@ def select_afresh(
     for position in range(len(columns)) if numeric else ():
         if columns.identity(position) in numeric:
             kinds[position] = Kind.NUMBERS
-    columns = Columns(columns.file, kinds, columns.header, columns.label)
-    dropped = {_require(columns, "--drop", name) for name in options.drop}
+    columns = replace(columns, kinds=kinds)
+    dropped = {
+        position
+        for name in options.drop
+        for position in _list_items(columns, name) or [_require(columns, "--drop", name)]
+    }
     label = _stated_label(columns, options, None, dropped, labels)
     if label is None and labels:
         label = _last_column(columns, dropped)
@@ -44,7 +49,8 @@ def select_afresh(
                 else "Encode text first."
             )
         )
-    return Selection(features, label, [p for p in rest if kinds[p] in _REVISABLE])
+    watched = [] if columns.declared else [p for p in rest if kinds[p] in _REVISABLE]
+    return Selection(features, label, watched)
 
 
 def select_like(
@@ -52,6 +58,7 @@ def select_like(
 ) -> Selection:
     """Find the features of `like`, which `owner` names in messages: a model or a first file."""
     dropped = {p for name in options.drop if (p := _resolve(columns, name)) is not None}
+    dropped.update(p for name in options.drop for p in _list_items(columns, name))
     label = _stated_label(columns, options, like, dropped, labels)
     if not (columns.names and like.feature_names):
         return _match_positions(columns, like, label, dropped, labels, owner)
@@ -86,6 +93,14 @@ def _resolve(columns: Columns, column: str | int) -> int | None:
             return named
     position = int(column)
     return position % len(columns) if -len(columns) <= position < len(columns) else None
+
+
+def _list_items(columns: Columns, name: str) -> list[int]:
+    """The columns `name[0]`, `name[1]` and so on, which a Parquet list becomes."""
+    items: list[int] = []
+    while (position := columns.find(f"{name}[{len(items)}]")) is not None:
+        items.append(position)
+    return items
 
 
 def _require(columns: Columns, option: str, column: str | int) -> int:

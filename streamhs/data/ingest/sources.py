@@ -19,6 +19,7 @@ import pyarrow as pa
 from streamhs.errors import DamageError, InputError, StorageError
 from streamhs.events import Advance
 from streamhs.paths import PathLike, filesystem, is_url, storage_errors
+from streamhs.sizes import MIB
 
 PARQUET_MAGIC = b"PAR1"
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
@@ -44,15 +45,18 @@ class Source:
     """Columns that are spelled in the path, as in `year=2024/part-0.parquet`."""
 
     @contextmanager
-    def stored(self) -> Iterator[IO[bytes]]:
-        """The bytes as they are stored."""
-        with storage_errors(self.name, "read"), self.system.open(self.path, "rb") as file:
+    def stored(self, read_ahead: int = MIB // 4) -> Iterator[IO[bytes]]:
+        """The bytes as they are stored. Left to itself, S3's driver would read 50 MB ahead."""
+        with (
+            storage_errors(self.name, "read"),
+            self.system.open(self.path, "rb", block_size=read_ahead) as file,
+        ):
             yield file
 
     @contextmanager
     def reader(self, advance: Advance = lambda _: None) -> Iterator[Callable[[int], bytes]]:
         """A function that reads the next bytes, decompressed, and reports the progress."""
-        with self.stored() as file:
+        with self.stored(read_ahead=2 * MIB) as file:
             start = file.read(8)
             file.seek(0)
             unpack = next((u for m, u in _DECOMPRESSORS.items() if start.startswith(m)), None)

@@ -10,10 +10,10 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from streamhs.errors import InputError
+from streamhs.errors import BudgetError, InputError
 from streamhs.events import Advance
 from streamhs.schema import MAX_FEATURES, Label
-from streamhs.sizes import MIB
+from streamhs.sizes import MIB, format_size
 
 # In order of preference: beside a column named "label", one named "y" is a coordinate.
 LABEL_NAMES = ("label", "target", "class", "y")
@@ -42,6 +42,8 @@ class Columns:
     """An empty string stands for a column that the header does not name."""
     label: int | None = None
     """Where the label is, in a format that says so."""
+    declared: bool = False
+    """Whether the file states the kinds, so that no later row can overturn them."""
 
     def __post_init__(self) -> None:
         check_width(self.file, len(self.kinds))
@@ -134,6 +136,15 @@ def batch_rows(n_columns: int, memory: int) -> int:
     """Rows in a batch of float64, leaving room for the copies made on the way to the store."""
     # A row's label, number and masks cost as much as a few features.
     return max(1, min(8 * MIB, memory // 64) // (8 * (n_columns + 4)))
+
+
+def check_budget(file: str, n_columns: int, column_bytes: int, memory: int) -> None:
+    """Refuse a table whose width alone, at `column_bytes` a column, would exceed `memory`."""
+    if n_columns * column_bytes > memory:
+        raise BudgetError(
+            f"{file} has {n_columns:,} columns, which take {format_size(n_columns * column_bytes)} "
+            f"to read, and memory is {format_size(memory)}. Raise --memory."
+        )
 
 
 def locate_row(file: str, start: int, row: int) -> str:
