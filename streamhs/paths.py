@@ -98,6 +98,18 @@ def check_store_target(target: PathLike, overwrite: bool) -> None:
         _check_parent(target)
 
 
+def require_free_space(target: PathLike, n_bytes: int) -> None:
+    """Refuse at once what would fill the disk later."""
+    if not is_url(target):
+        _check_parent(target)
+        free = shutil.disk_usage(Path(absolute(target)).parent).free
+        if n_bytes > free:
+            raise StorageError(
+                f"{target} needs {n_bytes / 1e9:.3g}GB, and its disk has {free / 1e9:.3g}GB free. "
+                "Make room, or choose another place."
+            )
+
+
 @contextmanager
 def new_file(target: PathLike) -> Iterator[IO[bytes]]:
     """Write a file that appears under its name only once it is complete."""

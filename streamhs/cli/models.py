@@ -1,0 +1,136 @@
+"""Commands that train and apply models."""
+
+import time
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from streamhs.cli.options import (
+    AsJson,
+    Data,
+    ModelPath,
+    Overwrite,
+    Reading,
+    Running,
+    keep_inputs,
+    output,
+)
+from streamhs.cli.printing import percent, print_result, with_interval
+from streamhs.errors import InputError
+from streamhs.paths import check_file_target
+from streamhs.settings import Settings
+
+
+def _training(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Training")
+
+
+@dataclass(frozen=True)
+class Training:
+    solver: Annotated[str, _training("auto, opgd or convex.")] = "auto"
+    epsilon: Annotated[float | None, _training("The share of wrong labels, if known.")] = None
+    class_weight: Annotated[str | None, _training("balanced, or costs like spam=5,ham=1.")] = None
+    max_passes: Annotated[int | None, _training("A cap on full passes.")] = None
+    seed: Annotated[int, _training("Seeds the pilot sample and the held-out rows.")] = 0
+    whiten: Annotated[bool, _training("opgd and convex: work in whitened coordinates.")] = True
+    schedule: Annotated[str, _training("opgd: practical or paper.")] = "practical"
+    loss: Annotated[str, _training("convex: logistic, hinge or exponential.")] = "logistic"
+    optimizer: Annotated[str, _training("convex: lbfgs or gd.")] = "lbfgs"
+    alpha: Annotated[float, _training("convex: the L2 penalty on the mean loss.")] = 0.0
+    norm_bound: Annotated[float | None, _training("convex: a bound on the weights' norm.")] = None
+
+    def settings(self, memory: str) -> Settings:
+        options = dict(vars(self), class_weight=_costs(self.class_weight))
+        return Settings(memory=memory, random_state=options.pop("seed"), **options)
+
+
+def fit(
+    data: Data,
+    out: Annotated[str, output("The model file to write.")],
+    training: Training,
+    reading: Reading,
+    running: Running,
+    checkpoint: Annotated[str | None, typer.Option(help="Save to and resume from here.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model."""
+    settings = training.settings(running.memory)
+    keep_inputs(out, *data, checkpoint)
+    check_file_target(out)
+    from streamhs.training import train
+
+    with running.started():
+        started = time.perf_counter()
+        model = train(reading.request(data), settings, running.threads, checkpoint)
+    model.save(out)
+
+    account = model.training
+    record = {
+        "model": out,
+        "solver": settings.solver,
+        "rows": account["rows"],
+        "features": len(model.coef),
+        "classes": model.classes,
+        "rounds": len(account["history"]),
+        "passes": account["passes"],
+        "stop_reason": account["stop_reason"],
+        "validation": account["validation"],
+        "seconds": time.perf_counter() - started,
+    }
+    lines = {
+        "Model": out,
+        "Data": "{rows} rows, {features} features, classes {classes[0]} and {classes[1]}",
+        "Solver": "{solver}: {rounds} rounds, {passes:.2f} passes, {seconds:.1f} s",
+        "Stopped": account["stop_reason"],
+    }
+    lines |= {name: lines[name].format(**record) for name in ("Data", "Solver")}
+    print_result(record, as_json, lines | _error_lines(account))
+
+
+def predict(
+    model: ModelPath,
+    data: Data,
+    out: Annotated[str, output("A .csv, .parquet or .zarr to write.")],
+    reading: Reading,
+    running: Running,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write each row's number, predicted label, score and probability."""
+    keep_inputs(out, model, *data)
+    from streamhs.model import Model
+    from streamhs.prediction import predict_to_file
+
+    loaded, request = Model.load(model), reading.request(data)
+    with running.started():
+        rows = predict_to_file(loaded, request, out, running.memory, running.threads, overwrite)
+    print_result({"output": out, "rows": rows}, as_json, {"Predictions": out, "Rows": rows})
+
+
+def _error_lines(account: dict[str, Any]) -> dict[str, str]:
+    if validation := account["validation"]:
+        error = with_interval(validation["error"], validation["interval"])
+        weighted = ", weighted by class" if account["options"]["class_weight"] else ""
+        return {
+            "Held-out error": f"{error}{weighted}; {validation['rows']} {validation['method']}",
+            "  logistic regression": percent(validation["logistic_error"]),
+            "  majority class": percent(validation["majority_error"]),
+        }
+    if not account["history"] or account["options"]["class_weight"]:
+        return {}
+    errors = [record["errors"] for record in account["history"]]
+    kept = min(errors) if account["options"]["solver"] == "opgd" else errors[-1]
+    return {"Training error": percent(kept / account["rows"])}
+
+
+def _costs(text: str | None) -> str | dict[str, float] | None:
+    if text is None or text == "balanced":
+        return text
+    try:
+        pairs = (pair.rsplit("=", 1) for pair in text.split(","))
+        return {label: float(cost) for label, cost in pairs}
+    except ValueError:
+        raise InputError(
+            f"--class-weight {text} cannot be read. Give balanced, or costs like spam=5,ham=1."
+        ) from None

@@ -1,0 +1,121 @@
+"""The arguments and groups of options that commands share."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streamhs.errors import ClusterError, InputError
+from streamhs.paths import absolute
+from streamhs.terminal import shown
+
+if TYPE_CHECKING:
+    from streamhs.data.opening import Request
+
+Data = Annotated[
+    list[str], typer.Argument(help="A zarr store, or files that ingest reads.", show_default=False)
+]
+ModelPath = Annotated[str, typer.Argument(help="A model file from fit.", show_default=False)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing store.")]
+Memory = Annotated[str, typer.Option(help="What a process may use above its idle size.")]
+Compression = Annotated[str, typer.Option(help="none, zstd or blosc.")]
+
+
+def output(what: str) -> Any:
+    return typer.Option("--output", "-o", help=what, show_default=False)
+
+
+def _reading(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Reading the data")
+
+
+def _running(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Running")
+
+
+@dataclass(frozen=True)
+class Reading:
+    label: Annotated[str | None, _reading("The label column: a name, or a position from 0.")] = None
+    positive: Annotated[str | None, _reading("Set this label against all the others.")] = None
+    drop: Annotated[list[str] | None, _reading("Leave this column out. May be repeated.")] = None
+    missing: Annotated[str, _reading("For empty cells: error, drop or mean.")] = "error"
+    dtype: Annotated[str, _reading("auto, float16, float32, float64, int8 or uint8.")] = "auto"
+    separator: Annotated[str | None, _reading("The separator, if it cannot be told.")] = None
+    decimal: Annotated[str | None, _reading("The decimal mark, if it cannot be told.")] = None
+    header: Annotated[bool | None, _reading("Whether there is one.", "--header/--no-header")] = None
+    x_name: Annotated[str, _reading("A store's array of features.")] = "X"
+    y_name: Annotated[str, _reading("A store's array of labels.")] = "y"
+
+    def request(self, data: list[str], compression: str = "none") -> "Request":
+        from streamhs.inputs import source
+
+        return source(data, **vars(self), compression=compression)
+
+
+@dataclass(frozen=True)
+class Running:
+    memory: Annotated[str, _running("What a process may use above its idle size.")] = "1GB"
+    threads: Annotated[int | None, _running("Threads. By default, one for each core.")] = None
+    scheduler: Annotated[str | None, _running("The address of a dask scheduler to use.")] = None
+    workers: Annotated[int | None, _running("Start this many workers, on loopback.")] = None
+
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        """Show progress, and use the cluster that was asked for."""
+        for name, count in (("threads", self.threads), ("workers", self.workers)):
+            if count is not None and count < 1:
+                raise InputError(f"--{name} {count} is too few. Give 1 or more.")
+        with ExitStack() as stack:
+            if self.scheduler is not None or self.workers is not None:
+                stack.enter_context(self._cluster())
+            stack.enter_context(shown())
+            yield
+
+    def _cluster(self) -> Any:
+        if self.scheduler is not None and self.workers is not None:
+            raise InputError("--scheduler joins a cluster and --workers starts one. Give only one.")
+        try:
+            from streamhs.engine.cluster import connected
+        except ModuleNotFoundError:
+            raise ClusterError(
+                "A cluster needs dask.distributed. Install streamhs with its cluster extra."
+            ) from None
+        return connected(self.scheduler, self.workers, self.threads)
+
+
+def keep_inputs(target: str, *inputs: str | None) -> None:
+    """Refuse to write a result over something that the command reads."""
+    for name in inputs:
+        if name is not None and Path(absolute(target)).is_relative_to(absolute(name)):
+            raise InputError(
+                f"Writing {target} would change the input {name}. Choose another name."
+            )
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass of options as one argument. Typer sees its fields."""
+    groups: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            parameters += inspect.signature(groups[name]).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @wraps(function)
+    def run(**arguments: Any) -> None:
+        for name, group in groups.items():
+            arguments[name] = group(**{f.name: arguments.pop(f.name) for f in fields(group)})
+        function(**arguments)
+
+    flat = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

@@ -1,0 +1,129 @@
+"""Sources for what Python users hold: arrays, frames, sparse matrices and dask collections."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import zarr
+
+from streamhs.data.source import Array, ArraySource, Source
+from streamhs.data.zarr_source import ZarrSource
+from streamhs.errors import InputError
+
+
+def library_of(value: Any) -> str:
+    """The package that `value` comes from, told without importing any."""
+    libraries = [cls.__module__.partition(".")[0] for cls in type(value).__mro__]
+    known = (name for name in libraries if name in ("pandas", "polars", "dask", "zarr", "scipy"))
+    return next(known, libraries[0])
+
+
+def column_names(X: Any) -> list[str] | None:
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def features_source(X: Any) -> Source:
+    library = library_of(X)
+    if library == "polars" and hasattr(X, "collect"):
+        raise InputError("X is a lazy polars frame. Collect it, or write it to a Parquet file.")
+    if library == "dask":
+        return DaskSource(as_dask_array(X))
+    if isinstance(X, zarr.Array):
+        return ZarrSource.of(X)
+    if library in ("pandas", "polars") and hasattr(X, "columns"):
+        return FrameSource(X)
+    if library == "scipy" and X.ndim == 2:
+        return SparseSource(X)
+    if np.ma.is_masked(X):
+        row, *column = np.argwhere(np.ma.getmaskarray(X))[0].tolist()
+        raise InputError(f"X{[row, *column]} is masked. Fill the masked values or drop their rows.")
+    return ArraySource(np.asarray(X))
+
+
+def labels_source(y: Any, features: Source) -> Source:
+    """Labels are lazy exactly when the features are, so that one task gets both."""
+    if library_of(y) == "dask" and not isinstance(features, DaskSource):
+        y = y.compute()
+    if library_of(y) == "dask":
+        return DaskSource(y if hasattr(y, "chunks") else y.to_dask_array(lengths=True))
+    if not isinstance(y, zarr.Array):
+        y = np.ma.filled(y.astype(object), np.nan) if np.ma.is_masked(y) else np.asarray(y)
+    if isinstance(features, DaskSource):
+        return DaskSource(sys.modules["dask.array"].from_array(y, 2**20, name=False))
+    return ZarrSource.of(y) if isinstance(y, zarr.Array) else ArraySource(y)
+
+
+def as_dask_array(X: Any, lengths: bool = True) -> Any:
+    if hasattr(X, "columns"):
+        return X.astype(_common_dtype(X.columns, X.dtypes)).to_dask_array(lengths=lengths or None)
+    return X if hasattr(X, "chunks") else X.to_dask_array(lengths=lengths or None)
+
+
+class FrameSource(Source):
+    """A pandas or polars frame, turned into an array a block at a time."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame, self.shape = frame, frame.shape
+        self._is_pandas = library_of(frame) == "pandas"
+        self.dtype = _common_dtype(frame.columns, frame.dtypes)
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        if self._is_pandas:
+            return np.asarray(self._frame.iloc[start:stop].astype(self.dtype))
+        polars = sys.modules["polars"]
+        real = polars.Float32 if self.dtype == np.float32 else polars.Float64
+        return np.asarray(self._frame[start:stop].cast(real).to_numpy(order="c"))
+
+
+class SparseSource(Source):
+    """A SciPy sparse matrix, made dense a block at a time."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix, self.shape, self.dtype = matrix.tocsr(), matrix.shape, matrix.dtype
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        return np.asarray(self._matrix[start:stop].toarray())
+
+    def take(self, positions: Array) -> Array:
+        return np.asarray(self._matrix[positions].toarray())
+
+
+class DaskSource(Source):
+    """A dask array. Passes join its graph, so its chunks are computed where they are used."""
+
+    portable = lazy = True
+
+    def __init__(self, array: Any) -> None:
+        if np.isnan(array.shape).any():
+            array = array.copy().compute_chunk_sizes()
+        self._array, self.shape, self.dtype = array, tuple(map(int, array.shape)), array.dtype
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        return np.asarray(self._array[start:stop].compute())
+
+    def rows_touched(self, start: int, stop: int, wanted: int) -> int:
+        return stop - start
+
+    def graph(self, bounds: Array) -> tuple[Mapping[Any, Any], list[Any]]:
+        spans = self._array.rechunk((tuple(np.diff(bounds).tolist()), *self.shape[1:]))
+        keys = spans.__dask_keys__()
+        graph = spans.__dask_optimize__(spans.__dask_graph__(), keys)
+        return graph, [key[0] if isinstance(key, list) else key for key in keys]
+
+
+def _common_dtype(names: Sequence[Any], dtypes: Sequence[Any]) -> np.dtype[Any]:
+    """Float32 if it holds every column exactly, or else float64. Nulls become NaN in either."""
+    narrow = ("bool", "int8", "uint8", "int16", "uint16", "float16", "float32", "halffloat")
+    wide = ("int", "uint", "float", "double", "decimal")
+    common: np.dtype[Any] = np.dtype(np.float32)
+    for name, dtype in zip(names, dtypes, strict=True):
+        kind = str(dtype).lower().removeprefix("sparse[")
+        if kind.startswith("interval") or not kind.startswith(narrow + wide):
+            raise InputError(
+                f'Column "{name}" of X holds {dtype}, not numbers. Drop it or encode it as numbers.'
+            )
+        if not kind.startswith(narrow):
+            common = np.dtype(np.float64)
+    return common

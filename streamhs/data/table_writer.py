@@ -1,0 +1,89 @@
+"""The one ordered writer of per-row output: CSV, Parquet or zarr, by the name's ending."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
+
+import numpy as np
+
+from streamhs.data.source import Array
+from streamhs.data.writer import Appender, StoreWriter, new_store
+from streamhs.errors import InputError
+from streamhs.paths import PathLike, check_file_target, check_store_target, new_file
+
+Write = Callable[[dict[str, Array]], None]
+
+ZARR_CHUNK_ROWS = 2**17
+
+
+def check_table_target(target: PathLike, overwrite: bool) -> str:
+    """Refuse a name that cannot be written, before any work is done. Returns its format."""
+    kind = str(target).rstrip("/").rpartition(".")[2].lower()
+    if kind == "zarr":
+        check_store_target(target, overwrite)
+    elif kind in ("csv", "parquet"):
+        check_file_target(target)
+    else:
+        raise InputError(f"{target}: the format is unknown. End it in .csv, .parquet or .zarr.")
+    return kind
+
+
+@contextmanager
+def new_table(target: PathLike, overwrite: bool = False) -> Iterator[Write]:
+    """Gives a function that appends columns of equal length. Call it at least once."""
+    kind = check_table_target(target, overwrite)
+    with ExitStack() as stack:
+        if kind == "zarr":
+            yield _to_store(stack.enter_context(new_store(target, overwrite)))
+        else:
+            yield _to_file(stack.enter_context(new_file(target)), kind, stack)
+
+
+def _to_store(store: StoreWriter) -> Write:
+    arrays: dict[str, Appender] = {}
+
+    def write(columns: dict[str, Array]) -> None:
+        for name, values in columns.items():
+            if name not in arrays:
+                dtype = np.dtypes.StringDType() if values.dtype.kind in "UO" else values.dtype
+                arrays[name] = store.array(name, dtype, (ZARR_CHUNK_ROWS,), "zstd")
+            arrays[name].append(values)
+
+    return write
+
+
+def _to_file(file: IO[bytes], kind: str, stack: ExitStack) -> Write:
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    writer = None
+
+    def column(values: Array) -> Any:
+        if values.dtype.kind not in "UO":
+            return pyarrow.array(values)
+        text = pyarrow.array(values, pyarrow.string()).dictionary_encode()
+        distinct = text.dictionary.to_pylist()
+        shown = [_as_text(value) for value in distinct] if kind == "csv" else distinct
+        return pyarrow.array(shown, pyarrow.string()).take(text.indices)
+
+    def write(columns: dict[str, Array]) -> None:
+        nonlocal writer
+        table = pyarrow.table({name: column(values) for name, values in columns.items()})
+        if writer is None:
+            if kind == "csv":  # Arrow would put quotes around these plain names.
+                file.write(",".join(columns).encode() + b"\n")
+                options = pyarrow.csv.WriteOptions(include_header=False)
+                writer = pyarrow.csv.CSVWriter(file, table.schema, write_options=options)
+            else:
+                writer = pyarrow.parquet.ParquetWriter(file, table.schema)
+            stack.enter_context(writer)
+        writer.write_table(table)
+
+    return write
+
+
+def _as_text(value: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    is_formula = re.match(r"\s*[=+\-@]|[\t\r]", value) and not re.fullmatch(r"[+-][\d.]*", value)
+    return f"'{value}" if is_formula else value

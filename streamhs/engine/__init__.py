@@ -1,0 +1,1 @@
+"""Runs passes: blocks go through a job, and dask reduces the results."""

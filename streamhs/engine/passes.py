@@ -1,0 +1,123 @@
+"""Passes over a Dataset: all that solvers and diagnostics see of storage and dask."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.data.dataset import Dataset, Sample
+from streamhs.data.source import Array
+from streamhs.engine.checkpoint import Checkpoint, digest
+from streamhs.engine.job import Job
+from streamhs.engine.jobs import Gather, InOrder
+from streamhs.engine.plan import Plan, wanted_threads
+from streamhs.engine.schedulers import Scheduler, Threads
+from streamhs.engine.tasks import Span, Work
+from streamhs.events import Advance, progress
+from streamhs.sizes import MIB
+
+R = TypeVar("R")
+
+# Rows in memory are cut finer than a store, so that a small sample still feeds every thread.
+SAMPLE_BLOCK_BYTES = 4 * MIB
+# Handing less than this to dask takes longer than computing it.
+THREADS_PAY_FROM = 12 * MIB
+
+
+@dataclass
+class Passes:
+    dataset: Dataset
+    plan: Plan
+    scheduler: Scheduler
+    n_jobs: int | None = None
+    checkpoint: Checkpoint | None = None
+    made: int = 0
+    """The full passes asked for so far, counting those that a checkpoint answered."""
+    rows_read: int = 0
+    """The rows of features that this run really read. A decoded chunk counts whole."""
+    verified: bool = False
+
+    @property
+    def n_rows(self) -> int:
+        return self.dataset.n_rows
+
+    @property
+    def n_features(self) -> int:
+        return self.dataset.n_features
+
+    @property
+    def class_counts(self) -> tuple[int, int]:
+        assert self.dataset.coding is not None
+        return self.dataset.coding.counts
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.dataset, Sample)
+
+    def run(self, job: Job[R], title: str = "") -> R:
+        """One full pass. The first also verifies the checksums."""
+        self.made += 1
+        return self._answer(job, self._spans(), f"Pass {self.made}: {title}".rstrip(": "))
+
+    def take(self, positions: Array, title: str = "Sampling") -> Block:
+        """The rows at these rising positions."""
+        groups = np.split(positions, np.searchsorted(positions, self.plan.bounds[1:-1]))
+        pairs = zip(self._spans(), groups, strict=True)
+        spans = [span._replace(positions=group) for span, group in pairs if len(group)]
+        return self._answer(Gather(), spans, title)
+
+    def stream(self, job: Job[R], title: str) -> Iterator[R]:
+        """One full pass that yields each block's result, in order, a few spans at a time."""
+        self.made += 1
+        spans, ordered = self._spans(), InOrder(job)
+        wave = min(4 * self.scheduler.slots, self.plan.max_threads)
+        with progress(title, self.n_rows * self.plan.row_bytes) as advance:
+            for first in range(0, len(spans), wave):
+                yield from self._reduce(ordered, spans[first : first + wave], advance)
+        self.verified = True
+
+    def scan_labels(self, job: Job[R]) -> R:
+        """A pass over the labels alone. It is too cheap to count, or to save."""
+        labels = self.dataset.labels_only()
+        scan = replace(self, dataset=labels, plan=Plan.of(labels, self.plan.memory))
+        with progress("Reading labels", self.n_rows) as advance:
+            return scan._reduce(job, scan._spans(), advance)
+
+    def over(self, block: Block) -> Self:
+        """Passes over some rows in memory. They read nothing, and count for nothing here."""
+        sample = Sample.of(block, self.dataset)
+        plan = Plan.of(sample, self.plan.memory, SAMPLE_BLOCK_BYTES)
+        threads = min(wanted_threads(self.n_jobs), plan.max_threads)
+        is_small = block.features.nbytes < THREADS_PAY_FROM
+        return type(self)(sample, plan, Threads(1 if is_small else threads), self.n_jobs)
+
+    def check_unchanged(self) -> None:
+        for source in self.dataset.sources:
+            source.check_unchanged()
+
+    def _spans(self) -> list[Span]:
+        return [Span(start, stop) for start, stop in pairwise(self.plan.bounds.tolist())]
+
+    def _answer(self, job: Job[R], spans: list[Span], title: str) -> R:
+        if self.in_memory:
+            return self._reduce(job, spans, lambda _: None)
+        request = digest((job, spans)) if self.checkpoint else ""
+        if self.checkpoint and (fields := self.checkpoint.recall(request)) is not None:
+            return job.restore(fields)
+        with progress(title, sum(span.n_rows for span in spans) * self.plan.row_bytes) as advance:
+            result: Any = self._reduce(job, spans, advance)
+        self.verified |= spans[0].positions is None
+        if self.checkpoint:
+            self.check_unchanged()
+            self.checkpoint.record(request, result)
+        return result  # type: ignore[no-any-return]
+
+    def _reduce(self, job: Job[R], spans: list[Span], advance: Advance) -> R:
+        work = Work(job, self.dataset, self.plan.block_rows, verify=not self.verified)
+        combined = self.scheduler.reduce(work, spans, self.plan, advance)
+        touched = self.dataset.features.rows_touched
+        self.rows_read += sum(touched(span.start, span.stop, span.n_rows) for span in spans)
+        return job.finish(combined)

@@ -1,0 +1,78 @@
+"""Opens a user's data for passes: plans memory, picks a scheduler and reads the labels."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+from streamhs.data.dataset import CodeCache
+from streamhs.data.labels import Coding, Labels
+from streamhs.data.opening import Request, opened
+from streamhs.engine.jobs import CountLabels
+from streamhs.engine.passes import Passes
+from streamhs.engine.plan import Plan
+from streamhs.engine.schedulers import choose_scheduler
+from streamhs.errors import InputError
+from streamhs.model import Model
+from streamhs.schema import Schema, label_key
+from streamhs.sizes import parse_memory
+
+
+@contextmanager
+def reading(
+    request: Request,
+    memory: str | int,
+    n_jobs: int | None,
+    like: Schema | None = None,
+    labels: bool | None = True,
+) -> Iterator[Passes]:
+    """Passes over the data. If it changes before the block ends, that is an error."""
+    budget = parse_memory(memory)
+    if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
+        raise InputError(f"n_jobs={n_jobs!r} is not a number of threads. Give 1 or more.")
+    # BLAS gives other last bits with other numbers of threads.
+    with opened(request, budget, like, labels) as dataset, _libraries().limit(limits=1):
+        plan = Plan.of(dataset, budget)
+        passes = Passes(dataset, plan, choose_scheduler(dataset, plan, n_jobs), n_jobs)
+        try:
+            yield passes
+        except InputError:
+            passes.check_unchanged()  # A change would be the real cause.
+            raise
+        passes.check_unchanged()
+
+
+@contextmanager
+def reading_for(
+    model: Model, request: Request, memory: str | int, n_jobs: int | None, labels: bool = True
+) -> Iterator[Passes]:
+    """Passes over data in a model's terms: its columns in its order, and its classes as codes."""
+    with reading(request, memory, n_jobs, model.schema, labels) as passes:
+        if labels:
+            ours, theirs = model.schema.positive, passes.dataset.schema.positive
+            if theirs is not None and label_key(theirs) not in map(label_key, model.classes):
+                raise InputError(
+                    f"{passes.dataset.name} was read with --positive {theirs!r}, and the model's "
+                    f"classes are {model.classes}. Ingest it with the model's labels."
+                )
+            use_coding(passes, read_labels(passes).for_model(model.classes, ours))
+        yield passes
+
+
+def read_labels(passes: Passes) -> Labels:
+    dataset = passes.dataset
+    census = passes.scan_labels(CountLabels())
+    return Labels(census, dataset.attributes.get("labels"), dataset.where("y"))
+
+
+def use_coding(passes: Passes, coding: Coding, costs: tuple[float, float] | None = None) -> None:
+    """From here on, blocks carry class codes, and weights if there are costs."""
+    cached = CodeCache() if passes.plan.caches_labels else None
+    passes.dataset = replace(passes.dataset, coding=coding, costs=costs, cache=cached)
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,63 @@
+"""Where the tasks of a pass run: on local threads, or on a dask cluster."""
+
+import sys
+import threading
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import dask.threaded
+
+from streamhs.data.dataset import Dataset
+from streamhs.engine.plan import Plan, wanted_threads
+from streamhs.engine.tasks import Span, Work, build_graph, is_lazy
+from streamhs.events import Advance, notice
+
+# Enough for threads to finish together, and few enough that dask's overhead does not show.
+TASKS_PER_THREAD = 4
+
+
+class Scheduler(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many tasks can run at once."""
+
+    def reduce(self, work: Work, spans: list[Span], plan: Plan, advance: Advance) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Threads:
+    slots: int
+
+    def reduce(self, work: Work, spans: list[Span], plan: Plan, advance: Advance) -> Any:
+        abandoned = threading.Event()
+        work = replace(work, advance=advance, abandoned=abandoned)
+        if min(len(spans), self.slots) == 1 and not is_lazy(work.dataset):
+            return work.fold(spans)
+        spans_per_task = -(-len(spans) // (TASKS_PER_THREAD * self.slots))
+        graph = build_graph(work, spans, plan.bounds, spans_per_task)
+        try:
+            return dask.threaded.get(graph.tasks, graph.root, num_workers=self.slots)
+        finally:
+            abandoned.set()  # After an error or Ctrl-C, running tasks stop at their next span.
+
+
+def choose_scheduler(dataset: Dataset, plan: Plan, n_jobs: int | None) -> Scheduler:
+    """The active dask Client if there is one and workers can reach the data, or else threads."""
+    if client := _active_client():
+        if all(source.portable for source in dataset.sources):
+            from streamhs.engine.cluster import Cluster
+
+            return Cluster.checked(client, dataset)
+        notice("The data is in this process's memory, so it is read here and not on the cluster.")
+    return Threads(min(wanted_threads(n_jobs, dataset.features.remote), plan.max_threads))
+
+
+def _active_client() -> Any:
+    # Nobody has a Client without having imported distributed, which is slow to import.
+    distributed = sys.modules.get("distributed")
+    if distributed is None:
+        return None
+    try:
+        return distributed.default_client()
+    except ValueError:
+        return None

@@ -1,0 +1,87 @@
+"""Makes a fast store out of files, or out of a store with an awkward layout."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.data.ingest import ingest_files
+from streamhs.data.opening import Request, is_zarr, locations
+from streamhs.data.source import Array
+from streamhs.data.writer import new_store, rows_per_chunk
+from streamhs.engine.job import Job
+from streamhs.engine.jobs import Gather
+from streamhs.engine.passes import Passes
+from streamhs.engine.reading import read_labels, reading, use_coding
+from streamhs.errors import InputError
+from streamhs.events import warn
+from streamhs.paths import PathLike, check_store_target
+from streamhs.sizes import parse_memory
+
+# Rounding that moves a column by more than this share of its spread is worth a warning.
+HARMFUL_ROUNDING = 0.01
+
+
+def ingest(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
+    paths = locations(request.X)
+    if paths and not any(map(is_zarr, paths)):
+        budget = parse_memory(memory)
+        ingest_files(paths, target, request.options, memory=budget, overwrite=overwrite)
+    else:
+        check_store_target(target, overwrite)
+        _rewrite(request, target, memory, overwrite)
+
+
+def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
+    options = request.options
+    # The source is left before the target appears, which lets a store replace itself.
+    with new_store(target, overwrite) as store, reading(request, memory, None) as passes:
+        dataset = passes.dataset
+        positive = dataset.schema.positive if options.positive is None else options.positive
+        coding = read_labels(passes).for_training(positive)
+        use_coding(passes, coding)
+        dtype = dataset.dtype if options.dtype == "auto" else np.dtype(options.dtype)
+        rows = rows_per_chunk(dataset.n_features * dtype.itemsize, passes.plan.memory)
+        X = store.array("X", dtype, (rows, dataset.n_features), options.compression)
+        y = store.array("y", np.int8, (rows,))
+        row = store.array("row", np.int64, (rows,)) if dataset.source_rows else None
+
+        is_plain = positive is None and all(type(c) is int and abs(c) < 128 for c in coding.classes)
+        stored_labels = np.array(coding.classes if is_plain else (0, 1))
+        has_warned = False
+        for block in passes.stream(_Copy(), "Rewriting"):
+            has_warned |= _check_cast(block, dtype, passes, has_warned)
+            X.append(block.features)
+            y.append(stored_labels[block.codes])
+            if row is not None:
+                row.append(dataset.row_numbers(block.position_array))
+        schema = replace(dataset.schema, positive=None if positive is None else coding.classes[1])
+        labels = {"labels": None if is_plain else list(coding.classes)}
+        store.attributes = dataset.attributes | schema.to_json() | labels
+
+
+@dataclass(frozen=True)
+class _Copy(Job[Block]):
+    def map(self, block: Block) -> Block:
+        return Gather().map(block)[0]
+
+
+def _check_cast(block: Block, dtype: np.dtype, passes: Passes, has_warned: bool) -> bool:
+    """Refuse values that `dtype` cannot hold. Returns whether it warned of rounding."""
+    values: Array = block.features
+    if np.can_cast(values.dtype, dtype):
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        cast = values.astype(dtype)
+    if (lost := ~np.isfinite(cast) if dtype.kind == "f" else cast != values).any():
+        i, j = np.argwhere(lost)[0]
+        row = passes.dataset.row_numbers(block.position_array[[i]])[0]
+        raise InputError(
+            f"{passes.dataset.where('X')}[{row}, {j}] is {values[i, j]}, which {dtype} cannot "
+            "hold. Choose a wider --dtype."
+        )
+    spread = np.ptp(values, axis=0)
+    spoiled = (np.abs(cast - values).max(axis=0) > HARMFUL_ROUNDING * spread) & (spread > 0)
+    if spoiled.any() and not has_warned:
+        warn(f"{dtype} rounds away much of the spread of column {spoiled.argmax()}.")
+    return bool(spoiled.any())

@@ -1,0 +1,151 @@
+"""Losses of the margin m = y·score, and their sums and gradients over a block."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from streamhs.kernels.compiler import inlined, kernel
+from streamhs.kernels.tiles import TILE_ROWS, Array, add_rows, readable, score_tile, tile_rows
+
+
+class Loss(IntEnum):
+    LOGISTIC = 0
+    """log(1 + e^−m)"""
+    HINGE = 1
+    """max(1 − m, 0), with the corner rounded"""
+    EXPONENTIAL = 2
+    """e^−m, continued as a straight line where it would overflow"""
+    RAMP = 3
+    """A smooth step from 1 at m ≤ −1 to 0 at m ≥ 1. Rows outside that band have no pull."""
+
+
+# Rounding the corner over ±0.01 gives L-BFGS a gradient, and adds at most 0.0025 to a row's loss.
+HINGE_ROUNDING = 0.01
+# e^30 times a feature still fits float32, and e^−30 is nothing beside any other row.
+EXPONENT_LIMIT = 30.0
+
+_UNWEIGHTED = np.empty(0, np.float32)
+
+
+def loss_sums(
+    X: Array,
+    codes: Array,
+    row_weights: Array | None,
+    centre: Array,
+    weights: Array,
+    offset: float,
+    loss: Loss,
+) -> tuple[float, Array, float, int]:
+    """Weighted sums over rows with m = y·(weights·(x − centre) + offset).
+
+    Returns
+        Σ loss(m), which is not finite if any value in X is not;
+        its gradient in (weights, offset), of shape (d + 1,);
+        the weight of the misclassified rows;
+        the number of rows that pull on the gradient.
+    """
+    real = centre.dtype.type
+    return _loss_sums(
+        readable(X),
+        readable(codes),
+        readable(_UNWEIGHTED if row_weights is None else row_weights),
+        centre,
+        weights.astype(real),
+        real(offset),
+        int(loss),
+    )
+
+
+def loss_values(margins: Array, loss: Loss) -> tuple[Array, Array]:
+    """loss(m) and its derivative, for each margin."""
+    values, slopes = np.empty(len(margins)), np.empty(len(margins))
+    _evaluate(np.array(margins, np.float64), len(margins), int(loss), values, slopes)
+    return values, slopes
+
+
+@inlined
+def _exp(x: float) -> float:
+    """e^x to eleven digits for |x| ≤ 30, as (e^(x/64))^64. Unlike libm's, it vectorises."""
+    x *= 1 / 64
+    tail = 1 / 40320 + x * (1 / 362880 + x * (1 / 3628800 + x * (1 / 39916800)))
+    middle = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * tail)))
+    power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * middle)))
+    for _ in range(6):
+        power *= power
+    return power
+
+
+@inlined
+def _log1p(x: float) -> float:
+    """log(1 + x) to ten digits for 0 ≤ x ≤ 1, as 2·atanh(x / (2 + x))."""
+    z = x / (2 + x)
+    s = z * z
+    tail = 1 / 11 + s * (1 / 13 + s * (1 / 15 + s * (1 / 17 + s * (1 / 19))))
+    return 2 * z * (1 + s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * tail)))))
+
+
+@kernel
+def _evaluate(margins: Array, count: int, loss: int, values: Array, slopes: Array) -> None:
+    if loss == Loss.LOGISTIC:
+        for i in range(count):
+            small = _exp(-min(abs(margins[i]), EXPONENT_LIMIT))
+            values[i] = max(-margins[i], 0.0) + _log1p(small)
+            slopes[i] = -(small if margins[i] > 0 else 1.0) / (1 + small)
+    elif loss == Loss.HINGE:
+        for i in range(count):
+            gap = 1 - margins[i] + HINGE_ROUNDING
+            rounded = min(max(gap, 0.0), 2 * HINGE_ROUNDING)
+            slopes[i] = -rounded / (2 * HINGE_ROUNDING)
+            values[i] = -slopes[i] * (gap - rounded / 2)
+    elif loss == Loss.EXPONENTIAL:
+        for i in range(count):
+            slopes[i] = -_exp(min(max(-margins[i], -EXPONENT_LIMIT), EXPONENT_LIMIT))
+            values[i] = -slopes[i] * (1 + max(-margins[i] - EXPONENT_LIMIT, 0.0))
+    else:
+        for i in range(count):
+            m = min(max(margins[i], -1.0), 1.0)
+            s = m * m
+            values[i] = 0.5 - m * (35 + s * (-35 + s * (21 - 5 * s))) / 32
+            slopes[i] = -35 / 32 * (1 - s) ** 3
+
+
+@kernel
+def _loss_sums(
+    X: Array,
+    codes: Array,
+    row_weights: Array,
+    centre: Array,
+    weights: Array,
+    offset: float,
+    loss: int,
+) -> tuple[float, Array, float, int]:
+    gradient, partial = np.zeros(X.shape[1] + 1), np.zeros_like(centre)
+    total = errors = margin_sum = offset_slope = 0.0
+    pulling = 0
+    scores, factors = np.empty(TILE_ROWS, centre.dtype), np.empty(TILE_ROWS, centre.dtype)
+    margins, values, slopes = np.empty(TILE_ROWS), np.empty(TILE_ROWS), np.empty(TILE_ROWS)
+    rows, ones = np.empty(TILE_ROWS, np.intp), np.ones(TILE_ROWS, np.float32)
+
+    for start in range(0, len(X), tile_rows(X)):
+        labels = codes[start : start + tile_rows(X)]
+        costs = row_weights[start:] if len(row_weights) else ones
+        score_tile(X, start, start + len(labels), centre, weights, offset, scores)
+        for i in range(len(labels)):
+            margins[i] = scores[i] if labels[i] else -scores[i]
+            margin_sum += margins[i]
+            errors += costs[i] if (scores[i] > 0) != (labels[i] != 0) else 0.0
+        _evaluate(margins, len(labels), loss, values, slopes)
+        for i in range(len(labels)):
+            total += costs[i] * values[i]
+            slopes[i] *= costs[i] if labels[i] else -costs[i]
+            offset_slope += slopes[i]
+
+        count = np.uintp(0)
+        for i in range(len(labels)):  # No branch: half the rows may be in the band.
+            rows[count], factors[count] = start + i, slopes[i]
+            count += np.uintp(slopes[i] != 0)
+        taken = int(np.intp(count))
+        add_rows(X, rows, factors, taken, centre, partial, gradient)
+        pulling += taken
+    gradient[-1] = offset_slope
+    return total if np.isfinite(margin_sum) else np.nan, gradient, errors, pulling

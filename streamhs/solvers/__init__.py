@@ -1,0 +1,1 @@
+"""Solvers are short loops over passes. They never see storage or dask."""

@@ -1,0 +1,61 @@
+"""Choosing among halfspaces by their mistakes on held-out rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamhs.data.source import Array
+from streamhs.gaussian import error_interval
+from streamhs.solvers.result import Validation
+
+# A later candidate has a narrower band, and so more variance. It must win by this many standard
+# errors of the difference.
+CAUTION = 0.5
+
+
+class Mistakes(NamedTuple):
+    """Sums over held-out rows, for k candidates."""
+
+    rows: int
+    class_weight: Array
+    """The weight of each class."""
+    squared_weight: float
+    errors: Array
+    """(k,) the weight that each candidate gets wrong."""
+    shared: Array
+    """(k, k) the squared weight that both of a pair get wrong."""
+
+    @classmethod
+    def of(cls, scores: Array | Sequence[Array], codes: Array, weights: Array) -> Self:
+        weights = weights.astype(np.float64)
+        wrong = ((np.asarray(scores) > 0) != codes) * weights
+        by_class = np.bincount(codes, weights, 2).astype(np.float64)
+        squared = float(np.square(weights).sum())
+        shared = np.einsum("in,jn->ij", wrong, wrong)  # No BLAS: workers do not limit its threads.
+        return cls(len(codes), by_class, squared, wrong.sum(axis=1), shared)
+
+    def among(self, candidates: list[int]) -> Self:
+        shared = self.shared[np.ix_(candidates, candidates)]
+        return self._replace(errors=self.errors[candidates], shared=shared)
+
+    def deviation(self, a: int, b: int) -> float:
+        """The standard error of the difference between two candidates' errors."""
+        return float(max(self.shared[a, a] + self.shared[b, b] - 2 * self.shared[a, b], 0) ** 0.5)
+
+    def choose(self) -> int:
+        """The first candidate that is about as good as the best."""
+        best = int(self.errors.argmin())
+        excess = self.errors - self.errors[best]
+        return next(k for k in range(best + 1) if excess[k] <= CAUTION * self.deviation(k, best))
+
+    def last_is_clearly_worse(self) -> bool:
+        best = int(self.errors.argmin())
+        return bool(self.errors[-1] - self.errors[best] > 2 * self.deviation(-1, best))
+
+    def validation(self, method: str, chosen: int, logistic: int) -> Validation:
+        total = float(self.class_weight.sum())
+        error = min(float(self.errors[chosen]) / total, 1.0)
+        interval = error_interval(error, total**2 / self.squared_weight)
+        baselines = float(self.errors[logistic]) / total, float(self.class_weight.min()) / total
+        return Validation(method, self.rows, error, interval, *baselines)

@@ -1,0 +1,146 @@
+"""Descent on a convex surrogate: the method of the soft-margins paper.
+
+Minimises mean(loss(y·(w·x + t))) + ½·alpha·‖w‖² over ‖w‖ ≤ norm_bound, in the user's units.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.data.source import Array
+from streamhs.engine.passes import Passes
+from streamhs.kernels.losses import Loss
+from streamhs.settings import Settings
+from streamhs.solvers.lbfgs import CONVERGED, Descent
+from streamhs.solvers.problem import Objective, Problem
+from streamhs.solvers.result import PASS_LIMIT, Fit, Round
+from streamhs.solvers.whitening import Whitening
+
+# In mean loss. Coefficients are then right to about its square root.
+TOLERANCE = 1e-10
+# The solver's own stopping rule, where max_passes gives none.
+PASS_LIMITS = {"lbfgs": 200, "gd": 2000}
+# In memory, the curvature is estimated afresh this many times, since it changes on the way.
+RESTARTS = 4
+BOUND_TOLERANCE = 1e-4
+
+
+def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
+    n, bound = passes.n_rows, settings.norm_bound
+    # Projecting onto the ball is exact only in coordinates that treat all features alike.
+    if settings.whiten and not (settings.optimizer == "gd" and bound):
+        frame = Whitening.of(pilot, passes.plan.matrix_bytes, settings.random_state)
+    else:
+        frame = Whitening.identity(pilot, centred=True)
+    problem = Problem(passes, pilot, frame)
+    objective = Objective(Loss[settings.loss.upper()], settings.alpha * n, in_user_units=True)
+    limit = settings.max_passes or PASS_LIMITS[settings.optimizer]
+
+    if settings.optimizer == "gd":
+        point, descents = frame.origin(), []
+        if passes.made < limit:
+            descents.append(_gradient_descent(problem, objective, bound, limit - passes.made))
+    else:
+        point, descents = _quasi_newton(problem, objective, bound, limit)
+    halfspace = frame.halfspace(descents[-1].point if descents else point)
+    if bound and (norm := float(np.linalg.norm(halfspace.weights))) > bound:
+        halfspace = halfspace.scaled(bound / norm)
+
+    visits = [visit for descent in descents for visit in descent.visits]
+    history = [Round("convex", n, v.errors, v.step, loss=v.value / n) for v in visits]
+    reason = descents[-1].reason if descents else PASS_LIMIT
+    if reason == PASS_LIMIT and settings.max_passes is None:
+        reason = f"not converged in {limit} passes; raise max_passes to go on"
+    return Fit(halfspace, reason, history)
+
+
+def _quasi_newton(
+    problem: Problem, objective: Objective, bound: float | None, limit: int
+) -> tuple[Array, list[Descent]]:
+    """Solve on the pilot, then on all the rows from there. Returns the latter's start too."""
+    passes, pilot = problem.passes, problem.on(problem.sample)
+    share, mean_weight = pilot.passes.n_rows / passes.n_rows, problem.sample.row_weights.mean()
+    tolerance = TOLERANCE * passes.n_rows * float(mean_weight)
+    point = problem.frame.origin()
+    descents: list[Descent] = []
+
+    def on_pilot(extra_ridge: float) -> float | None:
+        nonlocal point
+        scaled = objective._replace(ridge=(objective.ridge + extra_ridge) * share)
+        if share < 1:
+            # A sample can be separable when the whole is not. A weak ridge keeps the start sane.
+            scaled = scaled if scaled.ridge else Objective(objective.loss, 1e-6)
+        for _ in range(RESTARTS):
+            point = pilot.descend(scaled, point, tolerance if share == 1 else 1e-3).point
+        return float(np.linalg.norm(problem.frame.halfspace(point).weights))
+
+    def on_all_rows(extra_ridge: float) -> float | None:
+        nonlocal point
+        if passes.made >= limit:
+            if descents:
+                descents[-1].reason = PASS_LIMIT
+            return None
+        penalised = objective._replace(ridge=objective.ridge + extra_ridge)
+        descents.append(problem.descend(penalised, point, tolerance, limit - passes.made))
+        point = descents[-1].point
+        return float(np.linalg.norm(problem.frame.halfspace(point).weights))
+
+    # A ridge this strong holds any bounded-slope loss within the ball.
+    strongest = passes.n_rows * float(mean_weight) / bound**2 if bound else 0.0
+    extra_ridge = _ridge_for_bound(on_pilot, bound, 0.0, strongest)
+    _ridge_for_bound(on_all_rows, bound, extra_ridge, strongest)
+    return point, descents
+
+
+def _ridge_for_bound(
+    norm_with: Callable[[float], float | None], bound: float | None, ridge: float, strongest: float
+) -> float:
+    """Solve with more or less ridge until the solution just meets the bound, or needs none.
+
+    The ridge is the bound's Lagrange multiplier, found by the secant method on log ‖w‖.
+    """
+    slope, last = -0.5, None
+    for _ in range(50):
+        norm = norm_with(ridge)
+        if norm is None or bound is None or (ridge == 0 and norm <= bound):
+            break
+        excess = math.log(max(norm, 1e-300) / bound)
+        if abs(excess) < BOUND_TOLERANCE:
+            break
+        if ridge == 0:
+            ridge = strongest / 100
+            continue
+        if last is not None:
+            slope = min(max((excess - last[1]) / math.log(ridge / last[0]), -1.0), -1e-3)
+        last = ridge, excess
+        ridge *= math.exp(min(max(-excess / slope, -3), 3))
+        if ridge < 1e-12 * strongest:
+            ridge, last = 0.0, None
+    return ridge
+
+
+def _gradient_descent(
+    problem: Problem, objective: Objective, bound: float | None, evaluations: int
+) -> Descent:
+    """Projected gradient descent from 0. The step grows while it works, and halves when not."""
+    n, frame = problem.passes.n_rows, problem.frame
+    descent, step = Descent.at(problem.evaluate(objective, frame.origin())), 1.0
+    for _ in range(evaluations - 1):
+        here = descent.end
+        point = here.point - step / n * here.gradient
+        if bound and (norm := np.linalg.norm(frame.halfspace(point).weights)) > bound:
+            point[:-1] *= bound / norm
+        move = point - here.point
+        promised = -float(here.gradient @ move) - n * float(move @ move) / (2 * step)
+        if promised < TOLERANCE * n:
+            return replace(descent, reason=CONVERGED)
+        there = problem.evaluate(objective, point)
+        if here.value - there.value >= promised:
+            descent.move(there, step)
+            step *= 1.25
+        else:
+            step /= 2
+    return descent

@@ -1,0 +1,45 @@
+"""What a solver hands back."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from streamhs.model import Halfspace
+
+PASS_LIMIT = "reached max_passes"
+
+
+class Round(NamedTuple):
+    """One entry of `history_`. A field that means nothing to the solver is None."""
+
+    stage: str
+    rows: int
+    """The rows that the round looked at."""
+    errors: float
+    """How many of them it misclassified, by weight where rows have weights."""
+    step: float
+    band: tuple[float, float] | None = None
+    """Its ends: on w·x for OPGD, and on the score for the default solver."""
+    band_count: int | None = None
+    normal_mass: float | None = None
+    """The share of rows that the band would hold if the features were normal."""
+    dkw_width: float | None = None
+    loss: float | None = None
+
+
+class Validation(NamedTuple):
+    """Errors on rows that the model was not fitted to, weighted by class costs if any."""
+
+    method: str
+    rows: int
+    error: float
+    interval: tuple[float, float]
+    logistic_error: float
+    majority_error: float
+
+
+@dataclass
+class Fit:
+    halfspace: Halfspace
+    stop_reason: str
+    history: list[Round] = field(default_factory=list)
+    validation: Validation | None = None

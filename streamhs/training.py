@@ -1,0 +1,147 @@
+"""From data and settings to a model. The estimator and the command line both come here."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from streamhs._version import __version__
+from streamhs.calibration import Calibration
+from streamhs.data.block import Block
+from streamhs.data.labels import Coding
+from streamhs.data.opening import Request
+from streamhs.data.zarr_source import ZarrSource
+from streamhs.engine.checkpoint import Checkpoint, digest
+from streamhs.engine.job import scores_of
+from streamhs.engine.jobs import Checksum, Gather
+from streamhs.engine.passes import Passes
+from streamhs.engine.reading import read_labels, reading, use_coding
+from streamhs.errors import InputError
+from streamhs.events import notice, warn
+from streamhs.model import Halfspace, Model
+from streamhs.paths import PathLike, check_file_target
+from streamhs.schema import label_key
+from streamhs.settings import Settings
+from streamhs.sizes import MIB
+from streamhs.solvers import auto, convex, opgd
+from streamhs.solvers.pilot import draw_pilot
+from streamhs.solvers.result import Fit
+
+SOLVERS = {"auto": auto.solve, "opgd": opgd.solve, "convex": convex.solve}
+
+# Rewriting a store costs about three slow passes, and is not worth a word on small data.
+REWRITE_PAYS_FROM = 256 * MIB
+
+
+def train(
+    request: Request,
+    settings: Settings,
+    n_jobs: int | None = None,
+    checkpoint: PathLike | None = None,
+) -> Model:
+    if checkpoint is not None:
+        check_file_target(checkpoint)
+    for name in settings.unused():
+        warn(f"{name}={getattr(settings, name)!r} has no effect on solver={settings.solver!r}.")
+    if settings.positive is None:
+        settings = replace(settings, positive=request.options.positive)
+    request = replace(request, options=replace(request.options, positive=settings.positive))
+
+    with reading(request, settings.memory, n_jobs) as passes:
+        schema = passes.dataset.schema
+        positive = schema.positive if settings.positive is None else settings.positive
+        coding = read_labels(passes).for_training(positive)
+        use_coding(passes, coding, _class_costs(settings, coding))
+        options = _options(settings, passes)
+        if checkpoint is not None:
+            passes.checkpoint = Checkpoint(checkpoint, _fingerprint(passes), options)
+        _advise_on_layout(passes)
+
+        rows = passes
+        if settings.solver == "auto" and passes.n_rows <= passes.plan.working_rows:
+            rows = passes.over(passes.run(Gather(), "loading"))
+        pilot = draw_pilot(rows, settings.random_state)
+        fit = SOLVERS[settings.solver](rows, pilot, settings)
+        calibration = _calibration(fit.halfspace, pilot, passes.dataset.costs)
+
+    training = {
+        "streamhs": __version__,
+        "options": options,
+        "rows": passes.n_rows,
+        "class_counts": list(coding.counts),
+        "passes": passes.rows_read / passes.n_rows,
+        **_account(fit),
+    }
+    schema = replace(schema, positive=None if positive is None else coding.classes[1])
+    weights, intercept = fit.halfspace.weights, fit.halfspace.intercept
+    return Model(weights, intercept, coding.classes, schema, calibration, training)
+
+
+def _class_costs(settings: Settings, coding: Coding) -> tuple[float, float] | None:
+    if settings.class_weight is None:
+        return None
+    counts = np.array(coding.counts)
+    costs = counts.sum() / (2 * counts)
+    if isinstance(settings.class_weight, Mapping):
+        given = {label_key(_plain(label)): cost for label, cost in settings.class_weight.items()}
+        keys = [label_key(label) for label in coding.classes]
+        if set(given) - set(keys):
+            raise InputError(
+                f"class_weight names {list(settings.class_weight)}, but the classes are "
+                f"{list(coding.classes)}. Use those as its keys."
+            )
+        costs = np.array([given.get(key, 1.0) for key in keys], float)
+    if settings.solver == "auto":  # Its tolerances count in rows, so only the ratio may matter.
+        costs *= counts.sum() / (costs @ counts)
+    return float(costs[0]), float(costs[1])
+
+
+def _options(settings: Settings, passes: Passes) -> dict[str, Any]:
+    """The settings as JSON values."""
+    options = {name: _plain(value) for name, value in asdict(settings).items()}
+    if isinstance(weights := settings.class_weight, Mapping):
+        options["class_weight"] = {str(label): float(cost) for label, cost in weights.items()}
+    return options | {"memory": passes.plan.memory}
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _fingerprint(passes: Passes) -> str:
+    dataset = passes.dataset
+    marks = [source.fingerprint() for source in dataset.sources]
+    if None in marks:
+        marks.append(str(replace(passes).run(Checksum(), "checksum")))
+    return digest((dataset.features.shape, dataset.dtype, dataset.coding, marks))
+
+
+def _advise_on_layout(passes: Passes) -> None:
+    source, size = passes.dataset.features, passes.n_rows * passes.dataset.row_bytes
+    is_slow = isinstance(source, ZarrSource) and not (source.is_fast or source.remote)
+    if is_slow and size > REWRITE_PAYS_FROM:
+        notice(
+            f"{passes.dataset.name or 'X'} must be decoded or rearranged on every pass. To fit it "
+            "more than once, rewrite it first: streamhs ingest STORE -o FAST.zarr"
+        )
+
+
+def _calibration(
+    halfspace: Halfspace, pilot: Block, costs: tuple[float, float] | None
+) -> Calibration:
+    weights = pilot.row_weights / np.array(costs or (1, 1))[pilot.codes]
+    return Calibration.fit(scores_of(pilot, halfspace)[0].astype(float), pilot.codes, weights)
+
+
+def _account(fit: Fit) -> dict[str, Any]:
+    history = [
+        {"round": number, **{name: _listed(value) for name, value in record._asdict().items()}}
+        for number, record in enumerate(fit.history, start=1)
+    ]
+    validation = fit.validation and {k: _listed(v) for k, v in fit.validation._asdict().items()}
+    return {"stop_reason": fit.stop_reason, "validation": validation, "history": history}
+
+
+def _listed(value: Any) -> Any:
+    return [_plain(item) for item in value] if isinstance(value, tuple) else _plain(value)
