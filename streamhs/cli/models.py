@@ -41,7 +41,7 @@ class Training:
     norm_bound: Annotated[float | None, _training("convex: a bound on the weights' norm.")] = None
 
     def settings(self, memory: str) -> Settings:
-        options = dict(vars(self), class_weight=_costs(self.class_weight))
+        options: dict[str, Any] = dict(vars(self), class_weight=_costs(self.class_weight))
         return Settings(memory=memory, random_state=options.pop("seed"), **options)
 
 
