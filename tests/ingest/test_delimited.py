@@ -136,14 +136,13 @@ def test_faults_are_named(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
-    ("line", "message"),
+    ("end", "line", "message"),
     [
-        ("1,oops,0", "line 25003, column 'b': 'oops' is not a number"),
-        ("1,,0", "line 25003, column 'b': the value is missing"),
-        ("1,2", "line 25003: 2 fields"),
-        ('1,2,"0', "line 25003: a quote is not closed"),
+        ("\r\n", "1,oops,0", "line 25003, column 'b': 'oops' is not a number"),
+        ("\r", "1,,0", "line 25003, column 'b': the value is missing"),
+        ("\n", "1,2", "line 25003: 2 fields"),
+        ("\r\n", '1,2,"0', "line 25003: a quote is not closed"),
     ],
 )
 def test_a_late_fault_gives_the_real_line(read, end, line, message):

@@ -88,3 +88,8 @@ def test_names_that_differ_only_in_case_stay_apart(read):
     assert read("A,a\n2,1\n", like=like, labels=False).X.tolist() == [[1, 2]]
     with pytest.raises(InputError, match="lacks 1 column of the model: 'a'"):
         read("A,b\n2,1\n", like=like, labels=False)
+
+
+def test_a_model_recognises_its_own_header_of_numbers(read):
+    table = read("410,400\n2,1\n", like=Schema(2, ["400", "410"]), labels=False)
+    assert table.X.tolist() == [[1, 2]]

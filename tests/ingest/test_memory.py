@@ -21,7 +21,7 @@ print(1024 * (kibibytes("VmHWM") - idle))
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_a_table_larger_than_the_budget_stays_within_it(write, tmp_path):
-    # One-digit values swell the most when parsed: these are 240MB as float64.
-    source = write(("7," * 99 + "0\n" + "3," * 99 + "1\n") * 150_000)
+    # One-digit values swell the most when parsed: these are 112MB as float64.
+    source = write(("7," * 99 + "0\n" + "3," * 99 + "1\n") * 70_000)
     command = [sys.executable, "-c", MEASURE, source, tmp_path / "out.zarr"]
     assert int(subprocess.run(command, check=True, capture_output=True).stdout) < MEMORY

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from streamhs.data.ingest.arff import is_arff, open_arff
+from streamhs.data.ingest.cells import is_numeral
 from streamhs.data.ingest.libsvm import IndexRange, LibsvmTable, is_libsvm, scan_indexes
 from streamhs.data.ingest.lines import read_sample, wide_encoding
 from streamhs.data.ingest.npy import NPY_MAGIC, NpyTable
@@ -65,10 +66,12 @@ class Opener:
         return open_delimited(source, sample, self._options, self._known_names(like), self._memory)
 
     def _known_names(self, like: Schema | None) -> list[str]:
-        names = [self._options.label, *self._options.drop]
+        given = [self._options.label, *self._options.drop]
+        # Digits in an option may be a position, and are no sign of a header.
+        names = [name for name in given if isinstance(name, str) and not is_numeral(name)]
         if like:
-            names += [like.label_name, *(like.feature_names or ())]
-        return [name for name in names if isinstance(name, str)]
+            names += filter(None, [like.label_name, *(like.feature_names or ())])
+        return names
 
     def _libsvm_range(self, source: Source, like: Schema | None) -> IndexRange:
         if like is None:

@@ -105,11 +105,12 @@ class HeaderFinder:
         """Whether a row that passes for data names its columns by number, as in `0,1,2,label`."""
         if len(first.cells) != self._width or len(self._records) == 1:
             return False
-        if self._has_expected_name(first):
-            return True
         cells = [cell.strip() for cell in first.cells if cell.strip()]
+        n_known = len(self._known.intersection(map(name_key, cells)))
+        if self._has_expected_name(first) or n_known >= max(2, len(self._known) - 1):
+            return True
         if len(cells) > 1 and cells == [str(n) for n in range(len(cells))]:
-            if self._known.issuperset(cells) or all(self._has_fractions(row) for row in self._body):
+            if all(self._has_fractions(row) for row in self._body):
                 return True
             if len(cells) > 3:
                 raise self._doubt(first)

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -126,7 +127,7 @@ def _read_header(source: Source) -> tuple[tuple[int, ...], bool, np.dtype[Any], 
             header = npy_format.read_array_header_1_0(start, max_header_size=MIB)
         else:
             header = npy_format.read_array_header_2_0(start, max_header_size=MIB)
-    except ValueError as error:
+    except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise DamageError(f"{source.name} has a damaged header ({error}). Copy it again.") from None
     return *header, start.tell()
 
