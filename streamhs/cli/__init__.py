@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from streamhs._version import __version__
-from streamhs.cli import data, demo, models
+from streamhs.cli import data, demo, diagnostics, models
 from streamhs.cli.options import command
 from streamhs.errors import StreamhsError, StreamhsWarning
 from streamhs.terminal import tell
@@ -20,7 +20,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for function in (demo.demo, data.generate, data.ingest, data.info, models.fit, models.predict):
+COMMANDS = (
+    *(demo.demo, data.generate, data.ingest, data.info, models.fit, models.predict),
+    *(diagnostics.evaluate, diagnostics.audit, diagnostics.certify),
+    *(diagnostics.report, diagnostics.plan),
+)
+for function in COMMANDS:
     app.command()(command(function))
 
 

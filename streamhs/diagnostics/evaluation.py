@@ -1,23 +1,59 @@
 """How well a model agrees with some labels."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.opening import Request
+from streamhs.data.source import Array
+from streamhs.diagnostics.histogram import CountScores
+from streamhs.diagnostics.study import Study, studying
 from streamhs.engine.job import Job, scores_of
 from streamhs.engine.reading import reading_for
+from streamhs.gaussian import disagreement, error_interval
 from streamhs.model import Halfspace, Model
+from streamhs.schema import Label, label_key
+
+# Each class's scores are cut at this many quantiles, so few pairs of rows share a bin.
+QUANTILES = 2047
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """A model against the given labels. A measure that the data cannot define is None."""
+
+    rows: int
+    error: float
+    interval: tuple[float, float]
+    """Wilson's, at 95%. It is for rows that the model was not fitted to."""
+    balanced_error: float | None
+    precision: float | None
+    """Of the second class, as is `recall`."""
+    recall: float | None
+    auc: float | None
+    """From a fine histogram of the scores, in which a shared bin counts as a tie."""
+    majority_error: float
+    classes: tuple[Label, Label]
+    confusion: Array
+    """confusion[i, j] rows have the label classes[i] and the prediction classes[j]."""
+    disagreement: float | None
+    """On a generated store: the exact share of all rows where the planted halfspace differs."""
+
+
+def evaluate(model: Model, request: Request, memory: str | int, n_jobs: int | None) -> Evaluation:
+    with studying(model, request, memory, n_jobs) as study:
+        return study.passes.run(Evaluate.of(study), "evaluating")
 
 
 def error_rate(model: Model, request: Request, memory: str | int, n_jobs: int | None) -> float:
     with reading_for(model, request, memory, n_jobs) as passes:
-        return passes.run(_CountErrors(model.halfspace), "evaluating") / passes.n_rows
+        return passes.run(CountErrors(model.halfspace), "evaluating") / passes.n_rows
 
 
 @dataclass(frozen=True)
-class _CountErrors(Job[int]):
+class CountErrors(Job[int]):
     halfspace: Halfspace
 
     def map(self, block: Block) -> int:
@@ -25,3 +61,48 @@ class _CountErrors(Job[int]):
 
     def combine(self, earlier: int, later: int) -> int:
         return earlier + later
+
+
+@dataclass(frozen=True)
+class Evaluate(CountScores[Evaluation]):
+    classes: tuple[Label, Label]
+    disagreement: float | None
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        edges = [np.zeros(1)]
+        for code in (0, 1):
+            scores = np.sort(study.scores[study.pilot.codes == code])
+            ranks = np.linspace(0, len(scores) - 1, min(len(scores), QUANTILES))
+            edges.append(scores[ranks.round().astype(int)])
+        model, planted = study.model, study.passes.dataset.attributes.get("planted")
+        exact = _disagreement(model, planted) if planted else None
+        return cls(model.halfspace, np.unique(np.concatenate(edges)), model.classes, exact)
+
+    def finish(self, combined: Array) -> Evaluation:
+        confusion = self.confusion(combined)
+        (rejected, false_alarms), (missed, found) = confusion.tolist()
+        negatives, positives = rejected + false_alarms, missed + found
+        rows = negatives + positives
+        error, has_both = (false_alarms + missed) / rows, negatives > 0 and positives > 0
+        outranked = np.cumsum(combined[0]) - combined[0] / 2
+        return Evaluation(
+            rows,
+            error,
+            error_interval(error, rows),
+            (false_alarms / negatives + missed / positives) / 2 if has_both else None,
+            found / (found + false_alarms) if found + false_alarms else None,
+            found / positives if positives else None,
+            float((combined[1] * outranked).sum()) / negatives / positives if has_both else None,
+            min(negatives, positives) / rows,
+            self.classes,
+            confusion,
+            self.disagreement,
+        )
+
+
+def _disagreement(model: Model, planted: dict[str, Any]) -> float:
+    """The planted halfspace scores the label +1, which need not be the model's second class."""
+    sign = -1 if label_key(model.classes[1]) == -1 else 1
+    coef, intercept = sign * np.array(planted["coef"]), sign * planted["intercept"]
+    return disagreement(model.coef, model.intercept, coef, intercept)

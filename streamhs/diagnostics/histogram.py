@@ -1,0 +1,38 @@
+"""The histogram of the scores by label. Its counts are whole, so no order of sums changes them."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.data.source import Array
+from streamhs.engine.job import Job, scores_of
+from streamhs.kernels.counts import bins_of
+from streamhs.model import Halfspace
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class CountScores(Job[R]):
+    """Counts of shape (2, len(edges) + 1), by class code and by the bin (edge k − 1, edge k]."""
+
+    halfspace: Halfspace
+    edges: Array
+
+    def map(self, block: Block) -> Array:
+        bins = bins_of(scores_of(block, self.halfspace)[0], self.edges)
+        return by_class(bins, block.codes, len(self.edges) + 1)
+
+    def combine(self, earlier: Array, later: Array) -> Array:
+        return np.asarray(earlier + later)
+
+    def confusion(self, counts: Array) -> Array:
+        """Rows by given and by predicted class. 0 must be one of the edges."""
+        split = int(np.searchsorted(self.edges, 0.0)) + 1
+        return np.column_stack([counts[:, :split].sum(axis=1), counts[:, split:].sum(axis=1)])
+
+
+def by_class(bins: Array, codes: Array, n_bins: int) -> Array:
+    return np.bincount(2 * bins + codes, minlength=2 * n_bins).reshape(n_bins, 2).T

@@ -1,0 +1,88 @@
+"""What every diagnostic starts from: a model, passes over its data, and a pilot sample."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.data.opening import Request
+from streamhs.data.source import Array
+from streamhs.engine.jobs import InOrder, Score
+from streamhs.engine.passes import Passes
+from streamhs.engine.reading import reading_for
+from streamhs.errors import InputError
+from streamhs.model import Model
+from streamhs.solvers.pilot import draw_pilot
+from streamhs.solvers.whitening import Whitening
+
+# The pilot only places grids and units, so it needs no seed of the user's.
+SEED = 0
+
+
+@dataclass(frozen=True)
+class Study:
+    model: Model
+    passes: Passes
+    pilot: Block
+
+    @cached_property
+    def scores(self) -> Array:
+        """The pilot's, on the model's own scale."""
+        job = InOrder(Score(self.model.halfspace))
+        return np.concatenate(self.passes.over(self.pilot).run(job))
+
+    @cached_property
+    def mean_score(self) -> float:
+        return float(np.average(self.scores, weights=self.pilot.row_weights.astype(float)))
+
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation of the pilot's scores: exactly 0 where all are equal."""
+        if not (extent := float(np.ptp(self.scores))):
+            return 0.0
+        squares = np.square((self.scores - self.mean_score) / extent)
+        return extent * float(np.average(squares, weights=self.pilot.row_weights)) ** 0.5
+
+    @property
+    def unit(self) -> float:
+        """A length on the scale of the scores, even for a model that gives all rows one score."""
+        return self.spread or abs(self.mean_score) or 1.0
+
+    @cached_property
+    def frame(self) -> Whitening:
+        return Whitening.of(self.pilot, self.passes.plan.matrix_bytes, SEED)
+
+    @cached_property
+    def influence(self) -> Array:
+        """Each weight times its feature's standard deviation, in units of `unit`."""
+        varies = self.pilot.features.min(axis=0) < self.pilot.features.max(axis=0)
+        return np.asarray(self.model.coef / self.unit * self.frame.scale * varies)
+
+    @property
+    def looks_like_training(self) -> bool:
+        """Whether the data has just as many rows of each class as the model was fitted to."""
+        return self.model.training.get("class_counts") == list(self.passes.class_counts)
+
+    def feature_name(self, column: int) -> str:
+        names = self.model.schema.feature_names or self.passes.dataset.schema.feature_names
+        return names[column] if names else f"column {column}"
+
+
+@contextmanager
+def studying(
+    model: Model, request: Request, memory: str | int, n_jobs: int | None
+) -> Iterator[Study]:
+    if len(model.coef) != model.schema.n_features:
+        raise InputError(
+            f"coef_ has {len(model.coef)} numbers, and the model was fitted to "
+            f"{model.schema.n_features} features. Give one for each."
+        )
+    if not np.isfinite([*model.coef, model.intercept]).all():
+        raise InputError("coef_ or intercept_ holds NaN or infinity. Fix it, or fit again.")
+    with reading_for(model, request, memory, n_jobs) as passes:
+        with np.errstate(divide="ignore"):  # The data may hold no row of one class.
+            pilot = draw_pilot(passes, SEED)
+        yield Study(model, passes, pilot)
