@@ -15,7 +15,9 @@ from streamhs.errors import (
 )
 
 if TYPE_CHECKING:
+    from streamhs.api import audit, certify, evaluate, figures, report, soft_margins
     from streamhs.data.synthetic import Oracle, generate
+    from streamhs.diagnostics.planning import plan
     from streamhs.estimator import HalfspaceClassifier, load
     from streamhs.inputs import ingest, source
 
@@ -30,15 +32,24 @@ __all__ = [
     "StreamhsError",
     "StreamhsWarning",
     "__version__",
+    "audit",
+    "certify",
+    "evaluate",
+    "figures",
     "generate",
     "ingest",
     "load",
+    "plan",
+    "report",
+    "soft_margins",
     "source",
 ]
 
 # Loaded on first use, so that workers and `streamhs --help` do not wait for scikit-learn.
 _HOMES = {
+    "api": ("audit", "certify", "evaluate", "figures", "report", "soft_margins"),
     "data.synthetic": ("Oracle", "generate"),
+    "diagnostics.planning": ("plan",),
     "estimator": ("HalfspaceClassifier", "load"),
     "inputs": ("ingest", "source"),
 }

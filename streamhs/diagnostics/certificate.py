@@ -64,6 +64,8 @@ class Certificate:
     rows: int
     normality: Normality
     notes: tuple[str, ...] = ()
+    enough_rows: bool | None = None
+    """Whether sampling noise is below the bound in the bands that expose a poor direction."""
     bound_used: float | None = None
     """The largest (‖g‖ − allowance) / sharp bound. Above 1 is infeasible."""
     paper_feasible: bool | None = None
@@ -113,13 +115,14 @@ def judge(study: Study, evidence: tuple[Any, ...], epsilon: float, delta: float)
     measures = (float(v[k]) for v in (bands.mass, bands.gradient, allowance, sharp, paper))
     usage = np.full((BINS, BINS), np.nan)
     usage[bands.first, bands.last] = np.maximum(used, 0)
-    feasible = bool(used[k] <= 1)
+    feasible, needed = bool(used[k] <= 1), _rows_to_tell(bands, epsilon, delta)
     return Certificate(
         feasible,
         normality.is_normal,
         _verdict(feasible, normality.is_normal, epsilon),
         *facts,
-        (*_normality_notes(normality), *_limits(study, bands, epsilon, delta)),
+        (*_normality_notes(normality), *_limits(study, needed, delta)),
+        bands.rows >= needed,
         float(max(used[k], 0)),
         paper_used <= 1,
         paper_used,
@@ -146,6 +149,11 @@ def _smallest_epsilon(mass: Array, excess: Array) -> float | None:
         else:
             high = middle
     return high
+
+
+def _rows_to_tell(bands: Bands, epsilon: float, delta: float) -> float:
+    mass = np.array(min(TELLING_MASS * epsilon, 1))
+    return bands.rows * float(bands.sampling_noise(mass, delta) / sharp_bound(mass, epsilon)) ** 2
 
 
 def _verdict(feasible: bool, is_normal: bool, epsilon: float) -> str:
@@ -180,13 +188,11 @@ def _normality_notes(normality: Normality) -> Iterator[str]:
         yield "w·x and the columns passed the test of normality, which cannot prove it."
 
 
-def _limits(study: Study, bands: Bands, epsilon: float, delta: float) -> Iterator[str]:
-    mass = np.array(min(TELLING_MASS * epsilon, 1))
-    shortfall = float(bands.sampling_noise(mass, delta) / sharp_bound(mass, epsilon)) ** 2
-    if shortfall > 1:
+def _limits(study: Study, rows_to_tell: float, delta: float) -> Iterator[str]:
+    if study.passes.n_rows < rows_to_tell:
         yield (
             "The rows are too few for this ε: sampling noise is larger than the bound, so a poor "
-            f"direction can pass. That ends at about {shortfall * bands.rows:.0f} rows."
+            f"direction can pass. That ends at about {rows_to_tell:.0f} rows."
         )
     yield "The program tests the direction only. It says nothing about the sign or the threshold."
     if study.looks_like_training:

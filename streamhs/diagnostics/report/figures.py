@@ -1,0 +1,164 @@
+"""The plots, as Matplotlib figures that touch no pyplot state."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from streamhs.diagnostics.records import percentage
+from streamhs.diagnostics.report.findings import Findings
+from streamhs.terminal import printable
+
+# Small enough that the text can still be read at the width of a phone.
+SIZE = (4.6, 3.3)
+# Okabe and Ito's colours, which stay apart under colour blindness.
+BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#a5adb8", "#1c2430"
+USAGE_COLOURS = LinearSegmentedColormap.from_list(
+    "usage", [(0, "#eef4f9"), (0.499, BLUE), (0.501, "#f5b183"), (1, "#a33b00")]
+)
+NAME_LENGTH = 22
+# Users' words are drawn as they are, whatever dollar signs they hold.
+LITERAL = {"parse_math": False, "usetex": False}
+
+
+def draw(findings: Findings) -> dict[str, Figure]:
+    plots = {
+        "errors": (_errors, True),
+        "margins": (_margins, True),
+        "rounds": (_rounds, bool(findings.history)),
+        "soft_margins": (_soft_margins, True),
+        "certificate": (_certificate, findings.certificate.usage is not None),
+        "weights": (_weights, True),
+    }
+    figures = {}
+    for name, (plot, has_data) in plots.items():
+        if has_data:
+            figures[name] = Figure(figsize=SIZE, layout="constrained")
+            axes = figures[name].subplots()
+            axes.spines[["top", "right"]].set_visible(False)
+            plot(axes, findings)
+    return figures
+
+
+def plain(text: object) -> str:
+    """Text on one line, without the characters that XML forbids."""
+    return printable(text).replace("\n", r"\n").translate({0xFFFE: "�", 0xFFFF: "�"})
+
+
+def _errors(axes: Axes, findings: Findings) -> None:
+    result = findings.evaluation
+    errors = result.error, findings.logistic_error, result.majority_error
+    groups = {"On these rows": (errors, result.interval)}
+    if held := findings.validation:
+        errors = held["error"], held["logistic_error"], held["majority_error"]
+        groups["Held out in the fit"] = errors, held["interval"]
+    names = ("This model", "Logistic regression", "Majority class")
+    ticks: dict[float, str] = {}
+    for k, (title, (errors, interval)) in enumerate(groups.items()):
+        top = 4.2 * k
+        axes.annotate(title, (0, top), (4, 0), textcoords="offset points", va="center", weight=700)
+        axes.plot(interval, [top + 1] * 2, color=INK, marker="|", linewidth=1)
+        for row, (name, error) in enumerate(zip(names, errors, strict=True), start=1):
+            if error is not None:
+                axes.barh(top + row, error, 0.72, color=GREY if row > 1 else BLUE)
+                end = (error if row > 1 else interval[1], top + row)
+                axes.annotate(percentage(error), end, (4, -3), textcoords="offset points")
+                ticks[top + row] = name
+    axes.set_yticks(list(ticks), list(ticks.values()))
+    axes.set(xlabel="Error", xlim=(0, 1.16 * axes.get_xlim()[1]), ylim=(max(ticks) + 0.7, -0.6))
+    axes.xaxis.set(major_formatter=_percentages(), major_locator=MaxNLocator(5))
+
+
+def _margins(axes: Axes, findings: Findings) -> None:
+    edges, counts = findings.margins
+    for label, row, colour in zip(findings.model.classes, counts, (ORANGE, BLUE), strict=True):
+        axes.stairs(row, edges, fill=True, color=colour, alpha=0.25, linewidth=0)
+        axes.stairs(row, edges, color=colour, label=f"Labelled {_short(label)}")
+    axes.axvline(0, color=INK, linewidth=0.8, linestyle="--")
+    axes.set_ylim(0.7, 2 * counts.max())
+    axes.set(yscale="log", xlabel="Score, in standard deviations", ylabel="Rows")
+    axes.yaxis.set(major_formatter=FuncFormatter(lambda v, _: f"{v:.0f}"))
+    axes.yaxis.set(minor_formatter=NullFormatter())
+    _legend(axes)
+
+
+def _rounds(axes: Axes, findings: Findings) -> None:
+    history = findings.history
+    errors = [record["errors"] / record["rows"] for record in history]
+    rounds = np.arange(1, len(history) + 1)
+    marker = "o" if len(history) <= 60 else ""
+    axes.plot(rounds, errors, color=BLUE, marker=marker, markersize=3)
+    axes.set(xlabel="Round", xlim=(0, len(history) + 1), ylim=(0, 1.1 * max(errors) or 0.01))
+    axes.set_ylabel("Error on the round's rows", color=BLUE)
+    axes.xaxis.set(major_locator=MaxNLocator(integer=True))
+    axes.yaxis.set(major_formatter=_percentages())
+    widths = [np.ptp(record["band"]) if record.get("band") else np.nan for record in history]
+    if not np.isnan(widths).all():
+        twin = axes.twinx()
+        twin.semilogy(rounds, widths, color=ORANGE, marker=marker, markersize=3, linestyle="--")
+        twin.set_ylim(np.nanmin(widths) / 4, np.nanmax(widths) * 4)
+        twin.set_ylabel("Band width (dashed)", color=ORANGE)
+        twin.yaxis.set(major_formatter=FuncFormatter(lambda v, _: f"{v:g}"))
+        twin.yaxis.set(minor_formatter=NullFormatter())
+        twin.spines["top"].set_visible(False)
+
+
+def _soft_margins(axes: Axes, findings: Findings) -> None:
+    curve = findings.soft_margins
+    gammas = curve.gammas
+    axes.loglog(gammas, curve.shares.clip(1e-12), color=BLUE, label="m(γ)")
+    band = curve.lower.clip(1e-12), curve.upper
+    axes.fill_between(gammas, *band, color=BLUE, alpha=0.2, linewidth=0, label="95% DKW band")
+    line = 2 * curve.anti_concentration * gammas + 1e-12
+    axes.loglog(gammas, line, color=ORANGE, linestyle="--", linewidth=1, label="2Uγ")
+    axes.set(xlim=(1e-3, 10), ylim=(1e-4, 1.5), ylabel="Rows within γ of the boundary")
+    axes.set_xlabel("γ, in standard deviations of the score")
+    axes.xaxis.set(major_formatter=FuncFormatter(lambda v, _: f"{v:g}"))
+    axes.yaxis.set(major_formatter=_percentages())
+    _legend(axes)
+
+
+def _certificate(axes: Axes, findings: Findings) -> None:
+    certificate = findings.certificate
+    inner, usage, worst = certificate.edges, certificate.usage, certificate.worst_band
+    assert inner is not None and usage is not None and worst is not None
+    edges = np.concatenate([[inner[0] - 0.3], inner, [inner[-1] + 0.3]])
+    mesh = axes.pcolormesh(edges, edges, usage.T, cmap=USAGE_COLOURS, vmin=0, vmax=2)
+    mesh.set_rasterized(True)
+    low = edges[0] if worst.low is None else worst.low
+    high = edges[-1] if worst.high is None else worst.high
+    axes.plot(low, high, "o", color=INK, mfc="none", ms=9, clip_on=False, label="Worst band")
+    axes.legend(loc="lower right", frameon=False)
+    axes.set(xlabel="Band's lower end on w·x", ylabel="Band's upper end on w·x")
+    label = "Share of the sharp bound used"
+    axes.figure.colorbar(mesh, label=label, format=_percentages(), ticks=[0, 1, 2], extend="max")
+
+
+def _weights(axes: Axes, findings: Findings) -> None:
+    names, weights = zip(*findings.weights, strict=True)
+    axes.barh(range(len(names)), weights, 0.72, color=[BLUE if w > 0 else ORANGE for w in weights])
+    axes.set_yticks(range(len(names)), map(_short, names), **LITERAL)
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.invert_yaxis()
+    axes.set_xlabel("Standardised weight")
+
+
+def _legend(axes: Axes) -> None:
+    legend = axes.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0
+    )
+    if sum(len(text.get_text()) for text in legend.get_texts()) > 36:
+        legend = axes.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+    for text in legend.get_texts():
+        text.set(**LITERAL)
+
+
+def _percentages() -> FuncFormatter:
+    return FuncFormatter(lambda share, _: percentage(share))
+
+
+def _short(name: object) -> str:
+    """Keeps both ends, since long names often differ only in their last letters."""
+    text, half = plain(name), NAME_LENGTH // 2
+    return text if len(text) <= NAME_LENGTH else f"{text[:half]}…{text[1 - half :]}"

@@ -1,0 +1,45 @@
+"""The findings as one HTML page, with no script and nothing to fetch."""
+
+import base64
+import io
+import warnings
+from importlib.resources import files
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from streamhs._version import __version__
+from streamhs.diagnostics.records import percentage
+from streamhs.diagnostics.report.figures import draw, plain
+from streamhs.diagnostics.report.findings import Findings
+from streamhs.diagnostics.report.verdict import verdict
+
+# The browser draws the text, since it has fonts for every script. The salt fixes the element ids.
+SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "streamhs", "svg.image_inline": True}
+
+
+def render(findings: Findings, title: str) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["percentage"] = lambda v: "undefined" if v is None else percentage(v)
+    environment.filters["digits"] = lambda v: "undefined" if v is None else f"{v:.3g}"
+    environment.filters["plain"] = plain
+    template = files(__package__).joinpath("page.html").read_text("utf-8")
+    return environment.from_string(template).render(
+        title=title,
+        version=__version__,
+        findings=findings,
+        verdict=verdict(findings),
+        images={name: _data_url(figure) for name, figure in draw(findings).items()},
+    )
+
+
+def _data_url(figure: Figure) -> str:
+    """As an image, a plot can neither run anything nor restyle the page."""
+    svg = io.BytesIO()
+    with matplotlib.rc_context(SVG_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
