@@ -53,9 +53,10 @@ class Stage(NamedTuple):
     def narrower(self) -> Objective:
         return self.objective._replace(width=self.objective.width / 2)
 
-    def is_too_thin(self, n_features: int) -> bool:
+    @property
+    def is_too_thin(self) -> bool:
         """Whether the next band would hold too few rows to place a boundary."""
-        return self.in_band < 2 * n_features + 8 or self.objective.width < NARROWEST
+        return self.in_band < 2 * len(self.point) + 8 or self.objective.width < NARROWEST
 
 
 def distance(a: Array, b: Array) -> float:

@@ -9,7 +9,6 @@ from streamhs.data.source import Array
 from streamhs.engine.job import Together
 from streamhs.kernels.losses import Loss
 from streamhs.solvers.auto.bands import Stage
-from streamhs.solvers.auto.search import Choice
 from streamhs.solvers.auto.selection import Mistakes
 from streamhs.solvers.auto.working_set import Collect, Judge, Piece
 from streamhs.solvers.problem import Objective, Problem, normalised
@@ -34,9 +33,12 @@ class Refinement:
 
     problem: Problem
     held_out: HeldOut
-    choice: Choice
+    pilot: Stage
+    """What the search chose."""
+    band_ridge: float
     pass_limit: float
-    stages: list[Stage] = field(default_factory=list)
+    stages: list[Stage]
+    """The candidates so far. The first is plain logistic regression."""
     history: list[Round] = field(default_factory=list)
     mistakes: Mistakes | None = None
     """Of those `stages` that were made before the last pass."""
@@ -47,7 +49,6 @@ class Refinement:
         return self.pass_limit - self.problem.passes.made
 
     def run(self) -> None:
-        self.stages = [self.choice.logistic, self.choice.stage]
         if self._on_working_sets():
             self._on_full_passes()
         if self.passes_left and len(self.mistakes.errors if self.mistakes else ()) < len(
@@ -58,8 +59,6 @@ class Refinement:
     def verdict(self) -> tuple[Stage, Validation]:
         """The best of the candidates that were judged."""
         assert self.mistakes is not None
-        if not self.mistakes.class_weight.sum():  # No row happened to be held out.
-            return self.choice.stage, self.choice.validation
         # A later candidate has seen more rows, so it wins when they are about as good.
         order = list(reversed(range(len(self.mistakes.errors))))
         chosen = order[self.mistakes.among(order).choose()]
@@ -67,8 +66,8 @@ class Refinement:
 
     def _on_working_sets(self) -> bool:
         """Collect, narrow and check, until the band stays put. True if a wider one is due."""
-        stage = self.choice.stage
-        objective = Objective(Loss.RAMP, self.choice.band_ridge, stage.objective.width or 1.0)
+        stage = self.pilot
+        objective = Objective(Loss.RAMP, self.band_ridge, stage.objective.width or 1.0)
         previous: Array | None = None
         for _ in range(COLLECTIONS):
             if not self.passes_left:
@@ -90,12 +89,12 @@ class Refinement:
                 return True
         else:
             self.stop_reason = f"the boundary still moved after {COLLECTIONS} working sets"
-        return not self.choice.stage.objective.width and self.problem.passes.in_memory
+        return not self.pilot.objective.width and self.problem.passes.in_memory
 
     def _on_full_passes(self) -> None:
         """Minimise what the pilot chose over all the rows, keeping a pass for the check."""
         if self.passes_left > 2:
-            objective, point = self.choice.stage.objective, self.choice.stage.point
+            objective, point = self.pilot.objective, self.pilot.point
             evaluations = int(min(self.passes_left - 1, 50))
             stage = Stage.reached(self.problem, objective, point, "all rows", evaluations)
             self.stages.append(stage)
@@ -136,7 +135,7 @@ class Refinement:
             stages.append(stage)
             scores.append(problem.scores(stage.point, unseen))
             mistakes = Mistakes.of(scores, unseen.codes, unseen.row_weights)
-            if mistakes.last_is_clearly_worse() or stage.is_too_thin(problem.passes.n_features):
+            if mistakes.last_is_clearly_worse() or stage.is_too_thin:
                 break
             objective, point = stage.narrower, stage.point
             near = np.abs(problem.scores(point, rows)) < REACH * objective.width

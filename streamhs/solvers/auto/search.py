@@ -1,6 +1,7 @@
 """The search on a sample: which ridge, which valley and how narrow a band, by held-out rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,27 +10,22 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.data.source import Array
 from streamhs.kernels.losses import Loss, loss_values
-from streamhs.solvers.auto.bands import WIDEST, Stage, distance, tolerance
+from streamhs.solvers.auto.bands import Stage
 from streamhs.solvers.auto.selection import Mistakes
-from streamhs.solvers.auto.starts import robust_starts, scattered_starts
-from streamhs.solvers.problem import Objective, Problem
-from streamhs.solvers.result import Round, Validation
+from streamhs.solvers.auto.starts import JOINING_WIDTH, band_path
+from streamhs.solvers.problem import Objective, Problem, normalised
 
 FOLDS = 3
 # On standardised features. 1 is scikit-learn's default, and the baseline that we report.
 RIDGES = (3000.0, 300.0, 30.0, 1.0, 3e-2, 1e-4, 1e-7)
 PLAIN_RIDGE = 1.0
-# In wider bands all starts slide into one valley, so the robust ones join here.
-JOINING_WIDTH = 0.5
+# A cap on a row's loss keeps a few wrong labels far out from deciding how strong the ridge is.
+LOSS_CAP = 5.0
 
+TUNED, PLAIN = 0, 1
 
-class Choice(NamedTuple):
-    stage: Stage
-    band_ridge: float
-    logistic: Stage
-    """Plain logistic regression, as the baseline."""
-    history: list[Round]
-    validation: Validation
+Candidate = Sequence[Stage]
+"""One objective, fitted once for each fold."""
 
 
 class Fold(NamedTuple):
@@ -37,46 +33,74 @@ class Fold(NamedTuple):
     unseen: Block
 
 
-def search(problem: Problem, folds_used: int, seed: int) -> Choice:
-    """Choose by cross-validation on the problem's sample, then fit that choice to all of it."""
-    folds = list(islice(_folds(problem, seed), folds_used))
-    codes = np.concatenate([fold.unseen.codes for fold in folds])
-    weights = np.concatenate([fold.unseen.row_weights for fold in folds])
+@dataclass
+class Search:
+    """Candidates: logistic with a tuned ridge, plain logistic, then ever narrower bands."""
 
-    def unseen_scores(stages: tuple[Stage, ...]) -> Array:
-        pairs = zip(folds, stages, strict=True)
-        return np.concatenate([f.problem.scores(stage.point, f.unseen) for f, stage in pairs])
+    folds: list[Fold]
+    candidates: list[Candidate] = field(default_factory=list)
+    scores: list[Array] = field(default_factory=list)
+    """Each candidate's scores on the rows that it has not seen, in standard deviations."""
 
-    def unseen_loss(stages: tuple[Stage, ...]) -> float:
-        margins = (2.0 * codes - 1) * unseen_scores(stages)
-        # A cap keeps a few wrong labels far out from deciding how strong the ridge is.
-        return float(weights @ np.minimum(loss_values(margins, Loss.LOGISTIC)[0], 5))
+    @classmethod
+    def run(cls, problem: Problem, folds: int, seed: int) -> "Search":
+        search = cls(list(islice(_folds(problem, seed), folds)))
+        search._try_logistic()
+        search._try_bands(seed)
+        return search
 
-    by_ridge = list(zip(*(_logistic_path(fold.problem) for fold in folds), strict=True))
-    plain, tuned = by_ridge[RIDGES.index(PLAIN_RIDGE)], min(by_ridge, key=unseen_loss)
-    # The ramp's points have norm 1, and its curvature is about half the logistic loss's.
-    squared_norm = np.mean([np.square(stage.point[:-1]).sum() for stage in tuned])
-    band_ridge = tuned[0].objective.ridge * float(squared_norm) / 2
+    @property
+    def band_ridge(self) -> float:
+        """The ramp's points have norm 1, and its curvature is about half the logistic loss's."""
+        tuned = self.candidates[TUNED]
+        squared_norm = np.mean([np.square(stage.point[:-1]).sum() for stage in tuned])
+        return tuned[0].objective.ridge * float(squared_norm) / 2
 
-    candidates, scores = [tuned, plain], [unseen_scores(tuned), unseen_scores(plain)]
-    paths = (_band_path(f.problem, s, band_ridge, seed) for f, s in zip(folds, tuned, strict=True))
-    for stages in zip(*paths, strict=False):
-        candidates.append(stages)
-        scores.append(unseen_scores(stages))
-        if stages[0].objective.width < JOINING_WIDTH and (
-            Mistakes.of(scores, codes, weights).last_is_clearly_worse()
-            or stages[0].is_too_thin(problem.passes.n_features)
-        ):
-            break
-    mistakes = Mistakes.of(scores, codes, weights)
-    chosen = mistakes.choose()
+    def mistakes(self, scores: list[Array] | None = None) -> Mistakes:
+        return Mistakes.of(scores or self.scores, *self._unseen_labels())
 
-    refits = (Stage.reached(problem, s.objective, s.point, "pilot") for s in candidates[chosen])
-    final = min(refits, key=lambda stage: stage.value)
-    history = [stages[0].record for stages in candidates[: chosen + 1]] + [final.record]
-    logistic = Stage.reached(problem, plain[0].objective, plain[0].point, "pilot")
-    validation = mistakes.validation("rows in cross-validation", chosen, logistic=1)
-    return Choice(final, band_ridge, logistic, history, validation)
+    def _try_logistic(self) -> None:
+        codes, weights = self._unseen_labels()
+
+        def unseen_loss(candidate: Candidate) -> float:
+            margins = (2.0 * codes - 1) * self._scores([stage.point for stage in candidate])
+            return float(weights @ np.minimum(loss_values(margins, Loss.LOGISTIC)[0], LOSS_CAP))
+
+        by_ridge = list(zip(*(_logistic_path(fold.problem) for fold in self.folds), strict=True))
+        self._add(min(by_ridge, key=unseen_loss))
+        self._add(by_ridge[RIDGES.index(PLAIN_RIDGE)])
+
+    def _try_bands(self, seed: int) -> None:
+        starts = zip(self.folds, self.candidates[TUNED], strict=True)
+        paths = (band_path(fold.problem, start, self.band_ridge, seed) for fold, start in starts)
+        for candidate in zip(*paths, strict=False):
+            self._add(candidate)
+            if candidate[0].objective.width < JOINING_WIDTH and (
+                candidate[0].is_too_thin or self.mistakes().last_is_clearly_worse()
+            ):
+                break
+
+    def _add(self, candidate: Candidate) -> None:
+        self.candidates.append(candidate)
+        self.scores.append(self._scores([normalised(stage.point) for stage in candidate]))
+
+    def _scores(self, points: list[Array]) -> Array:
+        pairs = zip(self.folds, points, strict=True)
+        return np.concatenate([fold.problem.scores(point, fold.unseen) for fold, point in pairs])
+
+    def _unseen_labels(self) -> tuple[Array, Array]:
+        unseen = [fold.unseen for fold in self.folds]
+        weights = np.concatenate([block.row_weights for block in unseen])
+        return np.concatenate([block.codes for block in unseen]), weights
+
+
+def refitted(problem: Problem, candidate: Candidate, name: str) -> Stage:
+    """The candidate on all the problem's rows, from the folds' mean or the best of the folds."""
+    objective, points = candidate[0].objective, [stage.point for stage in candidate]
+    if len(points) > 1:  # Folds that lie in different valleys have a poor mean.
+        starts = [np.mean(points, axis=0), *points]
+        points = [min(starts, key=lambda point: problem.evaluate(objective, point).value)]
+    return Stage.reached(problem, objective, points[0], name)
 
 
 def _folds(problem: Problem, seed: int) -> Iterator[Fold]:
@@ -91,35 +115,14 @@ def _folds(problem: Problem, seed: int) -> Iterator[Fold]:
 
 
 def _logistic_path(problem: Problem) -> Iterator[Stage]:
-    point = problem.frame.origin()
+    """From the strongest ridge to the weakest, each fit starting from the last."""
+    stage = None
     for ridge in RIDGES:
-        stage = Stage.reached(problem, Objective(Loss.LOGISTIC, ridge), point, "search")
-        point = stage.point
+        objective = Objective(Loss.LOGISTIC, ridge)
+        # Even along the direction of least variance, a ridge this weak changes nothing.
+        if stage and stage.objective.ridge * problem.frame.gains.max() ** 2 < 1e-4 * stage.value:
+            stage = stage._replace(objective=objective)
+        else:
+            start = stage.point if stage else problem.frame.origin()
+            stage = Stage.reached(problem, objective, start, "search")
         yield stage
-
-
-def _band_path(problem: Problem, logistic: Stage, ridge: float, seed: int) -> Iterator[Stage]:
-    """For each width in turn, the lowest point that any start has reached."""
-    objective = Objective(Loss.RAMP, ridge, WIDEST)
-    points = [logistic.point] if logistic.point[:-1].any() else []
-    while points:
-        if objective.width == JOINING_WIDTH:
-            points += robust_starts(problem, logistic.objective, logistic.point, tolerance(problem))
-        stages = _distinct([Stage.reached(problem, objective, p, "search") for p in points])
-        if objective.width == JOINING_WIDTH and len(stages) > 1:
-            more = scattered_starts(problem, points, seed)
-            stages = _distinct(
-                stages + [Stage.reached(problem, objective, p, "search") for p in more]
-            )
-        yield stages[0]
-        objective = stages[0].narrower
-        points = [stage.point for stage in stages[:3] if stage.value < 1.5 * stages[0].value + 5]
-
-
-def _distinct(stages: list[Stage]) -> list[Stage]:
-    """From best to worst, without those that have merged with a better one."""
-    kept: list[Stage] = []
-    for stage in sorted(stages, key=lambda stage: stage.value):
-        if all(distance(stage.point, other.point) > stage.objective.width / 4 for other in kept):
-            kept.append(stage)
-    return kept

@@ -49,6 +49,13 @@ class Mistakes(NamedTuple):
         excess = self.errors - self.errors[best]
         return next(k for k in range(best + 1) if excess[k] <= CAUTION * self.deviation(k, best))
 
+    def plausibility(self) -> Array:
+        """For each candidate, from 1 down to 0: how well it could be the best but for chance."""
+        best = int(self.errors.argmin())
+        deviations = np.array([self.deviation(k, best) for k in range(len(self.errors))])
+        lag = (self.errors - self.errors[best]) / np.maximum(deviations, 1e-12)
+        return np.asarray(np.exp(-(lag**2) / 2))
+
     def last_is_clearly_worse(self) -> bool:
         best = int(self.errors.argmin())
         return bool(self.errors[-1] - self.errors[best] > 2 * self.deviation(-1, best))

@@ -3,14 +3,16 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
 from streamhs.settings import Settings
 from streamhs.solvers.auto.bands import Stage
 from streamhs.solvers.auto.refine import Refinement
-from streamhs.solvers.auto.search import FOLDS, search
+from streamhs.solvers.auto.search import FOLDS, PLAIN, Search, refitted
 from streamhs.solvers.problem import Problem, normalised
-from streamhs.solvers.result import Fit
+from streamhs.solvers.result import Fit, Round
 from streamhs.solvers.sums import HeldOut
 from streamhs.solvers.whitening import Whitening
 
@@ -18,35 +20,72 @@ MAX_PASSES = 12
 # Rows in memory rejoin the training at the end, so more of them can be spared.
 HELD_OUT_IN_MEMORY = 1 / 8
 HELD_OUT_ON_DISK = 1 / 16
-# Beyond this many values, one fold tells as much as the search can use.
+# A pilot only has to find the valley. Beyond this many values, one fold is enough for that.
 CROSS_VALIDATED_VALUES = 2**20
+# A candidate this implausible adds nothing to the blend.
+NEGLIGIBLE = 0.1
 
 
 def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     seed = settings.random_state
-    frame = Whitening.of(pilot, passes.plan.matrix_bytes, seed)
-    problem = Problem(passes, pilot, frame)
+    problem = Problem(passes, pilot, Whitening.of(pilot, passes.plan.matrix_bytes, seed))
     if pilot.n_rows == passes.n_rows:
-        choice = search(problem.on(pilot), FOLDS, seed)
-        halfspace = frame.halfspace(normalised(choice.stage.point))
-        reason = "converged: cross-validation chose " + _described(choice.stage)
-        return Fit(halfspace, reason, choice.history, choice.validation)
+        return _solve_small(problem.on(pilot), seed)
+    return _solve_large(problem, seed, settings.max_passes or MAX_PASSES)
 
-    held_out = HeldOut(HELD_OUT_IN_MEMORY if passes.in_memory else HELD_OUT_ON_DISK, seed)
-    pilot = pilot.scaled(~held_out.mask(pilot))
-    folds = FOLDS if pilot.features.size <= CROSS_VALIDATED_VALUES else 1
-    choice = search(problem.on(pilot), folds, seed)
 
-    limit = math.inf if passes.in_memory else settings.max_passes or MAX_PASSES
-    refinement = Refinement(replace(problem, held_out=held_out), held_out, choice, limit)
+def _solve_small(problem: Problem, seed: int) -> Fit:
+    """Cross-validate, then blend the candidates that it cannot tell apart.
+
+    On few rows the winner is partly luck, and the mean of the near winners has less variance.
+    """
+    search = Search.run(problem, FOLDS, seed)
+    shares = search.mistakes().plausibility()
+    best = int(shares.argmax())
+    shares[shares < NEGLIGIBLE] = 0
+    blend = search.mistakes([*search.scores, shares @ np.array(search.scores)])
+    if blend.plausibility()[-1] < 0.5:  # They lie in different valleys, with a ridge between.
+        shares = np.eye(len(shares))[best]
+
+    blended = np.flatnonzero(shares)
+    stages = [refitted(problem, search.candidates[k], "all rows") for k in blended]
+    point = shares[blended] @ np.array([normalised(stage.point) for stage in stages])
+    mistakes = search.mistakes([search.scores[PLAIN], shares @ np.array(search.scores)])
+    leader = _described(search.candidates[best][0])
+    return Fit(
+        problem.frame.halfspace(normalised(point)),
+        f"converged: cross-validation chose {leader}",
+        _history(search, len(search.candidates)) + [stage.record for stage in stages],
+        mistakes.validation("rows in cross-validation", chosen=1, logistic=0),
+    )
+
+
+def _solve_large(problem: Problem, seed: int, max_passes: int) -> Fit:
+    """Search the pilot, then refine on all the rows but those held out."""
+    in_memory = problem.passes.in_memory
+    held_out = HeldOut(HELD_OUT_IN_MEMORY if in_memory else HELD_OUT_ON_DISK, seed)
+    pilot = problem.on(problem.sample.scaled(~held_out.mask(problem.sample)))
+    folds = FOLDS if pilot.sample.features.size <= CROSS_VALIDATED_VALUES else 1
+    search = Search.run(pilot, folds, seed)
+    chosen = search.mistakes().choose()
+    logistic, start = (refitted(pilot, search.candidates[k], "pilot") for k in (PLAIN, chosen))
+    history, ridge = [*_history(search, chosen + 1), start.record], search.band_ridge
+    del search  # Its folds make room for the working set.
+
+    limit = math.inf if in_memory else max_passes
+    training = replace(problem, held_out=held_out)
+    refinement = Refinement(training, held_out, start, ridge, limit, [logistic, start], history)
     refinement.run()
     stage, validation = refinement.verdict()
-    history = choice.history + refinement.history
-    if passes.in_memory:
+    if in_memory:
         stage = Stage.reached(problem, stage.objective, stage.point, "all rows")
         history.append(stage.record)
-    halfspace = frame.halfspace(normalised(stage.point))
+    halfspace = problem.frame.halfspace(normalised(stage.point))
     return Fit(halfspace, refinement.stop_reason, history, validation)
+
+
+def _history(search: Search, candidates: int) -> list[Round]:
+    return [candidate[0].record for candidate in search.candidates[:candidates]]
 
 
 def _described(stage: Stage) -> str:

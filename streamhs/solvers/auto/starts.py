@@ -1,23 +1,74 @@
 """Where to start a descent that is not convex. Each start resists another kind of wrong label."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from streamhs.data.source import Array
+from streamhs.engine.job import scores_of
+from streamhs.kernels.losses import Loss
+from streamhs.solvers.auto.bands import WIDEST, Stage, distance, tolerance
 from streamhs.solvers.problem import Objective, Problem, normalised
 
+# In wider bands all starts slide into one valley, so the robust ones join here.
+JOINING_WIDTH = 0.5
 # A start need only be in the right valley.
-ROUGH_EVALUATIONS = 12
+ROUGH_EVALUATIONS = 10
+SCATTERED_STARTS = 6
+# Exact leverage would cost d² a row, and in many dimensions it shows only gross outliers anyway.
+LEVERAGE_AXES = 24
+# The starts that go on to the next band: the best few, unless they are far behind.
+SURVIVORS = 3
+BEHIND = 1.25
 
 
-def robust_starts(
-    problem: Problem, logistic: Objective, plain: Array, tolerance: float
-) -> list[Array]:
+def band_path(problem: Problem, logistic: Stage, ridge: float, seed: int) -> Iterator[Stage]:
+    """For each width in turn, the lowest point that any start has reached."""
+    objective = Objective(Loss.RAMP, ridge, WIDEST)
+    points = [logistic.point] if logistic.point[:-1].any() else []
+    while points:
+        stages = [Stage.reached(problem, objective, point, "search") for point in points]
+        if objective.width == JOINING_WIDTH:
+            starts = _robust_starts(problem, logistic.objective, logistic.point)
+            stages = _joined(problem, stages, starts)
+            if len(_contenders(stages)) > 1:  # The starts disagree, so look more widely.
+                stages = _joined(problem, stages, _scattered_starts(problem, starts, seed))
+        stages = _contenders(stages)
+        yield stages[0]
+        objective, points = stages[0].narrower, [stage.point for stage in stages]
+
+
+def _joined(problem: Problem, stages: list[Stage], starts: list[Array]) -> list[Stage]:
+    """`stages`, and where those starts lead that are not in one of their valleys already."""
+    objective = stages[0].objective
+    for start in starts:
+        if _is_new(start, stages):
+            rough = Stage.reached(problem, objective, start, "search", ROUGH_EVALUATIONS)
+            stages = [*stages, rough]
+    return stages
+
+
+def _contenders(stages: list[Stage]) -> list[Stage]:
+    """From best to worst, without those that are far behind or have merged with a better one."""
+    best, *others = sorted(stages, key=lambda stage: stage.value)
+    kept = [best]
+    for stage in others:
+        if stage.value < BEHIND * best.value + 5 and _is_new(stage.point, kept):
+            kept.append(stage)
+    return kept[:SURVIVORS]
+
+
+def _is_new(point: Array, stages: list[Stage]) -> bool:
+    return all(distance(point, stage.point) > stage.objective.width / 4 for stage in stages)
+
+
+def _robust_starts(problem: Problem, logistic: Objective, plain: Array) -> list[Array]:
     """Variations on the logistic fit `plain`, each with its best threshold."""
     sample = problem.sample
 
     def refitted(kept: Array, start: Array) -> Array:
         rows = problem.on(sample.scaled(kept))
-        return rows.descend(logistic, start, 10 * tolerance, ROUGH_EVALUATIONS).point
+        return rows.descend(logistic, start, 10 * tolerance(problem), ROUGH_EVALUATIONS).point
 
     def without_worst(share: float, start: Array) -> Array:
         margins = sample.signs * problem.scores(start)
@@ -28,16 +79,16 @@ def robust_starts(
     # A row far from the centre turns the boundary most, so an adversary prefers to flip it.
     central = refitted(_lowest_in_each_class(_leverage(problem), sample.codes, 0.6), plain)
     starts = [plain, trimmed, central, _between_medians(problem)]
-    return [with_best_threshold(problem, start) for start in starts if start[:-1].any()]
+    return [_with_best_threshold(problem, start) for start in starts if start[:-1].any()]
 
 
-def scattered_starts(problem: Problem, around: list[Array], seed: int) -> list[Array]:
-    """More starts, for when the first ones disagree: random mixtures that reach beyond them."""
-    mixtures = np.random.default_rng(seed).standard_normal((6, len(around)))
-    return [with_best_threshold(problem, mixture @ np.array(around)) for mixture in mixtures]
+def _scattered_starts(problem: Problem, around: list[Array], seed: int) -> list[Array]:
+    """Random mixtures of some starts, which reach beyond them."""
+    mixtures = np.random.default_rng(seed).standard_normal((SCATTERED_STARTS, len(around)))
+    return [_with_best_threshold(problem, mixture @ np.array(around)) for mixture in mixtures]
 
 
-def with_best_threshold(problem: Problem, point: Array) -> Array:
+def _with_best_threshold(problem: Problem, point: Array) -> Array:
     """The direction of `point`, or its opposite, with the threshold that best parts the classes.
 
     Where one class is rare, no threshold of a poor direction beats predicting the other, and a
@@ -61,8 +112,14 @@ def _lowest_in_each_class(values: Array, codes: Array, share: float) -> Array:
 
 
 def _leverage(problem: Problem) -> Array:
-    slices = problem.frame.whitened_slices(problem.sample.features)
-    return np.concatenate([np.einsum("ij,ij->i", Z, Z) for _, Z in slices])
+    """Each row's squared length in whitened coordinates, or in a random few if they are many."""
+    frame = problem.frame
+    size = len(frame.gains)
+    axes = np.linalg.qr(np.random.default_rng(0).standard_normal((size, min(size, LEVERAGE_AXES))))[
+        0
+    ]
+    along = scores_of(problem.sample, *(frame.halfspace(np.append(axis, 0)) for axis in axes.T))
+    return np.asarray(np.einsum("kn,kn->n", along, along, dtype=float))
 
 
 def _between_medians(problem: Problem) -> Array:
