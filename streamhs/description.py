@@ -20,9 +20,6 @@ def describe(
         counts = read_labels(passes).counts() if dataset.labels else {}
         if check:
             passes.run(_Verify(), "checking")
-            if rows := dataset.source_rows:
-                for start in range(0, passes.n_rows, rows.grain):
-                    rows.read(start, min(start + rows.grain, passes.n_rows), verify=True)
         return {
             "rows": dataset.n_rows,
             "features": dataset.n_features,

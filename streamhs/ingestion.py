@@ -1,6 +1,7 @@
 """Makes a fast store out of files, or out of a store with an awkward layout."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from streamhs.engine.passes import Passes
 from streamhs.engine.reading import read_labels, reading, use_coding
 from streamhs.errors import InputError
 from streamhs.events import warn
-from streamhs.paths import PathLike, check_store_target
+from streamhs.paths import PathLike, require_free_space
+from streamhs.schema import Label
 from streamhs.sizes import parse_memory
 
 # Rounding that moves a column by more than this share of its spread is worth a warning.
@@ -28,36 +30,54 @@ def ingest(request: Request, target: PathLike, memory: str | int, overwrite: boo
         budget = parse_memory(memory)
         ingest_files(paths, target, request.options, memory=budget, overwrite=overwrite)
     else:
-        check_store_target(target, overwrite)
         _rewrite(request, target, memory, overwrite)
 
 
 def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
     options = request.options
     # The source is left before the target appears, which lets a store replace itself.
-    with new_store(target, overwrite) as store, reading(request, memory, None) as passes:
+    with (
+        new_store(target, overwrite) as store,
+        reading(request, memory, None, labels=None) as passes,
+    ):
         dataset = passes.dataset
-        positive = dataset.schema.positive if options.positive is None else options.positive
-        coding = read_labels(passes).for_training(positive)
-        use_coding(passes, coding)
         dtype = dataset.dtype if options.dtype == "auto" else np.dtype(options.dtype)
-        rows = rows_per_chunk(dataset.n_features * dtype.itemsize, passes.plan.memory)
+        row_bytes = dataset.n_features * dtype.itemsize
+        if options.compression == "none":
+            require_free_space(target, dataset.n_rows * row_bytes)
+        rows = rows_per_chunk(row_bytes, passes.plan.memory)
         X = store.array("X", dtype, (rows, dataset.n_features), options.compression)
-        y = store.array("y", np.int8, (rows,))
+        y = store.array("y", np.int8, (rows,)) if dataset.labels else None
         row = store.array("row", np.int64, (rows,)) if dataset.source_rows else None
+        store.attributes = dataset.attributes | dataset.schema.to_json()
+        if y is not None:
+            stored_labels, label_attributes = _code_labels(passes, options.positive)
+            store.attributes |= label_attributes
 
-        is_plain = positive is None and all(type(c) is int and abs(c) < 128 for c in coding.classes)
-        stored_labels = np.array(coding.classes if is_plain else (0, 1))
         has_warned = False
         for block in passes.stream(_Copy(), "Rewriting"):
             has_warned |= _check_cast(block, dtype, passes, has_warned)
             X.append(block.features)
-            y.append(stored_labels[block.codes])
+            if y is not None:
+                y.append(stored_labels[block.codes])
             if row is not None:
                 row.append(dataset.row_numbers(block.position_array))
-        schema = replace(dataset.schema, positive=None if positive is None else coding.classes[1])
-        labels = {"labels": None if is_plain else list(coding.classes)}
-        store.attributes = dataset.attributes | schema.to_json() | labels
+
+
+def _code_labels(passes: Passes, positive: Label | None) -> tuple[Array, dict[str, Any]]:
+    """Have blocks carry codes. Returns what to store for each, and the attributes that say so."""
+    positive = passes.dataset.schema.positive if positive is None else positive
+    labels = read_labels(passes)
+    only, *others = labels.counts()
+    if others:
+        coding = labels.for_training(positive)
+        names, positive = list(coding.classes), None if positive is None else coding.classes[1]
+    else:  # Nothing can be trained on it, but it may be a test set.
+        coding, names = labels.for_model((only, only), None), [only]
+    use_coding(passes, coding)
+    is_plain = positive is None and all(type(name) is int and abs(name) < 128 for name in names)
+    stored = coding.classes if is_plain else [names.index(label) for label in coding.classes]
+    return np.array(stored), {"labels": None if is_plain else names, "positive": positive}
 
 
 @dataclass(frozen=True)
@@ -80,7 +100,7 @@ def _check_cast(block: Block, dtype: np.dtype, passes: Passes, has_warned: bool)
             f"{passes.dataset.where('X')}[{row}, {j}] is {values[i, j]}, which {dtype} cannot "
             "hold. Choose a wider --dtype."
         )
-    spread = np.ptp(values, axis=0)
+    spread = values.max(axis=0).astype(float) - values.min(axis=0)
     spoiled = (np.abs(cast - values).max(axis=0) > HARMFUL_ROUNDING * spread) & (spread > 0)
     if spoiled.any() and not has_warned:
         warn(f"{dtype} rounds away much of the spread of column {spoiled.argmax()}.")

@@ -1,5 +1,6 @@
 """Paths and URLs, and writes that leave either a whole result or nothing."""
 
+import glob
 import os
 import re
 import shutil
@@ -10,10 +11,15 @@ from pathlib import Path
 from typing import IO, Any
 
 from streamhs.errors import InputError, StorageError, StreamhsError
+from streamhs.events import warn
 
 PathLike = str | os.PathLike[str]
 
-_ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
+ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
+_SECRET_IN_URL = re.compile(
+    r"://[^/@]*:[^/]*@|https?://[^/]*@|[?&][^=&/]*(sig|token|credential|secret|key|pass)[^=&/]*=",
+    re.IGNORECASE,
+)
 
 
 def is_url(location: PathLike) -> bool:
@@ -25,9 +31,9 @@ def absolute(location: PathLike) -> str:
     text = os.fspath(location)
     if not is_url(text):
         return str(Path(text.removeprefix("file://")).expanduser().resolve())
-    if re.search(r"://[^/@]*:[^/]*@", text):
+    if _SECRET_IN_URL.search(text):
         raise InputError(
-            "The URL holds a password, which would be copied into tasks and messages. "
+            "The URL holds a password or token, which would be copied into tasks and messages. "
             "Put the credentials in the environment instead."
         )
     return text.rstrip("/")
@@ -52,7 +58,20 @@ def filesystem(location: PathLike) -> tuple[Any, str]:
 def is_store(location: PathLike) -> bool:
     """Whether a zarr group or array is at this folder or URL."""
     system, path = filesystem(location)
-    return any(system.isfile(f"{path}/{marker}") for marker in _ZARR_MARKERS)
+    for marker in ZARR_MARKERS:
+        # `isfile` would take a refusal or a broken connection for a "no".
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if system.info(f"{path}/{marker}")["type"] == "file":
+                return True
+    return False
+
+
+def is_transport_error(error: Exception) -> bool:
+    """Whether a disk or a network failed, as opposed to the bytes that it delivered."""
+    library = type(error).__module__.partition(".")[0]
+    if isinstance(error, OSError):  # gzip and bz2 raise these for corrupt bytes too.
+        return library not in ("gzip", "streamhs") and "data stream" not in str(error)
+    return library in ("botocore", "aiobotocore", "aiohttp", "s3fs", "fsspec")
 
 
 @contextmanager
@@ -63,20 +82,28 @@ def storage_errors(location: PathLike, action: str) -> Iterator[None]:
     except StreamhsError:
         raise
     except Exception as error:
-        if not isinstance(error, OSError) and not type(error).__module__.startswith("botocore"):
+        if not (isinstance(error, OSError) or is_transport_error(error)):
             raise
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        checks = "the network and the credentials" if is_url(location) else "its permissions"
+        checks += ", and the free space" * (action == "write" and not is_url(location))
         raise StorageError(
-            f"{location}: cannot {action} it ({cause}). "
-            "Check the path, its permissions or credentials, and the free space."
+            f"{location}: cannot {action} it ({cause}). Check the path, {checks}."
         ) from error
 
 
 def check_file_target(target: PathLike) -> None:
     """Refuse, before any work is done, a place where no file can be written."""
-    if not is_url(target):
-        if Path(absolute(target)).is_dir():
-            raise StorageError(f"{target} is a folder. Give the name of a file to write.")
+    with storage_errors(target, "write"):
+        if is_url(target):
+            system, name = filesystem(target)
+            with suppress(FileNotFoundError):  # Asking shows up a lack of credentials.
+                system.info(name)
+            return
+        path = Path(absolute(target))
+        if path.exists() and not path.is_file():
+            kind = "a folder" if path.is_dir() else "a device or pipe"
+            raise StorageError(f"{target} is {kind}. Give the name of a file to write.")
         _check_parent(target)
 
 
@@ -139,17 +166,38 @@ def new_folder(target: PathLike, overwrite: bool) -> Iterator[str]:
     check_store_target(target, overwrite)
     system, path = filesystem(target)
     draft = _draft_name(path)
-    try:
-        with storage_errors(target, "write"):
-            yield _draft_url(target, draft)
+    draft_url = f"{absolute(target).rpartition('/')[0]}/{draft.rpartition('/')[2]}"
+    with storage_errors(target, "write"):
+        _mention_leftovers(target)
+        try:
+            yield draft_url
             check_store_target(target, overwrite)
-            if is_url(target):
-                _move_objects(system, draft, path)
-            else:
+            if not is_url(target):
                 _swap_folders(Path(draft), Path(path))
-    finally:
-        with suppress(Exception):
-            system.rm(draft, recursive=True)
+                return
+        except BaseException:
+            _discard(draft_url)
+            raise
+    # The old store may be gone by the time that this fails, so the draft must outlive a failure.
+    with storage_errors(f"{target} (whose complete copy is at {draft_url})", "write"):
+        _copy_objects(system, draft, path)
+    _discard(draft_url)
+
+
+def _discard(draft: str) -> None:
+    with suppress(Exception):
+        if is_url(draft):
+            system, path = filesystem(draft)
+            system.rm(path, recursive=True)
+        else:
+            shutil.rmtree(draft)
+
+
+def _mention_leftovers(target: PathLike) -> None:
+    if not is_url(target):
+        path = Path(absolute(target))
+        for draft in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+            warn(f"{draft} is another run's unfinished output. If that run has ended, delete it.")
 
 
 def _check_parent(target: PathLike) -> None:
@@ -165,10 +213,6 @@ def _draft_name(path: str) -> str:
     return f"{folder}/.{name}.{uuid.uuid4().hex[:8]}.partial"
 
 
-def _draft_url(target: PathLike, draft: str) -> str:
-    return f"{absolute(target).rpartition('/')[0]}/{draft.rpartition('/')[2]}"
-
-
 def _swap_folders(draft: Path, target: Path) -> None:
     old = Path(_draft_name(str(target))).with_suffix(".replaced")
     if target.exists():
@@ -182,9 +226,9 @@ def _swap_folders(draft: Path, target: Path) -> None:
     shutil.rmtree(old, ignore_errors=True)
 
 
-def _move_objects(system: Any, draft: str, target: str) -> None:
+def _copy_objects(system: Any, draft: str, target: str) -> None:
     """Object stores cannot rename, so the metadata that makes a store goes first and comes last."""
-    for marker in _ZARR_MARKERS:
+    for marker in ZARR_MARKERS:
         if system.isfile(f"{target}/{marker}"):
             system.rm_file(f"{target}/{marker}")
     if system.exists(target):

@@ -1,19 +1,25 @@
 """Applies a model to rows: into an array, into a file, or lazily for dask."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from streamhs.data.dataset import Dataset
 from streamhs.data.objects import as_dask_array, library_of
-from streamhs.data.opening import Request, with_columns_of
-from streamhs.data.source import Array
-from streamhs.data.table_writer import check_table_target, new_table
-from streamhs.engine.jobs import Score
+from streamhs.data.opening import Request, opened, with_columns_of
+from streamhs.data.source import Array, ArraySource, dense
+from streamhs.data.table_writer import new_table
+from streamhs.engine.jobs import InOrder, Score
 from streamhs.engine.passes import Passes
+from streamhs.engine.plan import Plan
 from streamhs.engine.reading import reading_for
+from streamhs.engine.tasks import Span, Work
 from streamhs.model import Model
 from streamhs.paths import PathLike
+from streamhs.schema import Schema
+from streamhs.sizes import parse_memory
 
 
 def predict_array(
@@ -43,7 +49,6 @@ def predict_to_file(
     overwrite: bool = False,
 ) -> int:
     """Write each row's number, prediction, score and probability. Returns the number of rows."""
-    check_table_target(target, overwrite)
     with (
         new_table(target, overwrite) as write,
         reading_for(model, request, memory, n_jobs, labels=False) as passes,
@@ -62,7 +67,7 @@ def predict_to_file(
 
 def _scores(model: Model, passes: Passes) -> Iterator[tuple[int, Array]]:
     start = 0
-    for scores in passes.stream(Score(model.halfspace), "Predicting"):
+    for scores in passes.stream(Score(model.halfspace), "Predicting", row_bytes=8):
         yield start, scores
         start += len(scores)
 
@@ -72,15 +77,36 @@ def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str
     if array.ndim == 2 and np.isnan(array.shape[1]):
         array = array.copy().compute_chunk_sizes()
     # One made-up row finds a wrong shape now, and not when the result is computed.
-    meta = _chunk(np.zeros((1, *array.shape[1:]), array.dtype), model, convert, memory)[:0]
-    array = array.rechunk({1: -1})
+    example = Request(np.zeros((1, *array.shape[1:]), array.dtype))
+    with opened(example, parse_memory(memory), model.schema, labels=False) as dataset:
+        block_rows = Plan.of(dataset, parse_memory(memory)).block_rows
+    array, meta = array.rechunk({1: -1}), convert(np.zeros(1))[:0]
+    firsts = np.cumsum([0, *array.chunks[0]])
+    task = _ChunkPredictor(Score(model.halfspace), model.schema, convert, block_rows, firsts)
     if meta.ndim == 1:
-        return array.map_blocks(_chunk, model, convert, memory, drop_axis=1, meta=meta)
+        return array.map_blocks(task, drop_axis=1, meta=meta, token="predict")
     chunks = (array.chunks[0], meta.shape[1:])
-    return array.map_blocks(_chunk, model, convert, memory, chunks=chunks, meta=meta)
+    return array.map_blocks(task, chunks=chunks, meta=meta, token="predict")
 
 
-def _chunk(X: Array, model: Model, convert: Callable[[Array], Array], memory: str | int) -> Array:
-    if not len(X):
-        return convert(np.zeros(0))
-    return np.asarray(predict_array(model, Request(X), convert, memory, n_jobs=1))
+@dataclass(frozen=True)
+class _ChunkPredictor:
+    job: Score
+    schema: Schema
+    convert: Callable[[Array], Array]
+    block_rows: int
+    firsts: Array
+    """The first row of each chunk, or NaN where dask does not know it."""
+
+    def __call__(self, chunk: Any, block_id: tuple[int, ...]) -> Array:
+        if not chunk.shape[0]:
+            return self.convert(np.zeros(0))
+        index = block_id[0]
+        is_placed = np.isfinite(self.firsts[index])
+        first = int(self.firsts[index]) if is_placed else 0
+        rows = ArraySource(dense(chunk), first)
+        dataset = Dataset(rows, None, self.schema, "" if is_placed else f"Partition {index}")
+        work = Work(InOrder(self.job), dataset, self.block_rows, verify=False)
+        starts = range(first, rows.shape[0], self.block_rows)
+        spans = [Span(start, min(start + self.block_rows, rows.shape[0])) for start in starts]
+        return self.convert(np.concatenate(work.fold(spans)))

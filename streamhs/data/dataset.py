@@ -7,7 +7,7 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.labels import Coding
-from streamhs.data.source import Array, ArraySource, NoColumns, Source
+from streamhs.data.source import Array, ArraySource, NoColumns, Source, dense
 from streamhs.errors import InputError
 from streamhs.schema import MAX_FEATURES, Schema
 
@@ -82,6 +82,11 @@ class Dataset:
             y = self.labels.shape
             if not y or y[1:] not in ((), (1,)):
                 raise InputError(f"{self.where('y')} has shape {y}. Give one label for each row.")
+            if self.labels.dtype.kind in "cmM":
+                raise InputError(
+                    f"Unknown label type: {self.where('y')} holds {self.labels.dtype}. "
+                    "Use numbers, booleans or text."
+                )
             if y[0] != shape[0]:
                 remedy = "Transpose X" if y[0] == shape[1] else "Give one label for each row"
                 raise InputError(f"{X} has {shape[0]} rows but y has {y[0]}. {remedy}.")
@@ -89,6 +94,8 @@ class Dataset:
 
     def read(self, start: int, stop: int, verify: bool = False) -> Block:
         features = self.features.read(start, stop, verify)
+        if verify and self.source_rows:
+            self.source_rows.read(start, stop, verify)
         codes = None if self.cache is None else self.cache.get((start, stop))
         if codes is None:
             stored = self.labels.read(start, stop, verify) if self.labels else None
@@ -118,8 +125,8 @@ class Dataset:
         """This Dataset for one span, whose rows dask has computed."""
         return replace(
             self,
-            features=self.features if features is None else ArraySource(features, start),
-            labels=self.labels if labels is None else ArraySource(labels, start),
+            features=self.features if features is None else ArraySource(dense(features), start),
+            labels=self.labels if labels is None else ArraySource(dense(labels), start),
         )
 
     def explain_not_finite(self, block: Block) -> InputError:

@@ -23,7 +23,7 @@ BLOSC_HEADER_BYTES = 16
 
 
 class Stored(NamedTuple):
-    size: int
+    size: int | None
     version: Any
     """A time or a tag that changes when the chunk is written again."""
 
@@ -88,8 +88,11 @@ class Inventory:
         )
         if index is None or len(index) < length:
             raise damaged(self.name(coords), "is cut short")
-        offsets = np.frombuffer(index, "<u8", 2 * prod(grid))[::2].reshape(grid)
-        return int(np.sum(offsets[tuple(map(slice, used))] == 2**64 - 1))
+        offsets, lengths = np.frombuffer(index, "<u8", 2 * prod(grid)).reshape(-1, 2).T
+        is_absent = offsets == 2**64 - 1
+        if stored.size is not None and ((offsets + lengths)[~is_absent] > stored.size).any():
+            raise damaged(self.name(coords), "is cut short, or its index is corrupt")
+        return int(is_absent.reshape(grid)[tuple(map(slice, used))].sum())
 
     def check_blosc_lengths(self, start: int, stop: int) -> None:
         """Blosc decodes a truncated chunk into wrong values, so compare its header and size."""
@@ -115,10 +118,12 @@ class Inventory:
             return lambda key: _stat(f"{root}/{key}")
         if self._url is not None and is_url(self._url):
             system, root = filesystem(self._url)
+            if self._url.startswith("http"):  # A web server need not list its files.
+                return lambda key: _ask_for(system, f"{root}/{key}")
             found = system.find(f"{root}/{self._array.path}".rstrip("/"), detail=True)
             return lambda key: _from_listing(found.get(f"{root}/{key}"))
         # A zip file changes as a whole. Other stores tell only which keys they have.
-        whole = (_stat(self._url) if self._url else None) or Stored(0, None)
+        whole = Stored(None, self._url and _stat(self._url))
         keys = sync(_keys(store, self._array.path))
         return lambda key: whole if key in keys else None
 
@@ -133,6 +138,13 @@ def _stat(path: str) -> Stored | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     return Stored(status.st_size, status.st_mtime_ns)
+
+
+def _ask_for(system: Any, path: str) -> Stored | None:
+    try:
+        return _from_listing(system.info(path))
+    except FileNotFoundError:
+        return None
 
 
 def _from_listing(entry: dict[str, Any] | None) -> Stored | None:

@@ -1,5 +1,6 @@
 """From the values that users call labels to the codes 0 and 1."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -27,10 +28,10 @@ class Census(NamedTuple):
             # Two numbers are the rule, and need no sort.
             masks = {value.item(): values == value for value in (values.min(), values.max())}
             counts = {value: int(np.count_nonzero(mask)) for value, mask in masks.items()}
-            if sum(counts.values()) == len(values):
+            if sum(counts.values()) == len(values) and all(map(math.isfinite, counts)):
                 return cls(counts, {v: start + int(mask.argmax()) for v, mask in masks.items()})
-        items = [_plain(item) for item in values.tolist()]
-        first_rows = {item: start + i for i, item in reversed(list(enumerate(items)))}
+        items = _plain_list(values)
+        first_rows = dict(zip(items[::-1], range(start, start + len(items))[::-1], strict=True))
         return cls({}, {}).merged(cls(Counter(items), first_rows))
 
     def merged(self, later: "Census") -> Self:
@@ -52,8 +53,8 @@ class Coding:
 
     def encode(self, values: Array) -> Array:
         if values.dtype.kind not in "biuf":
-            wanted = set(self.positives)
-            return np.fromiter((_plain(v) in wanted for v in values.tolist()), np.uint8)
+            is_positive = set(self.positives).__contains__
+            return np.fromiter(map(is_positive, _plain_list(values)), np.uint8, len(values))
         if len(self.positives) == 1:
             return np.asarray(values == self.positives[0]).view(np.uint8)
         return np.isin(values, self.positives).view(np.uint8)
@@ -152,6 +153,16 @@ class Labels:
             for label, values in sorted(groups.items(), key=lambda item: -self._count(item[1]))
         ]
         return ", ".join(entries[:LISTED]) + (", …" if len(entries) > LISTED else "")
+
+
+def _plain_list(values: Array) -> list[Label | None]:
+    """`_plain` of each value, which is slow enough to be done once for each distinct one."""
+    items = values.tolist()
+    try:
+        plain = {item: _plain(item) for item in set(items)}
+    except TypeError:  # What cannot be hashed is no label, and `_plain` says so.
+        return list(map(_plain, items))
+    return list(map(plain.__getitem__, items))
 
 
 def _plain(item: Any) -> Label | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from streamhs.data.source import Array, ArraySource, Source
+from streamhs.data.source import Array, ArraySource, Source, dense
 from streamhs.data.zarr_source import ZarrSource
 from streamhs.errors import InputError
 
@@ -20,7 +20,7 @@ def library_of(value: Any) -> str:
 
 
 def column_names(X: Any) -> list[str] | None:
-    names = list(getattr(X, "columns", ()))
+    names = list(X.columns) if hasattr(type(X), "columns") else []
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
@@ -39,26 +39,45 @@ def features_source(X: Any) -> Source:
     if np.ma.is_masked(X):
         row, *column = np.argwhere(np.ma.getmaskarray(X))[0].tolist()
         raise InputError(f"X{[row, *column]} is masked. Fill the masked values or drop their rows.")
-    return ArraySource(np.asarray(X))
+    if not (array := np.asarray(X)).ndim:
+        raise InputError(f"X is a {type(X).__name__}. Give a table of numbers, or the path of one.")
+    return ArraySource(array)
 
 
 def labels_source(y: Any, features: Source) -> Source:
-    """Labels are lazy exactly when the features are, so that one task gets both."""
-    if library_of(y) == "dask" and not isinstance(features, DaskSource):
-        y = y.compute()
+    """Beside lazy features, labels must be able to reach the tasks that compute those."""
     if library_of(y) == "dask":
-        return DaskSource(y if hasattr(y, "chunks") else y.to_dask_array(lengths=True))
-    if not isinstance(y, zarr.Array):
-        y = np.ma.filled(y.astype(object), np.nan) if np.ma.is_masked(y) else np.asarray(y)
-    if isinstance(features, DaskSource):
-        return DaskSource(sys.modules["dask.array"].from_array(y, 2**20, name=False))
-    return ZarrSource.of(y) if isinstance(y, zarr.Array) else ArraySource(y)
+        if features.lazy:
+            return DaskSource(y.to_dask_array(lengths=True) if _is_frame(y) else y)
+        y = y.compute()
+    source = ZarrSource.of(y) if isinstance(y, zarr.Array) else ArraySource(_label_array(y))
+    if features.lazy and not source.portable:
+        import dask.array
+
+        return DaskSource(dask.array.from_array(source.read(0, source.shape[0]), 2**20, name=False))
+    return source
 
 
 def as_dask_array(X: Any, lengths: bool = True) -> Any:
+    if not hasattr(type(X), "ndim"):
+        raise InputError(f"X is a {type(X).__name__}. Give a dask array or frame.")
     if hasattr(X, "columns"):
-        return X.astype(_common_dtype(X.columns, X.dtypes)).to_dask_array(lengths=lengths or None)
-    return X if hasattr(X, "chunks") else X.to_dask_array(lengths=lengths or None)
+        X = X.astype(_common_dtype(X.columns, X.dtypes))
+    return X.to_dask_array(lengths=lengths or None) if _is_frame(X) else X
+
+
+def _is_frame(collection: Any) -> bool:
+    return hasattr(collection, "to_dask_array")
+
+
+def _label_array(y: Any) -> Array:
+    if np.ma.is_masked(y):
+        return np.asarray(np.ma.filled(y.astype(object), np.nan))
+    # NumPy would turn a NaN in a list of text into the label "nan".
+    labels = np.asarray(y, object if isinstance(y, list | tuple) else None)
+    if not labels.ndim:
+        raise InputError(f"y is a {type(y).__name__}. Give an array with one label for each row.")
+    return labels
 
 
 class FrameSource(Source):
@@ -101,7 +120,7 @@ class DaskSource(Source):
         self._array, self.shape, self.dtype = array, tuple(map(int, array.shape)), array.dtype
 
     def read(self, start: int, stop: int, verify: bool = False) -> Array:
-        return np.asarray(self._array[start:stop].compute())
+        return dense(self._array[start:stop].compute())
 
     def rows_touched(self, start: int, stop: int, wanted: int) -> int:
         return stop - start
@@ -115,7 +134,8 @@ class DaskSource(Source):
 
 def _common_dtype(names: Sequence[Any], dtypes: Sequence[Any]) -> np.dtype[Any]:
     """Float32 if it holds every column exactly, or else float64. Nulls become NaN in either."""
-    narrow = ("bool", "int8", "uint8", "int16", "uint16", "float16", "float32", "halffloat")
+    narrow: tuple[str, ...] = ("bool", "int8", "uint8", "int16", "uint16", "float16", "float32")
+    narrow += ("halffloat", "float[pyarrow]")
     wide = ("int", "uint", "float", "double", "decimal")
     common: np.dtype[Any] = np.dtype(np.float32)
     for name, dtype in zip(names, dtypes, strict=True):

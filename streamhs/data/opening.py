@@ -15,8 +15,9 @@ import zarr
 from streamhs.data.dataset import Dataset
 from streamhs.data.ingest import ReadOptions, ingest_files
 from streamhs.data.objects import column_names, features_source, labels_source
+from streamhs.data.stores import open_node, retried
 from streamhs.data.writer import STORE_FORMAT_VERSION
-from streamhs.data.zarr_source import ZarrSource, open_node
+from streamhs.data.zarr_source import ZarrSource
 from streamhs.errors import InputError, StorageError, StreamhsError
 from streamhs.paths import PathLike, absolute, filesystem, is_store, is_url, storage_errors
 from streamhs.schema import Schema
@@ -46,7 +47,7 @@ def locations(X: Any) -> list[PathLike]:
 
 def is_zarr(location: PathLike) -> bool:
     with storage_errors(location, "read"):
-        if is_store(location):
+        if retried(lambda: is_store(location), is_url(location)):
             return True
     path = Path(absolute(location))
     return not is_url(location) and path.suffix.lower() == ".zip" and zipfile.is_zipfile(path)
@@ -65,7 +66,7 @@ def opened(
         paths = locations(request.X)
         stored_labels = labels if request.y is None else False
         if not paths:
-            dataset = _from_objects(request, like)
+            dataset = _from_objects(request, like, stored_labels)
         elif len(paths) == 1 and is_zarr(paths[0]):
             dataset = _from_store(paths[0], request, stored_labels)
         else:
@@ -76,7 +77,7 @@ def opened(
             ingest_files(paths, store, request.options, memory=memory, like=like, labels=has_labels)
             dataset = _from_store(store, Request(store), has_labels)
             dataset = replace(dataset, name=", ".join(map(str, paths)))
-        if request.y is not None and labels:
+        if request.y is not None and labels is not False:
             dataset = replace(dataset, labels=labels_source(request.y, dataset.features))
         if labels and dataset.labels is None:
             raise InputError(
@@ -96,10 +97,10 @@ def with_columns_of(X: Any, like: Schema) -> Any:
     return X[want]
 
 
-def _from_objects(request: Request, like: Schema | None) -> Dataset:
+def _from_objects(request: Request, like: Schema | None, labels: bool | None) -> Dataset:
     X = request.X
     if isinstance(X, zarr.Group):
-        return _from_node(X, None, "", request, None if request.y is None else False)
+        return _from_node(X, None, "", request, labels)
     X = X if like is None else with_columns_of(X, like)
     features = features_source(X)
     schema = Schema(features.shape[-1] if features.shape else 0, column_names(X))
@@ -115,10 +116,11 @@ def _from_store(location: PathLike, request: Request, labels: bool | None) -> Da
         )
     try:
         with storage_errors(location, "read"):
-            return _from_node(open_node(url), url, str(location), request, labels)
+            node = retried(lambda: open_node(url), is_url(url))
+            return _from_node(node, url, str(location), request, labels)
     except StreamhsError:
         raise
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
         raise StorageError(
             f"{location}: its zarr metadata cannot be read ({error}). Restore or rewrite the store."
         ) from error
@@ -135,20 +137,23 @@ def _from_node(
             f"reads ({STORE_FORMAT_VERSION}). Upgrade streamhs."
         )
 
+    def member(array_name: str) -> Any:
+        return retried(lambda: node.get(array_name), url is not None and is_url(url))
+
     def source(array_name: str, option: str) -> ZarrSource:
-        array = node.get(array_name)
+        array = member(array_name)
         if not isinstance(array, zarr.Array):
             raise InputError(
                 f'{name or "The group"} has no array "{array_name}". It has '
                 f"{sorted(node.keys())}; name one with {option}."
             )
-        return ZarrSource(array, url, is_ours) if url else ZarrSource.of(array)
+        return ZarrSource(array, url, is_ours) if url else ZarrSource.of(array, is_ours)
 
     if isinstance(node, zarr.Array):
         features = ZarrSource(node, url)
         return Dataset(features, None, Schema(features.shape[-1]), name)
     features = source(request.x_name, "--x-name")
-    labels = request.y_name in node if labels is None else labels
+    labels = member(request.y_name) is not None if labels is None else labels
     d = features.shape[-1]
     schema = Schema.from_json(attributes) if is_ours and "n_features" in attributes else Schema(d)
     names = attributes.get("feature_names")
@@ -159,8 +164,8 @@ def _from_node(
         source(request.y_name, "--y-name") if labels else None,
         schema,
         name,
-        attributes if is_ours and request.y is None else {},
-        source("row", "") if is_ours and "row" in node else None,
+        attributes if is_ours and request.y is None and request.y_name == "y" else {},
+        source("row", "") if is_ours and member("row") is not None else None,
     )
 
 

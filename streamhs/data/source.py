@@ -10,6 +10,13 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+def dense(chunk: Any) -> Array:
+    """A chunk that dask computed, as a plain array. Masked values become NaN, to be refused."""
+    if np.ma.is_masked(chunk):
+        return np.where(np.ma.getmaskarray(chunk), np.nan, np.ma.getdata(chunk))
+    return np.asarray(chunk.todense() if hasattr(chunk, "todense") else chunk)
+
+
 class Source(ABC):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -32,6 +39,9 @@ class Source(ABC):
         """A copy of the rows at these rising positions, which lie within one span."""
         first = int(positions[0])
         return self.read(first, int(positions[-1]) + 1).take(positions - first, axis=0)
+
+    def verify(self, start: int, stop: int) -> None:  # noqa: B027
+        """Check every chunk that holds some of these rows, wherever it begins."""
 
     def prefetch(self, start: int, stop: int) -> None:  # noqa: B027
         """Hint that these rows are wanted next."""

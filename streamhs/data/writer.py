@@ -1,5 +1,6 @@
 """Writes stores in the fast layout: zarr v3, whole-row chunks, crc32c."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import zarr
 from numpy.typing import DTypeLike, NDArray
 from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
+from zarr.core.sync import sync
 
 from streamhs.errors import InputError
 from streamhs.paths import PathLike, new_folder
@@ -20,6 +22,8 @@ COMPRESSIONS = ("none", "zstd", "blosc")
 CHUNK_BYTES = 16 * MIB
 # Narrow rows cost more in scores and row numbers than in features.
 MAX_CHUNK_ROWS = 2**18
+
+_WRITE_EVERY_CHUNK: Any = {"write_empty_chunks": True}
 
 
 def rows_per_chunk(row_bytes: int, memory: int) -> int:
@@ -59,9 +63,16 @@ class Appender:
         if self._array is None:
             self._array = self._create()
         if self._buffered:
-            self._array.resize((self.n_rows, *self._buffer.shape[1:]))
+            # `resize` would walk every chunk each time, so the shape is stored only at the end.
+            shape = (self.n_rows, *self._buffer.shape[1:])
+            metadata, place = self._array.metadata.update_shape(shape), self._array.store_path
+            self._array = zarr.Array(zarr.AsyncArray(metadata, place, config=_WRITE_EVERY_CHUNK))
             self._array[self.n_rows - self._buffered :] = self._buffer[: self._buffered]
             self._buffered = 0
+
+    def finish(self) -> None:
+        self.flush()
+        self._array.resize(self._array.shape)
 
     def _create(self) -> Any:
         codecs = {"none": [], "zstd": [ZstdCodec(level=1)], "blosc": [BloscCodec(cname="lz4")]}
@@ -74,7 +85,6 @@ class Appender:
             dtype=self._buffer.dtype,
             fill_value=_unlikely_value(self._buffer.dtype),
             compressors=[*codecs[self._compression], Crc32cCodec()],  # type: ignore[misc]
-            config={"write_empty_chunks": True},
         )
 
 
@@ -94,7 +104,7 @@ class StoreWriter:
 
     def finish(self) -> None:
         for array in self._arrays:
-            array.flush()
+            array.finish()
         # The group is written last, so that what a killed run leaves is not a store.
         ours = {"creator": "streamhs", "format_version": STORE_FORMAT_VERSION}
         zarr.create_group(self._location, attributes=ours | self.attributes)
@@ -105,8 +115,17 @@ def new_store(target: PathLike, overwrite: bool = False) -> Iterator[StoreWriter
     """Write a store that appears under its name only once it is complete."""
     with new_folder(target, overwrite) as draft:
         writer = StoreWriter(draft)
-        yield writer
-        writer.finish()
+        try:
+            yield writer
+            writer.finish()
+        except (KeyboardInterrupt, SystemExit):
+            sync(_writes_in_flight())  # They would bring the draft back after it is removed.
+            raise
+
+
+async def _writes_in_flight() -> None:
+    if others := asyncio.all_tasks() - {asyncio.current_task()}:
+        await asyncio.wait(others, timeout=1)
 
 
 def _unlikely_value(dtype: np.dtype[Any]) -> Any:

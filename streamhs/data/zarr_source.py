@@ -1,57 +1,53 @@
 """A zarr array of any layout, as a Source."""
 
 import functools
-import time
+import threading
 import uuid
 from collections.abc import Callable
 from itertools import pairwise
 from math import prod
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
-import zarr
-from zarr.storage import LocalStore, ZipStore
+from zarr.storage import LocalStore
 
 from streamhs.data.inventory import Inventory
 from streamhs.data.packing import Packing
 from streamhs.data.raw_chunks import RawChunks, damaged
 from streamhs.data.source import Array, Source
+from streamhs.data.stores import open_array, retried
 from streamhs.errors import DamageError, InputError, StreamhsError
 from streamhs.events import warn
-from streamhs.paths import absolute, is_url, storage_errors
+from streamhs.paths import absolute, is_transport_error, is_url, storage_errors
 from streamhs.sizes import MIB
 
 T = TypeVar("T")
 
-RETRY_PAUSES = (0.1, 0.5, 2.0)  # Seconds. The driver's own retries come on top.
 # zarr decodes all the chunks of a read at once, so one read asks for no more than these.
 DECODE_BATCH_BYTES = 2 * MIB
 DECODE_BATCH_CHUNKS = 256
 
 
-def open_node(url: str) -> Any:
-    """The group or array at an absolute path or URL, read-only."""
-    is_zip = not is_url(url) and Path(url).is_file()
-    # Consolidated metadata goes stale when an array is resized.
-    node = zarr.open(ZipStore(url, mode="r") if is_zip else url, mode="r")
-    if isinstance(node, zarr.Group) and node.metadata.consolidated_metadata is not None:
-        return zarr.open_group(node.store, mode="r", use_consolidated=False)
-    return node
-
-
 @functools.lru_cache(maxsize=16)
 def _reopen(url: str, path: str, run: str) -> Any:
-    return open_node(url)[path] if path else open_node(url)
+    return retried(lambda: open_array(url, path), is_url(url))
+
+
+class _RecentChunk(threading.local):
+    top: int | None = None
+    rows: Array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
 
 
 class ZarrSource(Source):
     def __init__(self, array: Any, url: str | None, is_ours: bool = False) -> None:
         """`url` is where the store can be opened again. In one of ours, no chunk may be absent."""
         self._handle, self._url, self._path = array, url, array.path
-        self._run = uuid.uuid4().hex
+        self._run, self._recent = uuid.uuid4().hex, _RecentChunk()
         self.name = f"{url or array.store}/{array.path}".rstrip("/")
-        if array.ndim not in (1, 2):
+        if array.ndim not in (1, 2) or not array.size:
             raise InputError(f"{self.name} has shape {array.shape}. Store one row per sample.")
         self.portable, self.remote = url is not None, url is not None and is_url(url)
         self.shape, self.grain = array.shape, array.chunks[0]
@@ -67,10 +63,10 @@ class ZarrSource(Source):
             self._retried(lambda: self._check_presence(is_ours))
 
     @classmethod
-    def of(cls, array: Any) -> Self:
+    def of(cls, array: Any, is_ours: bool = False) -> Self:
         """A user's own array. Only a local one is sent to workers: others may hold credentials."""
         is_local = isinstance(array.store, LocalStore)
-        return cls(array, absolute(array.store.root) if is_local else None)
+        return cls(array, absolute(array.store.root) if is_local else None, is_ours)
 
     @property
     def is_fast(self) -> bool:
@@ -97,7 +93,14 @@ class ZarrSource(Source):
                 return self._unpacked(self._raw.read(start, stop, verify))
             if verify:
                 self._retried(lambda: self._inventory.check_blosc_lengths(start, stop))
+            if prod(self.shape[1:]) == 1 and stop - start < self.grain:
+                return self._unpacked(self._from_recent_chunks(start, stop))
             return self._unpacked(self._decode(start, stop))
+
+    def verify(self, start: int, stop: int) -> None:
+        if self._raw:  # Decoding verifies as it goes.
+            for top in range(start // self.grain * self.grain, stop, self.grain):
+                self.read(top, top + 1, verify=True)
 
     def take(self, positions: Array) -> Array:
         runs = np.split(positions, np.flatnonzero(np.diff(positions) > 64) + 1)
@@ -152,6 +155,16 @@ class ZarrSource(Source):
                 f"the fill value {self._array.fill_value}. That is right if they held nothing else."
             )
 
+    def _from_recent_chunks(self, start: int, stop: int) -> Array:
+        """One chunk of labels may serve thousands of spans, so each thread keeps its last."""
+        recent, parts = self._recent, []
+        for top in range(start // self.grain * self.grain, stop, self.grain):
+            if recent.top != top:
+                bottom = min(top + self.grain, self.shape[0])
+                recent.rows, recent.top = self._select(slice(top, bottom)), top
+            parts.append(recent.rows[max(start - top, 0) : stop - top].copy())
+        return np.concatenate(parts)
+
     def _decode(self, start: int, stop: int) -> Array:
         array = self._array
         per_batch = min(max(DECODE_BATCH_BYTES // self.decoded_bytes, 1), DECODE_BATCH_CHUNKS)
@@ -175,7 +188,7 @@ class ZarrSource(Source):
         try:
             return np.asarray(self._retried(lambda: self._array[(rows, *columns)]))
         except Exception as error:
-            if _is_transport(error) or isinstance(error, MemoryError):
+            if is_transport_error(error) or isinstance(error, MemoryError | StreamhsError):
                 raise
             raise damaged(self._culprit(rows), f"cannot be decoded ({error})") from error
 
@@ -193,22 +206,7 @@ class ZarrSource(Source):
         return self.name
 
     def _retried(self, action: Callable[[], T]) -> T:
-        for pause in RETRY_PAUSES if self.remote else ():
-            try:
-                return action()
-            except (StreamhsError, PermissionError, FileNotFoundError):
-                raise
-            except Exception as error:
-                if not _is_transport(error):
-                    raise
-                time.sleep(pause)
-        return action()
+        return retried(action, self.remote)
 
     def _unpacked(self, values: Array) -> Array:
         return self._packing.unpack(values) if self._packing else values
-
-
-def _is_transport(error: Exception) -> bool:
-    if isinstance(error, OSError):
-        return "gzip" not in type(error).__module__ and "data stream" not in str(error)
-    return type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp"))

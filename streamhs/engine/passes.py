@@ -13,7 +13,7 @@ from streamhs.data.source import Array
 from streamhs.engine.checkpoint import Checkpoint, digest
 from streamhs.engine.job import Job
 from streamhs.engine.jobs import Gather, InOrder
-from streamhs.engine.plan import Plan, wanted_threads
+from streamhs.engine.plan import WORKING_SET, Plan, wanted_threads
 from streamhs.engine.schedulers import Scheduler, Threads
 from streamhs.engine.tasks import Span, Work
 from streamhs.events import Advance, progress
@@ -69,11 +69,15 @@ class Passes:
         spans = [span._replace(positions=group) for span, group in pairs if len(group)]
         return self._answer(Gather(), spans, title)
 
-    def stream(self, job: Job[R], title: str) -> Iterator[R]:
-        """One full pass that yields each block's result, in order, a few spans at a time."""
+    def stream(self, job: Job[R], title: str, row_bytes: int | None = None) -> Iterator[R]:
+        """One full pass that yields each block's result, in order, a wave of spans at a time.
+
+        `row_bytes` is the size of the result for each row, if that is less than the row itself.
+        """
         self.made += 1
         spans, ordered = self._spans(), InOrder(job)
-        wave = min(4 * self.scheduler.slots, self.plan.max_threads)
+        span_bytes = spans[0].n_rows * (row_bytes or self.plan.row_bytes + 16)
+        wave = max(int(WORKING_SET * self.plan.memory) // span_bytes, 1)
         with progress(title, self.n_rows * self.plan.row_bytes) as advance:
             for first in range(0, len(spans), wave):
                 yield from self._reduce(ordered, spans[first : first + wave], advance)
@@ -112,7 +116,7 @@ class Passes:
         self.verified |= spans[0].positions is None
         if self.checkpoint:
             self.check_unchanged()
-            self.checkpoint.record(request, result)
+            self.checkpoint.record(request, result, self.verified)
         return result  # type: ignore[no-any-return]
 
     def _reduce(self, job: Job[R], spans: list[Span], advance: Advance) -> R:

@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
-
-from threadpoolctl import ThreadpoolController
 
 from streamhs.data.dataset import CodeCache
 from streamhs.data.labels import Coding, Labels
 from streamhs.data.opening import Request, opened
+from streamhs.engine.blas import one_blas_thread
 from streamhs.engine.jobs import CountLabels
 from streamhs.engine.passes import Passes
 from streamhs.engine.plan import Plan
 from streamhs.engine.schedulers import choose_scheduler
-from streamhs.errors import InputError
+from streamhs.errors import ClusterError, DamageError, InputError
 from streamhs.model import Model
 from streamhs.schema import Schema, label_key
 from streamhs.sizes import parse_memory
@@ -32,13 +30,12 @@ def reading(
     budget = parse_memory(memory)
     if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
         raise InputError(f"n_jobs={n_jobs!r} is not a number of threads. Give 1 or more.")
-    # BLAS gives other last bits with other numbers of threads.
-    with opened(request, budget, like, labels) as dataset, _libraries().limit(limits=1):
+    with opened(request, budget, like, labels) as dataset, one_blas_thread:
         plan = Plan.of(dataset, budget)
         passes = Passes(dataset, plan, choose_scheduler(dataset, plan, n_jobs), n_jobs)
         try:
             yield passes
-        except InputError:
+        except (InputError, DamageError, ClusterError):
             passes.check_unchanged()  # A change would be the real cause.
             raise
         passes.check_unchanged()
@@ -71,8 +68,3 @@ def use_coding(passes: Passes, coding: Coding, costs: tuple[float, float] | None
     """From here on, blocks carry class codes, and weights if there are costs."""
     cached = CodeCache() if passes.plan.caches_labels else None
     passes.dataset = replace(passes.dataset, coding=coding, costs=costs, cache=cached)
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")

@@ -72,8 +72,7 @@ class Work:
         try:
             result = reduce(self.job.combine, map(self._map_block, blocks))
         except InputError:
-            if positions is not None:  # A sample is not verified, and its NaN may be damage.
-                dataset.read(start, stop, verify=True)
+            dataset.features.verify(start, stop)  # The bad value may be damage, yet unchecked.
             raise
         if self.advance is not None:
             self.advance(rows.n_rows * max(dataset.row_bytes, 1))
@@ -134,8 +133,9 @@ def _lazy_reader(
         tasks.update(graph)
         inputs.append(keys)
     # The inputs arrive as arguments, so their graphs need not travel with every task.
+    labels = dataset.labels if inputs[1] is None else None
     hollow = replace(
-        work, dataset=replace(dataset, features=NoColumns(dataset.n_rows, 1), labels=None)
+        work, dataset=replace(dataset, features=NoColumns(dataset.n_rows, 1), labels=labels)
     )
 
     def reading_task(key: Any, part: list[Span]) -> Task:
