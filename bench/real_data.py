@@ -57,7 +57,7 @@ def real_sets(folder: Path, wide: bool = True) -> Iterator[RealSet]:
 
 
 def corrupt(X: NDArray, y: NDArray, noise: str, seed: int) -> NDArray:
-    """The 0/1 labels with a tenth flipped, or a third of the rarer class's share if that is less."""
+    """Labels with a tenth flipped, or a third of the rarer class's share if that is less."""
     if noise == "none":
         return y
     random, signs = np.random.default_rng(seed), 2 * y - 1

@@ -12,6 +12,7 @@ from streamhs.data.block import Block
 from streamhs.data.labels import Coding
 from streamhs.data.opening import Request
 from streamhs.data.zarr_source import ZarrSource
+from streamhs.diagnostics.planning import rows_needed
 from streamhs.engine.checkpoint import Checkpoint, digest
 from streamhs.engine.job import scores_of
 from streamhs.engine.jobs import Checksum, Gather
@@ -57,6 +58,7 @@ def train(
         if checkpoint is not None:
             passes.checkpoint = Checkpoint(checkpoint, _fingerprint(passes), options)
         _advise_on_layout(passes)
+        _advise_on_rows(passes, settings)
 
         rows = passes
         if settings.solver == "auto" and passes.n_rows <= passes.plan.working_rows:
@@ -124,6 +126,17 @@ def _advise_on_layout(passes: Passes) -> None:
         notice(
             f"{passes.dataset.name or 'X'} must be decoded or rearranged on every pass. To fit it "
             "more than once, rewrite it first: streamhs ingest STORE -o FAST.zarr"
+        )
+
+
+def _advise_on_rows(passes: Passes, settings: Settings) -> None:
+    if settings.epsilon is None:
+        return
+    needed = rows_needed(passes.n_features, settings.epsilon, settings.solver)
+    if passes.n_rows < needed:
+        warn(
+            f"{passes.n_rows} rows are too few for epsilon={settings.epsilon}: on normal features, "
+            f"this solver needs about {needed}. Sampling error may outweigh the noise."
         )
 
 

@@ -64,7 +64,7 @@ def _quasi_newton(
     passes, pilot = problem.passes, problem.on(problem.sample)
     share, mean_weight = pilot.passes.n_rows / passes.n_rows, problem.sample.row_weights.mean()
     tolerance = TOLERANCE * passes.n_rows * float(mean_weight)
-    point = problem.frame.origin()
+    point = pilot.first_guess(objective._replace(ridge=objective.ridge * share))
     descents: list[Descent] = []
 
     def on_pilot(extra_ridge: float) -> float | None:

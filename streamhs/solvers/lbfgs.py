@@ -16,6 +16,9 @@ SUFFICIENT_DECREASE = 1e-4
 SHORTEST_STEP = 1e-6
 
 CONVERGED = "converged"
+STALLED = (
+    "stalled: no step lowers the loss, as happens when a few rows are far larger than the rest"
+)
 
 
 class Evaluation(NamedTuple):
@@ -91,7 +94,7 @@ def minimize(
         else:  # Go to the minimum of the parabola through what is known.
             step *= min(max(step * slope / (2 * (gain + step * slope)), 0.1), 0.5)
             if -step * slope < tolerance or step < SHORTEST_STEP:
-                descent.reason = CONVERGED
+                descent.reason = CONVERGED if step >= SHORTEST_STEP else STALLED
                 break
     return descent
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,6 +22,10 @@ CURVATURE_ROWS_PER_FEATURE = 24
 SMALLEST_CURVATURE_SAMPLE = 512
 # Added in every direction, as a share of the mean curvature, for those the sample missed.
 DAMPING = 0.01
+# Exact leverage would cost d² a row, and in many dimensions it shows only gross outliers anyway.
+LEVERAGE_AXES = 16
+# A row is wild when its leverage is this many times the median.
+WILD = 1e4
 
 
 class Objective(NamedTuple):
@@ -54,6 +59,24 @@ class Problem:
     def scores(self, point: Array, block: Block | None = None) -> Array:
         rows = self.sample if block is None else block
         return np.asarray(scores_of(rows, self.frame.halfspace(point))[0], np.float64)
+
+    @cached_property
+    def leverage(self) -> Array:
+        """Each sample row's squared length in whitened coordinates, or in a random few of them."""
+        size = len(self.frame.gains)
+        random = np.random.default_rng(0).standard_normal((size, min(size, LEVERAGE_AXES)))
+        axes = (self.frame.halfspace(np.append(axis, 0)) for axis in np.linalg.qr(random)[0].T)
+        along = scores_of(self.sample, *axes)
+        return np.asarray(np.einsum("kn,kn->n", along, along, dtype=float))
+
+    def first_guess(self, objective: Objective) -> Array:
+        """The origin, or a fit without the wildest rows, whose pull would swamp the first step."""
+        is_tame = self.leverage <= WILD * max(float(np.median(self.leverage)), 1)
+        if is_tame.all():
+            return self.frame.origin()
+        return (
+            self.on(self.sample.scaled(is_tame)).descend(objective, self.frame.origin(), 0.1).point
+        )
 
     def evaluate(self, objective: Objective, point: Array) -> Evaluation:
         norm = float(np.linalg.norm(point[:-1])) if objective.width else 1.0

@@ -141,7 +141,7 @@ def test_more_features_than_rows(features):
 def test_useless_features_give_the_commoner_class(rows):
     X, y = np.ones((rows, 16)), np.arange(rows) % 3 != 0
     classifier = HalfspaceClassifier(memory=SMALL).fit(X, y)
-    assert classifier.score(X, y) == max(y.mean(), 1 - y.mean())
+    assert classifier.score(X, y) == max(y.mean(), (~y).mean())
     assert np.isfinite(classifier.predict_proba(X)).all()
 
 

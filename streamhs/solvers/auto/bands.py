@@ -17,8 +17,11 @@ STAGE_EVALUATIONS = 30
 
 
 def tolerance(problem: Problem) -> float:
-    """Sampling alone costs about d/2 in loss, so a small share of that is not worth chasing."""
-    return 0.01 * (problem.passes.n_features + 4)
+    """Sampling alone costs about d/2 in loss, so a small share of that is not worth chasing.
+
+    Where features outnumber rows that would be the whole loss, so the rows bound it too.
+    """
+    return min(0.01 * (problem.passes.n_features + 4), 2e-4 * problem.passes.n_rows)
 
 
 class Stage(NamedTuple):

@@ -123,6 +123,6 @@ def _logistic_path(problem: Problem) -> Iterator[Stage]:
         if stage and stage.objective.ridge * problem.frame.gains.max() ** 2 < 1e-4 * stage.value:
             stage = stage._replace(objective=objective)
         else:
-            start = stage.point if stage else problem.frame.origin()
+            start = stage.point if stage else problem.first_guess(objective)
             stage = Stage.reached(problem, objective, start, "search")
         yield stage

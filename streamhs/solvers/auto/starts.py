@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamhs.data.source import Array
-from streamhs.engine.job import scores_of
 from streamhs.kernels.losses import Loss
 from streamhs.solvers.auto.bands import WIDEST, Stage, distance, tolerance
 from streamhs.solvers.problem import Objective, Problem, normalised
@@ -15,8 +14,6 @@ JOINING_WIDTH = 0.5
 # A start need only be in the right valley.
 ROUGH_EVALUATIONS = 10
 SCATTERED_STARTS = 6
-# Exact leverage would cost d² a row, and in many dimensions it shows only gross outliers anyway.
-LEVERAGE_AXES = 24
 # The starts that go on to the next band: the best few, unless they are far behind.
 SURVIVORS = 3
 BEHIND = 1.25
@@ -77,7 +74,9 @@ def _robust_starts(problem: Problem, logistic: Objective, plain: Array) -> list[
     # Confident mistakes are the worst rows of a fit, and trimming twice finds more of them.
     trimmed = without_worst(0.2, without_worst(0.05, plain))
     # A row far from the centre turns the boundary most, so an adversary prefers to flip it.
-    central = refitted(_lowest_in_each_class(_leverage(problem), sample.codes, 0.6), plain)
+    central = refitted(
+        _lowest_in_each_class(problem.leverage, sample.codes, 0.6), problem.frame.origin()
+    )
     starts = [plain, trimmed, central, _between_medians(problem)]
     return [_with_best_threshold(problem, start) for start in starts if start[:-1].any()]
 
@@ -109,17 +108,6 @@ def _with_best_threshold(problem: Problem, point: Array) -> Array:
 def _lowest_in_each_class(values: Array, codes: Array, share: float) -> Array:
     limits = [np.quantile(part, share) if len(part := values[codes == c]) else 0 for c in (0, 1)]
     return np.asarray(values <= np.array(limits)[codes])
-
-
-def _leverage(problem: Problem) -> Array:
-    """Each row's squared length in whitened coordinates, or in a random few if they are many."""
-    frame = problem.frame
-    size = len(frame.gains)
-    axes = np.linalg.qr(np.random.default_rng(0).standard_normal((size, min(size, LEVERAGE_AXES))))[
-        0
-    ]
-    along = scores_of(problem.sample, *(frame.halfspace(np.append(axis, 0)) for axis in axes.T))
-    return np.asarray(np.einsum("kn,kn->n", along, along, dtype=float))
 
 
 def _between_medians(problem: Problem) -> Array:
