@@ -77,7 +77,7 @@ def report(
 ) -> "Report":
     """All the diagnostics, from two passes. With `out`, also writes them as one HTML file.
 
-    Without `epsilon`, the certificate uses the fit's, or else the estimated share of flips.
+    Without `epsilon`, the certificate uses the fit's, or else the lowest error seen.
     """
     from streamhs.diagnostics.report import investigate  # Matplotlib is slow to import.
 

@@ -128,7 +128,7 @@ def report(
     running: Running,
     epsilon: Annotated[
         float | None,
-        typer.Option(help="The noise rate to certify at. By default the fit's, or an estimate."),
+        typer.Option(help="The ε to certify. By default the fit's, or the lowest error seen."),
     ] = None,
     top: Annotated[int, typer.Option(help="How many suspects to show.")] = 20,
     json: AsJson = False,

@@ -79,10 +79,8 @@ class Ranked(NamedTuple):
         return rows.take(np.lexsort((rows.positions, rows.margins, rows.keys))[:count])
 
     def after(self, key: float, margin: float, position: int) -> Self:
-        breaks_tie = (self.margins > margin) | (self.margins == margin) & (
-            self.positions > position
-        )
-        return self.take((self.keys > key) | (self.keys == key) & breaks_tie)
+        later = np.where(self.margins == margin, self.positions > position, self.margins > margin)
+        return self.take(np.where(self.keys == key, later, self.keys > key))
 
     @property
     def predictions(self) -> Array:

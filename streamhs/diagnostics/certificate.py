@@ -119,7 +119,7 @@ def judge(study: Study, evidence: tuple[Any, ...], epsilon: float, delta: float)
     return Certificate(
         feasible,
         normality.is_normal,
-        _verdict(feasible, normality.is_normal, epsilon),
+        _verdict(feasible, normality.is_normal, bands.rows >= needed, epsilon),
         *facts,
         (*_normality_notes(normality), *_limits(study, needed, delta)),
         bands.rows >= needed,
@@ -156,7 +156,7 @@ def _rows_to_tell(bands: Bands, epsilon: float, delta: float) -> float:
     return bands.rows * float(bands.sampling_noise(mass, delta) / sharp_bound(mass, epsilon)) ** 2
 
 
-def _verdict(feasible: bool, is_normal: bool, epsilon: float) -> str:
+def _verdict(feasible: bool, is_normal: bool, enough_rows: bool, epsilon: float) -> str:
     share = percentage(epsilon)
     outcome = f"{'Feasible' if feasible else 'Not feasible'} at ε = {share}"
     if not is_normal:
@@ -164,6 +164,8 @@ def _verdict(feasible: bool, is_normal: bool, epsilon: float) -> str:
             f"{outcome}, but the features are not normal, so the guarantee does not apply and "
             "this proves nothing either way."
         )
+    if feasible and not enough_rows:
+        return f"{outcome}, but with so few rows a poor direction could be feasible too."
     if feasible:
         return (
             f"{outcome}. If the features are normal and some halfspace errs on at most {share} "

@@ -23,9 +23,9 @@ class Law(NamedTuple):
 
 
 LAWS = {
-    "auto": Law(3.0, 1.0, (8.0, 1.0), (3.0, 0.0)),
-    "opgd": Law(3.0, 1.0, (4.0, 6.0), (5.0, 6.0)),
-    "convex": Law(3.0, 1.0, (5.0, 0.0), (5.0, 0.0)),
+    "auto": Law(factor=1.62, power=1.05, rounds=(11.62, 0.38), passes=(2.66, 0.06)),
+    "opgd": Law(factor=0.873, power=1.4, rounds=(3.25, 6.17), passes=(4.38, 6.17)),
+    "convex": Law(factor=0.634, power=1.58, rounds=(4.69, 0.41), passes=(4.27, 0.66)),
 }
 FITTED_FEATURES = (4, 64)
 FITTED_EPSILONS = (0.01, 0.1)

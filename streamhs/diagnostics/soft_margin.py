@@ -124,9 +124,7 @@ class MeasureMargins(Job[SoftMargins]):
     def finish(self, combined: _Sums) -> SoftMargins:
         n, c = int(combined.counts.sum()), self.sharpness
         shares, width = np.cumsum(combined.counts)[:-1] / n, dkw_width(n, self.delta)
-        first = min(
-            int(np.searchsorted(shares, min(RESOLVED_WIDTHS * width, 0.5))), len(GAMMAS) - 1
-        )
+        first = int(np.searchsorted(shares[:-1], min(RESOLVED_WIDTHS * width, 0.5)))
         low, constant, high = (
             float((np.clip(shares + shift, 0, 1) / (2 * GAMMAS))[first:].max())
             for shift in (-width, 0, width)
@@ -136,10 +134,22 @@ class MeasureMargins(Job[SoftMargins]):
         error, rest = combined.errors / n, shares + _loss(self.surrogate, c * GAMMAS)
         bound, sharper = ((1 + c * reach) * error + float(rest.min()) for reach in reaches)
         return SoftMargins(
-            *(GAMMAS.copy(), shares, n, self.unit, width, self.delta),
-            *(constant, (low, high), float(GAMMAS[first])),
-            *(error, self.surrogate, c, combined.loss / n),
-            *(bound, sharper, float(GAMMAS[rest.argmin()])),
+            gammas=GAMMAS.copy(),
+            shares=shares,
+            rows=n,
+            unit=self.unit,
+            dkw_width=width,
+            delta=self.delta,
+            anti_concentration=constant,
+            anti_concentration_interval=(low, high),
+            resolved_from=float(GAMMAS[first]),
+            error=error,
+            surrogate=self.surrogate,
+            sharpness=c,
+            loss=combined.loss / n,
+            loss_bound=bound,
+            sharper_loss_bound=sharper,
+            best_gamma=float(GAMMAS[rest.argmin()]),
         )
 
 

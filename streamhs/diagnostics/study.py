@@ -1,5 +1,6 @@
 """What every diagnostic starts from: a model, passes over its data, and a pilot sample."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ class Study:
         if not (extent := float(np.ptp(self.scores))):
             return 0.0
         squares = np.square((self.scores - self.mean_score) / extent)
-        return extent * float(np.average(squares, weights=self.pilot.row_weights)) ** 0.5
+        return extent * math.sqrt(np.average(squares, weights=self.pilot.row_weights))
 
     @property
     def unit(self) -> float:

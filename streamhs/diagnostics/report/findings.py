@@ -76,8 +76,9 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
     if epsilon is None:
         epsilon, source = study.model.training.get("options", {}).get("epsilon"), "as in the fit"
     if epsilon is None:
-        share = min(max(flips.expected, 1) / n, 0.49)
-        epsilon, source = float(f"{share:.2g}"), "the estimated share of flipped labels"
+        # The guarantee needs some halfspace to err on at most ε, and this one is seen to.
+        lowest = min([evaluation.error, *(errors / n for errors in baseline)])
+        epsilon, source = min(max(lowest, 1 / n), 0.49), "the lowest error seen"
     heaviest = np.argsort(-np.abs(study.influence), kind="stable")[:SHOWN_WEIGHTS].tolist()
     return Findings(
         study.model,

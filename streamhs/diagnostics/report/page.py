@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from importlib.resources import files
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -16,7 +17,7 @@ from streamhs.diagnostics.report.findings import Findings
 from streamhs.diagnostics.report.verdict import verdict
 
 # The browser draws the text, since it has fonts for every script. The salt fixes the element ids.
-SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "streamhs", "svg.image_inline": True}
+SVG_SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "streamhs", "svg.image_inline": True}
 
 
 def render(findings: Findings, title: str) -> str:

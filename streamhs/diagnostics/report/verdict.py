@@ -84,6 +84,9 @@ def _on_guarantee(findings: Findings) -> Statement:
         return Statement("Guarantee", "mixed", text)
     text = (
         f"The features look normal, and the model's direction passes the test for {share} wrong "
-        "labels. The test does not cover its sign or its threshold."
+        "labels. "
     )
-    return Statement("Guarantee", "good", text)
+    if certificate.epsilon == findings.evaluation.error:
+        text += "That is its own error, so a pass is expected. Give the noise rate to test it."
+        return Statement("Guarantee", "mixed", text)
+    return Statement("Guarantee", "good", text + "The test does not cover its sign or threshold.")
