@@ -2,7 +2,8 @@
 
 Both see only the noisy labels, and name as many rows as were flipped. cleanlab gets out-of-fold
 probabilities from logistic regression, whose ridge is tuned by cross-validation, and from
-gradient boosting. `cleanlab` is its best model and ranking for each case, chosen with hindsight.
+gradient boosting. `cleanlab` is its best model and ranking for each case, chosen with hindsight,
+and the two other columns are each model with its best ranking.
 """
 
 from collections.abc import Iterator

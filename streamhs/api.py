@@ -75,7 +75,7 @@ def report(
     epsilon: float | None = None,
     top: int = 20,
 ) -> "Report":
-    """All the diagnostics, from two passes. With `out`, also writes them as one HTML file.
+    """All the diagnostics, from one pass. With `out`, also writes them as one HTML file.
 
     Without `epsilon`, the certificate uses the fit's, or else the lowest error seen.
     """

@@ -1,4 +1,9 @@
-"""Ranks the rows whose labels are probably wrong."""
+"""Ranks the rows whose labels are probably wrong.
+
+The order is by margin, which within a label is also the order of the probability of a flip.
+Ordering by that probability would bury a whole class whenever its rate is fitted as 0, which
+happens just where the flips have moved the boundary.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -14,7 +19,7 @@ from streamhs.data.table_writer import Write, new_table
 from streamhs.diagnostics.flips import FitFlips, FlipModel, Flips
 from streamhs.diagnostics.records import check_count
 from streamhs.diagnostics.study import Study, studying
-from streamhs.engine.job import Job, scores_of
+from streamhs.engine.job import Job, Together, scores_of
 from streamhs.events import warn
 from streamhs.model import Halfspace, Model
 from streamhs.paths import PathLike
@@ -26,7 +31,7 @@ CAUTION = (
 )
 # When the suspects go to a file, the result keeps this many.
 PREVIEW_ROWS = 20
-# Four numbers for a ranked row, and the copies that merging two lists makes.
+# Three numbers for a ranked row, and the copies that merging two lists makes.
 BYTES_PER_RANKED_ROW = 64
 
 
@@ -57,13 +62,15 @@ class Audit:
 
 
 class Ranked(NamedTuple):
-    """Some rows. The first three fields, in turn, put the most suspect first."""
+    """Some rows. The lowest margin is the most suspect, and the earlier row breaks a tie."""
 
-    keys: Array
-    """Minus the log odds of a flip, which still differ where the probabilities round to 1."""
     margins: Array
     positions: Array
     codes: Array
+
+    @classmethod
+    def of(cls, block: Block, halfspace: Halfspace) -> Self:
+        return cls(block.signs * scores_of(block, halfspace)[0], block.position_array, block.codes)
 
     @classmethod
     def joined(cls, parts: Iterable["Ranked"]) -> Self:
@@ -74,13 +81,13 @@ class Ranked(NamedTuple):
 
     def first(self, count: int | None) -> Self:
         rows = self
-        if count is not None and count < len(self.keys):
-            rows = self.take(self.keys <= np.partition(self.keys, count - 1)[count - 1])
-        return rows.take(np.lexsort((rows.positions, rows.margins, rows.keys))[:count])
+        if count is not None and count < len(self.margins):
+            rows = self.take(self.margins <= np.partition(self.margins, count - 1)[count - 1])
+        return rows.take(np.lexsort((rows.positions, rows.margins))[:count])
 
-    def after(self, key: float, margin: float, position: int) -> Self:
+    def after(self, margin: float, position: int) -> Self:
         later = np.where(self.margins == margin, self.positions > position, self.margins > margin)
-        return self.take(np.where(self.keys == key, later, self.keys > key))
+        return self.take(later)
 
     @property
     def predictions(self) -> Array:
@@ -103,20 +110,24 @@ def audit(
         study = stack.enter_context(studying(model, request, memory, n_jobs))
         if not study.spread:
             warn("The model gives every row one score, so it cannot tell which labels are wrong.")
-        flips = study.passes.run(FitFlips.of(study), "estimating flip rates")
-        return list_suspects(study, flips, top, write)
+        passes = study.passes
+        if top is None:
+            flips = passes.run(FitFlips.of(study), "estimating flip rates")
+            parts = passes.stream(_Contradicted(model.halfspace), "Listing suspects")
+        else:
+            jobs = Together((FitFlips.of(study), MostSuspect.of(study, top)))
+            flips, first_page = passes.run(jobs, "ranking suspects")
+            parts = pages(study, first_page, top)
+        return list_suspects(study, flips, parts, write)
 
 
-def list_suspects(study: Study, flips: Flips, top: int | None, write: Write | None = None) -> Audit:
-    if top is None:
-        job = _Contradicted(study.model.halfspace, flips.model)
-        parts = study.passes.stream(job, "Listing suspects")
-    else:
-        parts = _pages(study, flips.model, top)
+def list_suspects(
+    study: Study, flips: Flips, parts: Iterable[Ranked], write: Write | None = None
+) -> Audit:
     kept: list[Ranked] = []
     listed = 0
     for part in parts:
-        listed += len(part.keys)
+        listed += len(part.margins)
         kept.append(part)
         if write is not None:
             write(_columns(study, flips.model, part))
@@ -141,19 +152,15 @@ def list_suspects(study: Study, flips: Flips, top: int | None, write: Write | No
     )
 
 
-def _pages(study: Study, flips: FlipModel, top: int) -> Iterator[Ranked]:
-    """The ranking, in as many passes as memory requires. Where pages end does not change it."""
-    passes, last = study.passes, None
-    # Each thread holds one list for each level of the tree of spans.
-    lists = min(passes.scheduler.slots, passes.plan.max_threads)
-    lists *= len(passes.plan.bounds).bit_length()
-    page_rows = max(passes.plan.matrix_bytes // (BYTES_PER_RANKED_ROW * lists), 1)
-    wanted = min(top, passes.n_rows)
-    for start in range(0, wanted, page_rows):
-        job = _MostSuspect(study.model.halfspace, flips, min(page_rows, wanted - start), last)
-        page = passes.run(job, "ranking suspects")
-        last = float(page.keys[-1]), float(page.margins[-1]), int(page.positions[-1])
+def pages(study: Study, page: Ranked, top: int) -> Iterator[Ranked]:
+    """The ranking from its first page on, with a further pass for each page that memory needs."""
+    missing = min(top, study.passes.n_rows)
+    while True:
         yield page
+        if not (missing := missing - len(page.margins)):
+            return
+        last = float(page.margins[-1]), int(page.positions[-1])
+        page = study.passes.run(MostSuspect.of(study, missing, last), "ranking suspects")
 
 
 def _columns(study: Study, flips: FlipModel, rows: Ranked) -> dict[str, Array]:
@@ -167,31 +174,33 @@ def _columns(study: Study, flips: FlipModel, rows: Ranked) -> dict[str, Array]:
 
 
 @dataclass(frozen=True)
-class _Rank(Job[Ranked]):
+class _Contradicted(Job[Ranked]):
     halfspace: Halfspace
-    flips: FlipModel
 
     def map(self, block: Block) -> Ranked:
-        margins = block.signs * scores_of(block, self.halfspace)[0]
-        keys = -self.flips.log_odds(margins, block.codes)
-        return Ranked(keys, margins, block.position_array, block.codes)
-
-
-@dataclass(frozen=True)
-class _Contradicted(_Rank):
-    def map(self, block: Block) -> Ranked:
-        rows = super().map(block)
+        rows = Ranked.of(block, self.halfspace)
         return rows.take(rows.predictions != rows.codes)
 
 
 @dataclass(frozen=True)
-class _MostSuspect(_Rank):
+class MostSuspect(Job[Ranked]):
+    """One page of the ranking. Where pages end does not change it, so threads may size them."""
+
+    halfspace: Halfspace
     count: int
-    last: tuple[float, float, int] | None
-    """The last row of the page before."""
+    last: tuple[float, int] | None
+    """The margin and position at which the page before ended."""
+
+    @classmethod
+    def of(cls, study: Study, top: int, last: tuple[float, int] | None = None) -> Self:
+        plan = study.passes.plan
+        # Each thread holds one list for each level of the tree of spans.
+        lists = min(study.passes.scheduler.slots, plan.max_threads) * len(plan.bounds).bit_length()
+        fitting = max(plan.matrix_bytes // (BYTES_PER_RANKED_ROW * lists), 1)
+        return cls(study.model.halfspace, min(top, fitting), last)
 
     def map(self, block: Block) -> Ranked:
-        rows = super().map(block)
+        rows = Ranked.of(block, self.halfspace)
         return (rows if self.last is None else rows.after(*self.last)).first(self.count)
 
     def combine(self, earlier: Ranked, later: Ranked) -> Ranked:

@@ -31,13 +31,10 @@ class FlipModel(NamedTuple):
     rates: tuple[float, float]
     """The share of each true class that has the other's label."""
 
-    def log_odds(self, margins: Array, codes: Array) -> Array:
-        """log(A / B), for rows with these values of y·score and these labels."""
-        rates = np.array(self.rates)
-        return np.asarray(np.log(rates[::-1] / (1 - rates))[codes] - margins / self.overlap)
-
     def probability(self, margins: Array, codes: Array) -> Array:
-        return np.asarray(expit(self.log_odds(margins, codes)))
+        """A / (A + B), for rows with these values of y·score and these labels."""
+        rates = np.array(self.rates)
+        return np.asarray(expit(np.log(rates[::-1] / (1 - rates))[codes] - margins / self.overlap))
 
 
 class Flips(NamedTuple):

@@ -35,7 +35,7 @@ def test_flip_rates_and_probabilities_are_recovered_beside_overlap(halfspace, sc
     assert result.flip_rates == pytest.approx((0.1, 0.02), rel=0.06)
     assert result.overlap == pytest.approx(0.15 * scale, rel=0.05)
     assert result.expected_flips == pytest.approx(flipped.sum(), rel=0.04)
-    assert (np.diff(result.probabilities) <= 0).all()
+    assert (np.diff(result.probabilities[result.given]) <= 0).all()
     for part in np.split(np.arange(30_000), 6):
         observed = flipped[result.rows[part]].mean()
         assert result.probabilities[part].mean() == pytest.approx(observed, abs=0.02)
@@ -46,12 +46,9 @@ def test_ties_break_alike_for_any_threads_and_any_number_of_pages(halfspace):
     X, y = random.integers(-2, 3, (100_000, 1)).astype("float32"), random.choice([-1, 1], 100_000)
     settings = ({"memory": "32MB", "n_jobs": 1}, {"memory": "32MB", "n_jobs": 2}, {})
     first, *others = (streamhs.audit(halfspace([1], **s), X, y, top=10**12) for s in settings)
-    assert sorted(first.rows.tolist()) == list(range(len(y)))
+    np.testing.assert_array_equal(first.rows, np.argsort(y * X[:, 0], kind="stable"))
     for other in others:
         np.testing.assert_array_equal(other.rows, first.rows)
-    for label in (-1, 1):
-        rows = first.rows[first.given == label]
-        np.testing.assert_array_equal(np.lexsort((rows, label * X[rows, 0])), np.arange(len(rows)))
     np.testing.assert_array_equal(first.margins, (y * X[:, 0])[first.rows])
     np.testing.assert_array_equal(first.predicted, halfspace([1]).predict(X)[first.rows])
 

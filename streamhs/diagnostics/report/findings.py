@@ -1,4 +1,4 @@
-"""All that a report shows, from two passes."""
+"""All that a report shows, from one pass."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamhs.data.source import Array
-from streamhs.diagnostics.audit import Audit, list_suspects
+from streamhs.diagnostics.audit import Audit, MostSuspect, list_suspects, pages
 from streamhs.diagnostics.certificate import Certificate, evidence_job, judge
 from streamhs.diagnostics.evaluation import CountErrors, Evaluate, Evaluation
 from streamhs.diagnostics.flips import FitFlips
@@ -63,6 +63,7 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
     jobs: list[Job[Any]] = [
         Evaluate.of(study),
         FitFlips.of(study),
+        MostSuspect.of(study, top),
         evidence_job(study, DELTA),
         MeasureMargins.of(study, "logistic", DELTA),
         _CountMargins.of(study),
@@ -70,7 +71,7 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
     if min(study.passes.class_counts):
         jobs.append(CountErrors(_logistic_baseline(study)))
     results = study.passes.run(Together(tuple(jobs)), "measuring")
-    evaluation, flips, evidence, soft_margins, margins, *baseline = results
+    evaluation, flips, first_page, evidence, soft_margins, margins, *baseline = results
 
     n, source = study.passes.n_rows, "as given"
     if epsilon is None:
@@ -88,7 +89,7 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         study.looks_like_training,
         evaluation,
         baseline[0] / n if baseline else None,
-        list_suspects(study, flips, top),
+        list_suspects(study, flips, pages(study, first_page, top)),
         judge(study, evidence, epsilon, DELTA),
         source,
         soft_margins,
