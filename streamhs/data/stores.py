@@ -59,4 +59,4 @@ def _root_in_zip(url: str) -> str:
         names = [PurePosixPath(n) for n in archive.namelist() if n.endswith(ZARR_MARKERS)]
     if not (roots := [name.parent.parts for name in names if name.name in ZARR_MARKERS]):
         raise InputError(f"{url} holds no zarr store. Unzip it, and give the files in it.")
-    return "/".join(min(roots, key=len))
+    return min(("/".join(root) for root in roots), key=len)

@@ -1,6 +1,6 @@
 """Passes over a Dataset: all that solvers and diagnostics see of storage and dask."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self, TypeVar
@@ -39,6 +39,8 @@ class Passes:
     rows_read: int = 0
     """The rows of features that this run really read. A decoded chunk counts whole."""
     verified: bool = False
+    _unverified: Sequence[Span] = ()
+    """Where a sample came from, until a full pass starts to check it."""
 
     @property
     def n_rows(self) -> int:
@@ -59,7 +61,7 @@ class Passes:
 
     def run(self, job: Job[R], title: str = "") -> R:
         """One full pass. The first also verifies the checksums."""
-        self.made += 1
+        self.made, self._unverified = self.made + 1, ()
         return self._answer(job, self._spans(), f"Pass {self.made}: {title}".rstrip(": "))
 
     def take(self, positions: Array, title: str = "Sampling") -> Block:
@@ -67,7 +69,9 @@ class Passes:
         groups = np.split(positions, np.searchsorted(positions, self.plan.bounds[1:-1]))
         pairs = zip(self._spans(), groups, strict=True)
         spans = [span._replace(positions=group) for span, group in pairs if len(group)]
-        return self._answer(Gather(), spans, title)
+        sample = self._answer(Gather(), spans, title)
+        self._unverified = () if self.verified else spans
+        return sample
 
     def stream(self, job: Job[R], title: str, row_bytes: int | None = None) -> Iterator[R]:
         """One full pass that yields each block's result, in order, a wave of spans at a time.
@@ -101,6 +105,11 @@ class Passes:
     def check_unchanged(self) -> None:
         for source in self.dataset.sources:
             source.check_unchanged()
+
+    def check_sample(self) -> None:
+        """Verify the chunks that a sample was drawn from, if no pass has."""
+        for span in self._unverified:
+            self.dataset.features.verify(span.start, span.stop)
 
     def _spans(self) -> list[Span]:
         return [Span(start, stop) for start, stop in pairwise(self.plan.bounds.tolist())]

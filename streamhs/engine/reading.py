@@ -8,6 +8,7 @@ from streamhs.data.dataset import CodeCache
 from streamhs.data.labels import Coding, Labels
 from streamhs.data.opening import Request, opened
 from streamhs.engine.blas import one_blas_thread
+from streamhs.engine.job import NotFiniteError
 from streamhs.engine.jobs import CountLabels
 from streamhs.engine.passes import Passes
 from streamhs.engine.plan import Plan
@@ -35,8 +36,10 @@ def reading(
         passes = Passes(dataset, plan, choose_scheduler(dataset, plan, n_jobs), n_jobs)
         try:
             yield passes
-        except (InputError, DamageError, ClusterError):
-            passes.check_unchanged()  # A change would be the real cause.
+        except (DamageError, ClusterError, ValueError, NotFiniteError):
+            # A change to the store, or damage that reached the pilot, would be the real cause.
+            passes.check_unchanged()
+            passes.check_sample()
             raise
         passes.check_unchanged()
 

@@ -104,7 +104,7 @@ def test_a_damaged_checkpoint_is_refused(harm, fit, table, journal):
     content = bytearray(journal.read_bytes())
     content[content.index(table[0][300].tobytes())] ^= 1
     journal.write_bytes(content if harm == "flip" else content[:9000])
-    with pytest.raises(streamhs.DamageError, match="is damaged.*start afresh"):
+    with pytest.raises(streamhs.DamageError, match=r"is damaged.*start afresh"):
         fit(*table)
 
 

@@ -6,7 +6,7 @@ import numcodecs
 import numpy as np
 import pytest
 import zarr
-from zarr.codecs import BloscCodec, GzipCodec, ShardingCodec
+from zarr.codecs import BloscCodec, BytesCodec, GzipCodec, ShardingCodec
 
 import streamhs
 from streamhs.data.opening import Request
@@ -81,7 +81,9 @@ def test_damaged_row_numbers_do_not_reach_predictions(tmp_path):
 
 
 INDEX_FIRST = ShardingCodec(
-    chunk_shape=(100, 5), codecs=[{"name": "bytes"}, BloscCodec(clevel=0)], index_location="start"
+    chunk_shape=(100, 5),
+    codecs=[BytesCodec(endian="little"), BloscCodec(clevel=0)],
+    index_location="start",
 )
 
 
@@ -115,14 +117,14 @@ def test_absent_foreign_chunks_are_counted_and_read_as_the_fill(
     X = table[0].copy()
     X[100:200] = X[500:] = 7
     store = foreign_store(X, table[1], chunks=(100, 5), fill_value=7, **layout)
-    with pytest.warns(streamhs.StreamhsWarning, match="X: 2 of 6 chunks .* fill value 7"):
+    with pytest.warns(streamhs.StreamhsWarning, match=r"X: 2 of 6 chunks .* fill value 7"):
         np.testing.assert_array_equal(rows_of(store)[0], X)
 
 
 def test_a_newer_format_is_refused(our_store):
     store = our_store()
     zarr.open_group(store).attrs["format_version"] = 2
-    with pytest.raises(streamhs.InputError, match="format version 2.*Upgrade"):
+    with pytest.raises(streamhs.InputError, match=r"format version 2.*Upgrade"):
         check(store)
 
 

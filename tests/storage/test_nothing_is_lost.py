@@ -42,7 +42,7 @@ def write(request, writers):
 def test_a_store_is_replaced_only_when_asked(write, our_store, tmp_path):
     out = our_store()
     before = contents(tmp_path)
-    with pytest.raises(streamhs.StorageError, match="already exists.*--overwrite"):
+    with pytest.raises(streamhs.StorageError, match=r"already exists.*--overwrite"):
         write(out)
     assert contents(tmp_path) == before
     write(out, overwrite=True)
@@ -64,7 +64,7 @@ def test_what_is_not_a_store_is_never_replaced(write, tmp_path):
 def test_a_full_disk_leaves_the_old_store(write, our_store, full_disk, tmp_path):
     out = our_store("[odd] name*.zarr")
     before = contents(tmp_path)
-    with full_disk(20_000), pytest.raises(streamhs.StorageError, match="cannot write.*free space"):
+    with full_disk(20_000), pytest.raises(streamhs.StorageError, match=r"cannot write.*free space"):
         write(out, overwrite=True)
     assert contents(tmp_path) == before
 
@@ -73,13 +73,13 @@ def test_a_full_disk_leaves_the_old_store(write, our_store, full_disk, tmp_path)
 def test_a_full_disk_leaves_the_old_file(name, writers, full_disk, tmp_path):
     (tmp_path / name).write_text("earlier predictions")
     before = contents(tmp_path)
-    with full_disk(20_000), pytest.raises(streamhs.StorageError, match="cannot write.*free space"):
+    with full_disk(20_000), pytest.raises(streamhs.StorageError, match=r"cannot write.*free space"):
         writers["predict"](tmp_path / name)
     assert contents(tmp_path) == before
 
 
 def test_more_than_the_disk_holds_is_refused_at_once(tmp_path):
-    with pytest.raises(streamhs.StorageError, match="needs .* its disk has"):
+    with pytest.raises(streamhs.StorageError, match=r"needs .* its disk has"):
         streamhs.generate(tmp_path / "huge.zarr", 10**15, 100)
 
 

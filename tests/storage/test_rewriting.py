@@ -41,7 +41,7 @@ def test_labels_keep_their_values(labels, table, foreign_store, tmp_path):
 
 def test_many_labels_need_a_positive_one_which_is_remembered(table, foreign_store, tmp_path):
     store = foreign_store(table[0], table[1] * (1 + np.arange(600) % 2) + 1)
-    with pytest.raises(streamhs.InputError, match="3 labels.*--positive"):
+    with pytest.raises(streamhs.InputError, match=r"3 labels.*--positive"):
         streamhs.ingest(store, tmp_path / "fast.zarr")
     streamhs.ingest(store, tmp_path / "fast.zarr", positive="1")
     fitted = streamhs.HalfspaceClassifier("convex").fit(tmp_path / "fast.zarr")
@@ -67,7 +67,7 @@ def test_a_value_that_the_dtype_cannot_hold_is_refused(value, dtype, foreign_sto
 
 def test_harmful_rounding_is_told(foreign_store, tmp_path):
     store = foreign_store(np.arange(8.0).reshape(4, 2) + np.array([0, 1e9]), np.arange(4) % 2)
-    with pytest.warns(streamhs.StreamhsWarning, match="float32 rounds away .* column 1"):
+    with pytest.warns(streamhs.StreamhsWarning, match=r"float32 rounds away .* column 1"):
         streamhs.ingest(store, tmp_path / "narrow.zarr", dtype="float32")
     assert facts(tmp_path / "narrow.zarr")["dtype"] == "float32"
 

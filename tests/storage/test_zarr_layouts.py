@@ -125,7 +125,7 @@ def test_zip_store(inner_folder, table, foreign_store, rows_of, tmp_path):
 def test_zip_without_a_store(tmp_path, rows_of):
     with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
         archive.writestr("data.csv", "a,label\n1,0\n")
-    with pytest.raises(streamhs.InputError, match="holds no zarr store. Unzip"):
+    with pytest.raises(streamhs.InputError, match=r"holds no zarr store. Unzip"):
         rows_of(tmp_path / "data.zip")
 
 
@@ -209,7 +209,7 @@ def test_what_is_not_a_table_is_refused(X, y, message, foreign_store, rows_of):
 def test_broken_metadata(name, text, table, foreign_store, rows_of):
     store = foreign_store(*table)
     (store / name).write_text(text)
-    with pytest.raises(streamhs.StreamhsError, match="foreign.zarr"):
+    with pytest.raises(streamhs.StreamhsError, match=r"foreign.zarr"):
         rows_of(store)
 
 
