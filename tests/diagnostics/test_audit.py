@@ -17,8 +17,8 @@ from streamhs import HalfspaceClassifier, InputError, Oracle, StreamhsWarning
     ],
 )
 def test_the_top_suspects_are_planted_flips(adversary, epsilon, threshold):
-    X, y, flipped = Oracle(8, epsilon, adversary, threshold).sample(100_000)
-    top = int(flipped.sum())  # Sampling moves it by 3% from εN, which alone would miss the mark.
+    X, y, flipped = Oracle(8, epsilon, adversary, threshold).sample(50_000)
+    top = int(flipped.sum())  # Sampling moves it by 4% from εN, which alone would miss the mark.
     result = streamhs.audit(HalfspaceClassifier().fit(X, y), X, y, top=top)
     assert len(result.rows) == top
     assert flipped[result.rows].mean() >= 0.97

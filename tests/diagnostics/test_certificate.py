@@ -29,7 +29,7 @@ def test_the_planted_halfspace_is_feasible_and_one_off_by_four_epsilon_is_not(ha
     assert planted.guarantee_applies and planted.enough_rows
     assert planted.smallest_epsilon <= 0.01
     # Toward the adversary's own direction, where the flips hide a turn best, and away from it.
-    pull = y @ X.astype(float)
+    pull = np.einsum("i,ij->j", y, X, dtype=float)
     for toward in (pull, -pull):
         off = streamhs.certify(halfspace(turned(oracle, 0.04, toward), 1), X, y, epsilon=0.01)
         assert off.feasible is False
@@ -87,7 +87,8 @@ def test_only_normal_features_pass_the_test_of_normality(halfspace, law, d):
     elif law == "uniform":
         X = random.random(shape, np.float32)
     else:
-        X = random.standard_t(5, shape).astype(np.float32)
+        X = random.standard_normal(shape, np.float32)
+        X /= np.sqrt(random.chisquare(5, (len(X), 1)), dtype=np.float32)  # Student's t.
     y = np.where(X[:, 0] > X[0, 0], 1, -1)
     result = streamhs.certify(halfspace(random.standard_normal(d)), X, y, epsilon=0.01)
     assert result.guarantee_applies == result.normality.is_normal == (law == "correlated")

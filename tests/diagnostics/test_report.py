@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.special import ndtr
 
 import streamhs
 from streamhs import HalfspaceClassifier, Oracle
@@ -86,18 +87,19 @@ def test_figures_are_matplotlib_figures(halfspace):
         ("one class", "no logistic baseline"),
         ("one row", "Not applicable"),
         ("wide", "Not applicable"),
-        ("convex", "used no bands"),
-        ("uniform", "guarantee does not apply"),
+        ("convex on uniform rows", "used no bands"),
     ],
 )
 def test_odd_models_and_data_get_a_page_that_says_so(halfspace, case, words):
     d = 1100 if case == "wide" else 3
     X, y, _ = Oracle(d).sample({"one row": 1, "wide": 60}.get(case, 3000))
     clf = halfspace(np.full(d, float(case != "zero weights")))
-    if case == "convex":
+    if case == "convex on uniform rows":
+        X = ndtr(X)
         clf = HalfspaceClassifier("convex").fit(X, y)
-    X = np.random.default_rng(0).random(X.shape, np.float32) if case == "uniform" else X
-    assert words in streamhs.report(clf, X, np.abs(y) if case == "one class" else y).html()
+    page = streamhs.report(clf, X, np.abs(y) if case == "one class" else y).html()
+    assert words in page
+    assert ("guarantee does not apply" in page) == (case == "convex on uniform rows")
 
 
 @pytest.mark.parametrize("width", [1280, 375])

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.findings import Findings
@@ -79,7 +79,7 @@ def _margins(axes: Axes, findings: Findings) -> None:
     axes.set_ylim(0.7, 2 * counts.max())
     axes.set(yscale="log", xlabel="Score, in standard deviations", ylabel="Rows")
     axes.yaxis.set(major_formatter=FuncFormatter(lambda v, _: f"{v:.0f}"))
-    axes.yaxis.set(minor_formatter=NullFormatter())
+    axes.minorticks_off()
     _legend(axes)
 
 
@@ -100,7 +100,7 @@ def _rounds(axes: Axes, findings: Findings) -> None:
         twin.set_ylim(np.nanmin(widths) / 4, np.nanmax(widths) * 4)
         twin.set_ylabel("Band width (dashed)", color=ORANGE)
         twin.yaxis.set(major_formatter=FuncFormatter(lambda v, _: f"{v:g}"))
-        twin.yaxis.set(minor_formatter=NullFormatter())
+        twin.minorticks_off()
         twin.spines["top"].set_visible(False)
 
 
@@ -114,6 +114,7 @@ def _soft_margins(axes: Axes, findings: Findings) -> None:
     axes.loglog(gammas, line, color=ORANGE, linestyle="--", linewidth=1, label="2Uγ")
     axes.set(xlim=(1e-3, 10), ylim=(1e-4, 1.5), ylabel="Rows within γ of the boundary")
     axes.set_xlabel("γ, in standard deviations of the score")
+    axes.minorticks_off()
     axes.xaxis.set(major_formatter=FuncFormatter(lambda v, _: f"{v:g}"))
     axes.yaxis.set(major_formatter=_percentages())
     _legend(axes)
