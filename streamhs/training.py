@@ -8,7 +8,6 @@ import numpy as np
 
 from streamhs._version import __version__
 from streamhs.calibration import Calibration
-from streamhs.data.block import Block
 from streamhs.data.labels import Coding
 from streamhs.data.opening import Request
 from streamhs.data.zarr_source import ZarrSource
@@ -20,13 +19,13 @@ from streamhs.engine.passes import Passes
 from streamhs.engine.reading import read_labels, reading, use_coding
 from streamhs.errors import InputError
 from streamhs.events import notice, warn
-from streamhs.model import Halfspace, Model
+from streamhs.model import Model
 from streamhs.paths import PathLike, check_file_target
 from streamhs.schema import label_key
 from streamhs.settings import Settings
 from streamhs.sizes import MIB
 from streamhs.solvers import auto, convex, opgd
-from streamhs.solvers.pilot import draw_pilot
+from streamhs.solvers.pilot import draw_pilot, sampling_weights
 from streamhs.solvers.result import Fit
 
 SOLVERS = {"auto": auto.solve, "opgd": opgd.solve, "convex": convex.solve}
@@ -65,7 +64,8 @@ def train(
             rows = passes.over(passes.run(Gather(), "loading"))
         pilot = draw_pilot(rows, settings.random_state)
         fit = SOLVERS[settings.solver](rows, pilot, settings)
-        calibration = _calibration(fit.halfspace, pilot, passes.dataset.costs)
+        scores = scores_of(pilot, fit.halfspace)[0].astype(float)
+        calibration = Calibration.fit(scores, pilot.codes, sampling_weights(passes, pilot))
 
     training = {
         "streamhs": __version__,
@@ -138,13 +138,6 @@ def _advise_on_rows(passes: Passes, settings: Settings) -> None:
             f"{passes.n_rows} rows are too few for epsilon={settings.epsilon}: on normal features, "
             f"this solver needs about {needed}. Sampling error may outweigh the noise."
         )
-
-
-def _calibration(
-    halfspace: Halfspace, pilot: Block, costs: tuple[float, float] | None
-) -> Calibration:
-    weights = pilot.row_weights / np.array(costs or (1, 1))[pilot.codes]
-    return Calibration.fit(scores_of(pilot, halfspace)[0].astype(float), pilot.codes, weights)
 
 
 def _account(fit: Fit) -> dict[str, Any]:

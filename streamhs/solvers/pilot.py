@@ -50,6 +50,11 @@ def draw_pilot(passes: Passes, seed: int) -> Block:
     return pilot.scaled((counts / n * pilot.n_rows / sampled)[pilot.codes])
 
 
+def sampling_weights(passes: Passes, pilot: Block) -> Array:
+    """How many rows each of the pilot's stands for, in proportion, whatever the class costs."""
+    return np.asarray(pilot.row_weights / np.array(passes.dataset.costs or (1, 1))[pilot.codes])
+
+
 @dataclass(frozen=True)
 class _FindClass(Job[Array]):
     """The positions of a random share of one class's rows."""

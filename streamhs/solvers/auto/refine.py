@@ -1,148 +1,115 @@
 """Carries the pilot's choice over to all the rows, in as few passes as it can."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from streamhs.data.block import Block
 from streamhs.data.source import Array
 from streamhs.engine.job import Together
 from streamhs.kernels.losses import Loss
 from streamhs.solvers.auto.bands import Stage
-from streamhs.solvers.auto.selection import Mistakes
-from streamhs.solvers.auto.working_set import Collect, Judge, Piece
+from streamhs.solvers.auto.selection import Judge, Mistakes
+from streamhs.solvers.auto.working_set import REACH, Collect, WorkingSet, affordable_radius, narrow
 from streamhs.solvers.problem import Objective, Problem, normalised
 from streamhs.solvers.result import PASS_LIMIT, Round, Validation
 from streamhs.solvers.sums import HeldOut
 
-# A working set reaches this many band widths from the boundary, so the boundary has room to move.
-REACH = 2.5
-# The pilot only estimates how many rows a radius holds. Aim a little below the capacity.
-FILL = 0.8
 # The working set stands if it held this share of the rows that ended up in the band.
 COVERAGE = 0.97
 COLLECTIONS = 6
 # Where more of a band's labels than this are wrong, it sits inside the overlap of the classes,
 # and the rows beyond it still have much to tell.
 BLURRED = 0.3
+# A later candidate has seen more rows. An earlier one must beat it by this many standard errors.
+DEFERENCE = 1.5
+MOST_FULL_PASSES = 50
 
 
 @dataclass
 class Refinement:
-    """Candidates in the order of their making, each judged on rows that none was fitted to."""
+    """Makes candidates from ever more rows, and judges each on rows that none was fitted to."""
 
     problem: Problem
     held_out: HeldOut
-    pilot: Stage
-    """What the search chose."""
     band_ridge: float
     pass_limit: float
     stages: list[Stage]
-    """The candidates so far. The first is plain logistic regression."""
-    history: list[Round] = field(default_factory=list)
+    """The candidates. The first two are plain logistic regression and the pilot's choice."""
+    history: list[Round]
     mistakes: Mistakes | None = None
-    """Of those `stages` that were made before the last pass."""
+    """Of the candidates that were made before the last pass."""
     stop_reason: str = PASS_LIMIT
 
-    @property
-    def passes_left(self) -> float:
-        return self.pass_limit - self.problem.passes.made
-
-    def run(self) -> None:
-        if self._on_working_sets():
-            self._on_full_passes()
-        if self.passes_left and len(self.mistakes.errors if self.mistakes else ()) < len(
-            self.stages
-        ):
+    def run(self) -> tuple[Stage, Validation]:
+        pilot = self.stages[-1]
+        is_settled = self._on_working_sets(pilot)
+        # Logistic regression has no band, but in memory it costs little to give it every row.
+        if not is_settled or (self.problem.passes.in_memory and not pilot.objective.width):
+            self._on_full_passes(pilot)
+        if self._passes_left and self._judged < len(self.stages):
             self.mistakes = self.problem.passes.run(self._judge(), "checking")
 
-    def verdict(self) -> tuple[Stage, Validation]:
-        """The best of the candidates that were judged."""
         assert self.mistakes is not None
-        # A later candidate has seen more rows, so it wins when they are about as good.
-        order = list(reversed(range(len(self.mistakes.errors))))
-        chosen = order[self.mistakes.among(order).choose()]
+        latest_first = list(reversed(range(self._judged)))
+        chosen = latest_first[self.mistakes.among(latest_first).choose(DEFERENCE)]
         return self.stages[chosen], self.mistakes.validation("held-out rows", chosen, logistic=0)
 
-    def _on_working_sets(self) -> bool:
-        """Collect, narrow and check, until the band stays put. True if a wider one is due."""
-        stage = self.pilot
+    def _on_working_sets(self, stage: Stage) -> bool:
+        """Collect, narrow and check until the band stays put. False if the best one cannot fit."""
         objective = Objective(Loss.RAMP, self.band_ridge, stage.objective.width or 1.0)
         previous: Array | None = None
         for _ in range(COLLECTIONS):
-            if not self.passes_left:
-                return False
             near, radius = self._collect(stage.point, REACH * objective.width)
-            in_band = near.rows.position_array[near.distances < objective.width]
-            if previous is not None and np.isin(in_band, previous).sum() >= COVERAGE * len(in_band):
+            is_cramped = previous is None and radius < REACH * objective.width
+            if previous is not None and near.share_among(previous, objective.width) >= COVERAGE:
                 self.stop_reason = "converged: a full pass confirmed the working set"
-                break
-            if not self.passes_left or not near.rows.n_rows:  # No pass would check the result.
-                break
-            is_cramped = radius < REACH * objective.width and previous is None
-            objective = objective._replace(width=min(objective.width, radius / REACH))
-            stage, blur = self._narrowed(near.rows, objective, stage.point)
-            objective, previous = stage.objective, near.rows.position_array
-            self.stages.append(stage)
-            del near
-            if is_cramped and blur > BLURRED:
                 return True
-        else:
-            self.stop_reason = f"the boundary still moved after {COLLECTIONS} working sets"
-        return not self.pilot.objective.width and self.problem.passes.in_memory
+            if not near.rows.n_rows and not is_cramped:
+                self.stop_reason = "converged: no row lies near the boundary"
+                return True
+            if not near.rows.n_rows or not self._passes_left:  # No pass would check the result.
+                return False
 
-    def _on_full_passes(self) -> None:
+            objective = objective._replace(width=min(objective.width, radius / REACH))
+            path, blur = narrow(self.problem, near.rows, self.held_out, objective, stage.point)
+            stage, objective, previous = path[-1], path[-1].objective, near.rows.position_array
+            self.stages.append(stage)
+            self.history += [step.record for step in path]
+            del near  # The next one needs its memory.
+            if is_cramped and blur > BLURRED:
+                return False
+        self.stop_reason = f"the boundary still moved after {COLLECTIONS} working sets"
+        return True
+
+    def _on_full_passes(self, pilot: Stage) -> None:
         """Minimise what the pilot chose over all the rows, keeping a pass for the check."""
-        if self.passes_left > 2:
-            objective, point = self.pilot.objective, self.pilot.point
-            evaluations = int(min(self.passes_left - 1, 50))
-            stage = Stage.reached(self.problem, objective, point, "all rows", evaluations)
+        evaluations = int(min(self._passes_left - 1, MOST_FULL_PASSES))
+        if evaluations > 1:
+            stage = Stage.reached(
+                self.problem, pilot.objective, pilot.point, "all rows", evaluations
+            )
             self.stages.append(stage)
             self.history.append(stage.record)
             self.stop_reason = "converged on full passes" if stage.converged else PASS_LIMIT
 
-    def _collect(self, point: Array, wanted: float) -> tuple[Piece, float]:
+    def _collect(self, point: Array, wanted: float) -> tuple[WorkingSet, float]:
         """One pass: the rows near this boundary, how far they reach, and a judgement so far."""
-        problem, point = self.problem, normalised(point)
-        capacity = problem.passes.plan.working_rows
-        radius, share = wanted, FILL * capacity / problem.passes.n_rows
-        if capacity < problem.passes.n_rows:
-            # The pilot has too few rows in a sliver to count, but their density is even there.
-            measured = max(share, min(128 / problem.sample.n_rows, 0.5))
-            distances, weights = np.abs(problem.scores(point)), problem.sample.row_weights
-            if costs := problem.passes.dataset.costs:
-                weights = weights / np.array(costs)[problem.sample.codes]
-            reach = np.quantile(distances, measured, weights=weights, method="inverted_cdf")
-            radius = min(wanted, float(reach) * share / measured)
-        job = Together((Collect(problem.frame.halfspace(point), radius, capacity), self._judge()))
-        near, self.mistakes = problem.passes.run(job, "working set")
-        return near, float(near.distances.max()) or radius if len(
-            near.distances
-        ) == capacity else radius
+        passes, point = self.problem.passes, normalised(point)
+        radius = min(wanted, affordable_radius(self.problem, point))
+        collect = Collect(self.problem.frame.halfspace(point), radius, passes.plan.working_rows)
+        near, self.mistakes = passes.run(Together((collect, self._judge())), "working set")
+        if near.rows.n_rows == collect.capacity:
+            radius = float(np.max(near.distances)) or radius
+        return near, radius
 
     def _judge(self) -> Judge:
         halfspaces = (self.problem.frame.halfspace(stage.point) for stage in self.stages)
         return Judge(tuple(halfspaces), self.held_out)
 
-    def _narrowed(self, rows: Block, objective: Objective, point: Array) -> tuple[Stage, float]:
-        """Band rounds on a working set. Returns the best stage, and the error in its band."""
-        is_unseen = self.held_out.mask(rows)
-        unseen, rows = rows.take(is_unseen), rows.scaled(~is_unseen)
-        stages, scores = [], []
-        while True:
-            problem = self.problem.on(rows)
-            stage = Stage.reached(problem, objective, point, "working set")
-            stages.append(stage)
-            scores.append(problem.scores(stage.point, unseen))
-            mistakes = Mistakes.of(scores, unseen.codes, unseen.row_weights)
-            if mistakes.last_is_clearly_worse() or stage.is_too_thin:
-                break
-            objective, point = stage.narrower, stage.point
-            near = np.abs(problem.scores(point, rows)) < REACH * objective.width
-            if 0 < near.sum() < 0.6 * rows.n_rows:
-                rows = rows.take(near)
-        chosen = mistakes.choose()
-        self.history += [stage.record for stage in stages[: chosen + 1]]
-        inside = unseen.row_weights * (np.abs(scores[chosen]) < stages[chosen].objective.width)
-        blur = inside @ ((scores[chosen] > 0) != unseen.codes) / max(inside.sum(), 1e-12)
-        return stages[chosen], float(blur)
+    @property
+    def _passes_left(self) -> float:
+        return self.pass_limit - self.problem.passes.made
+
+    @property
+    def _judged(self) -> int:
+        return len(self.mistakes.errors) if self.mistakes else 0

@@ -1,13 +1,18 @@
 """Choosing among halfspaces by their mistakes on held-out rows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamhs.data.block import Block
 from streamhs.data.source import Array
+from streamhs.engine.job import Job, scores_of
 from streamhs.gaussian import error_interval
+from streamhs.model import Halfspace
 from streamhs.solvers.result import Validation
+from streamhs.solvers.sums import HeldOut
 
 # A later candidate has a narrower band, and so more variance. It must win by this many standard
 # errors of the difference.
@@ -43,11 +48,11 @@ class Mistakes(NamedTuple):
         """The standard error of the difference between two candidates' errors."""
         return float(max(self.shared[a, a] + self.shared[b, b] - 2 * self.shared[a, b], 0) ** 0.5)
 
-    def choose(self) -> int:
+    def choose(self, caution: float = CAUTION) -> int:
         """The first candidate that is about as good as the best."""
         best = int(self.errors.argmin())
         excess = self.errors - self.errors[best]
-        return next(k for k in range(best + 1) if excess[k] <= CAUTION * self.deviation(k, best))
+        return next(k for k in range(best + 1) if excess[k] <= caution * self.deviation(k, best))
 
     def plausibility(self) -> Array:
         """For each candidate, from 1 down to 0: how well it could be the best but for chance."""
@@ -66,3 +71,18 @@ class Mistakes(NamedTuple):
         interval = error_interval(error, total**2 / self.squared_weight)
         baselines = float(self.errors[logistic]) / total, float(self.class_weight.min()) / total
         return Validation(method, self.rows, error, interval, *baselines)
+
+
+@dataclass(frozen=True)
+class Judge(Job[Mistakes]):
+    """The mistakes of several halfspaces on the held-out rows."""
+
+    halfspaces: tuple[Halfspace, ...]
+    held_out: HeldOut
+
+    def map(self, block: Block) -> Mistakes:
+        unseen = block.take(self.held_out.mask(block))
+        return Mistakes.of(scores_of(unseen, *self.halfspaces), unseen.codes, unseen.row_weights)
+
+    def restore(self, fields: Sequence[Any]) -> Mistakes:
+        return Mistakes(*fields)

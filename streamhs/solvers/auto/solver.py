@@ -74,9 +74,8 @@ def _solve_large(problem: Problem, seed: int, max_passes: int) -> Fit:
 
     limit = math.inf if in_memory else max_passes
     training = replace(problem, held_out=held_out)
-    refinement = Refinement(training, held_out, start, ridge, limit, [logistic, start], history)
-    refinement.run()
-    stage, validation = refinement.verdict()
+    refinement = Refinement(training, held_out, ridge, limit, [logistic, start], history)
+    stage, validation = refinement.run()
     if in_memory:
         stage = Stage.reached(problem, stage.objective, stage.point, "all rows")
         history.append(stage.record)

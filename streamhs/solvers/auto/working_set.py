@@ -10,60 +10,100 @@ from streamhs.data.block import Block
 from streamhs.data.source import Array
 from streamhs.engine.job import Job, scores_of
 from streamhs.model import Halfspace
+from streamhs.solvers.auto.bands import Stage
 from streamhs.solvers.auto.selection import Mistakes
+from streamhs.solvers.pilot import sampling_weights
+from streamhs.solvers.problem import Objective, Problem
 from streamhs.solvers.sums import HeldOut
 
+# A working set reaches this many band widths from the boundary, so the boundary has room to move.
+REACH = 2.5
+# The pilot only estimates how many rows a radius holds. Aim a little below the capacity.
+FILL = 0.8
+# A quantile of the pilot rests on at least this many rows.
+QUANTILE_ROWS = 128
 
-class Piece(NamedTuple):
+
+class WorkingSet(NamedTuple):
     rows: Block
     distances: Array
 
+    def share_among(self, rising_positions: Array, within: float) -> float:
+        """The share of the rows this near the boundary that are at those positions."""
+        own = self.rows.position_array[self.distances < within]
+        found = rising_positions.take(np.searchsorted(rising_positions, own), mode="clip")
+        return float(np.mean(found == own)) if len(own) else 1.0
+
 
 @dataclass(frozen=True)
-class Collect(Job[Piece]):
+class Collect(Job[WorkingSet]):
     """The rows within `radius` of the boundary. Of more than `capacity`, the nearest are kept."""
 
     halfspace: Halfspace
     radius: float
     capacity: int
 
-    def map(self, block: Block) -> list[Piece]:
+    def map(self, block: Block) -> list[WorkingSet]:
         distances = np.abs(scores_of(block, self.halfspace)[0])
         near = np.flatnonzero(distances < self.radius)
-        return self._trimmed([Piece(block.take(near), distances[near])])
+        return self._trimmed([WorkingSet(block.take(near), distances[near])])
 
-    def combine(self, earlier: list[Piece], later: list[Piece]) -> list[Piece]:
+    def combine(self, earlier: list[WorkingSet], later: list[WorkingSet]) -> list[WorkingSet]:
         return self._trimmed(earlier + later)
 
-    def finish(self, combined: list[Piece]) -> Piece:
+    def finish(self, combined: list[WorkingSet]) -> WorkingSet:
         distances = np.concatenate([piece.distances for piece in combined])
-        return Piece(Block.joined([piece.rows for piece in combined]), distances)
+        return WorkingSet(Block.joined([piece.rows for piece in combined]), distances)
 
-    def restore(self, fields: Sequence[Any]) -> Piece:
-        return Piece(Block(*fields[0]), fields[1])
+    def restore(self, fields: Sequence[Any]) -> WorkingSet:
+        return WorkingSet(Block(*fields[0]), fields[1])
 
-    def _trimmed(self, pieces: list[Piece]) -> list[Piece]:
+    def _trimmed(self, pieces: list[WorkingSet]) -> list[WorkingSet]:
         sizes = [len(piece.distances) for piece in pieces]
         if sum(sizes) <= self.capacity:
             return pieces
-        # Pieces are in row order, so a stable sort breaks ties by position.
+        # WorkingSets are in row order, so a stable sort breaks ties by position.
         order = np.argsort(np.concatenate([piece.distances for piece in pieces]), kind="stable")
         kept = np.zeros(len(order), bool)
         kept[order[: self.capacity]] = True
         masks = np.split(kept, np.cumsum(sizes)[:-1])
-        return [Piece(p.rows.take(m), p.distances[m]) for p, m in zip(pieces, masks, strict=True)]
+        return [
+            WorkingSet(p.rows.take(m), p.distances[m]) for p, m in zip(pieces, masks, strict=True)
+        ]
 
 
-@dataclass(frozen=True)
-class Judge(Job[Mistakes]):
-    """The mistakes of several halfspaces on the held-out rows."""
+def affordable_radius(problem: Problem, point: Array) -> float:
+    """How far from this boundary the rows fill the working set, going by the pilot."""
+    passes, pilot = problem.passes, problem.sample
+    if passes.n_rows <= passes.plan.working_rows:
+        return float("inf")
+    share = FILL * passes.plan.working_rows / passes.n_rows
+    # The pilot has too few rows in a sliver to count, but their density is even there.
+    measured = max(share, min(QUANTILE_ROWS / pilot.n_rows, 0.5))
+    distances, weights = np.abs(problem.scores(point)), sampling_weights(passes, pilot)
+    reach = np.quantile(distances, measured, weights=weights, method="inverted_cdf")
+    return float(reach) * share / measured
 
-    halfspaces: tuple[Halfspace, ...]
-    held_out: HeldOut
 
-    def map(self, block: Block) -> Mistakes:
-        unseen = block.take(self.held_out.mask(block))
-        return Mistakes.of(scores_of(unseen, *self.halfspaces), unseen.codes, unseen.row_weights)
-
-    def restore(self, fields: Sequence[Any]) -> Mistakes:
-        return Mistakes(*fields)
+def narrow(
+    problem: Problem, rows: Block, held_out: HeldOut, objective: Objective, point: Array
+) -> tuple[list[Stage], float]:
+    """Band rounds on a working set, up to the best. Also gives the error within that band."""
+    is_unseen = held_out.mask(rows)
+    unseen, rows = rows.take(is_unseen), rows.scaled(~is_unseen)
+    stages, scores = [], []
+    while True:
+        stage = Stage.reached(problem.on(rows), objective, point, "working set")
+        stages.append(stage)
+        scores.append(problem.scores(stage.point, unseen))
+        mistakes = Mistakes.of(scores, unseen.codes, unseen.row_weights)
+        if mistakes.last_is_clearly_worse() or stage.is_too_thin:
+            break
+        objective, point = stage.narrower, stage.point
+        near = np.abs(problem.scores(point, rows)) < REACH * objective.width
+        if 0 < near.sum() < rows.n_rows / 3:  # Until then, copying costs more than it saves.
+            rows = rows.take(near)
+    best = mistakes.choose()
+    inside = unseen.row_weights * (np.abs(scores[best]) < stages[best].objective.width)
+    blur = inside @ ((scores[best] > 0) != unseen.codes) / max(inside.sum(), 1e-12)
+    return stages[: best + 1], float(blur)

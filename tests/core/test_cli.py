@@ -1,0 +1,184 @@
+import csv
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+import zarr
+
+import streamhs
+from streamhs.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder, and gives its exit status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["streamhs", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+def result(run, line):
+    status, out, err = run(f"{line} --json")
+    assert status == 0, err
+    return json.loads(out)
+
+
+def test_from_generate_to_evaluate(run):
+    shape = "--rows 50000 --features 8 --noise 0.05 --adversary pull --threshold -1"
+    result(run, f"generate train.zarr {shape}")
+    result(run, f"generate test.zarr {shape} --draw 1")
+    facts = result(run, "info train.zarr --check")
+    assert (facts["rows"], facts["features"], facts["planted"]["intercept"]) == (50000, 8, -1)
+
+    fit = result(run, "fit train.zarr -o model.json")
+    assert fit["passes"] == 1
+    assert fit["stop_reason"].startswith("converged")
+    scores = result(run, "evaluate model.json test.zarr")
+    assert scores["rows"] == 50000
+    assert scores["error"] == pytest.approx(0.05, abs=0.004)
+    assert scores["disagreement"] < 0.002
+
+    printed = run("fit train.zarr -o model.json")[1]
+    for line in ("Held-out error", "95% interval", "logistic regression", "majority class"):
+        assert line in printed
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "zarr"])
+def test_predict_writes_what_python_computes(run, tmp_path, suffix):
+    X, y, _ = streamhs.Oracle(3).sample(500)
+    labels = np.where(y > 0, "=SUM(A1)", "[red]no")
+    with (tmp_path / "rows.csv").open("w", newline="") as file:
+        rows = ([*row, label] for row, label in zip(X.tolist(), labels, strict=True))
+        csv.writer(file).writerows([["a", "b", "c", "label"], *rows])
+    assert "[red]no" in run("fit rows.csv -o model.json")[1]
+    result(run, f"predict model.json rows.csv -o out.{suffix}")
+
+    path, classifier = tmp_path / f"out.{suffix}", streamhs.load(tmp_path / "model.json")
+    expected = classifier.predict(X).tolist()
+    if suffix == "csv":
+        table = {
+            name: rest
+            for name, *rest in zip(*csv.reader(path.read_text().split("\n")[:-1]), strict=True)
+        }
+        expected = [label.replace("=", "'=") for label in expected]
+    elif suffix == "parquet":
+        table = pyarrow.parquet.read_table(path).to_pydict()
+    else:
+        table = {
+            name: array[:].tolist() for name, array in zarr.open_group(path, mode="r").arrays()
+        }
+    assert list(map(int, table["row"])) == list(range(500))
+    assert table["prediction"] == expected
+    np.testing.assert_array_equal(np.array(table["score"], float), classifier.decision_function(X))
+    np.testing.assert_array_equal(
+        np.array(table["probability"], float), classifier.predict_proba(X)[:, 1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.zarr -o out.json", "absent.zarr does not exist"),
+        ("fit absent.csv -o out.json", "absent.csv"),
+        ("fit good.zarr -o nowhere/out.json", "does not exist"),
+        ("fit good.zarr -o good.zarr/zarr.json", "would change the input"),
+        ("fit good.zarr -o out.json --solver magic", "one of auto, opgd, convex"),
+        ("fit good.zarr -o out.json --memory plenty", "not a size"),
+        ("fit good.zarr -o out.json --class-weight 5", "--class-weight"),
+        ("fit good.zarr -o out.json --threads 0", "--threads 0"),
+        ("fit short.zarr -o out.json", "100 rows but y has 99"),
+        ("fit single.zarr -o out.json", "only 1 class"),
+        ("fit third.zarr -o out.json", "first in row 99"),
+        ("fit nan.zarr -o out.json", "nan.zarr: X[99, 2] is NaN"),
+        ("predict model.json nan.zarr -o out.csv", "X[99, 2] is NaN"),
+        ("predict model.json narrow.zarr -o out.csv", "has 2 features"),
+        ("predict model.json good.zarr -o out.xlsx", ".csv, .parquet or .zarr"),
+        ("predict good.zarr/zarr.json good.zarr -o out.csv", "is not a streamhs model"),
+        ("evaluate absent.json good.zarr", "no such model file"),
+        ("generate good.zarr --rows 5 --features 2", "--overwrite"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_writes_nothing(run, tmp_path, line, message):
+    X, y, _ = streamhs.Oracle(3).sample(100)
+    streamhs.HalfspaceClassifier().fit(X, y).save(tmp_path / "model.json")
+    spoiled = X.copy()
+    spoiled[99, 2] = np.nan
+    stores = {"good": (X, y), "short": (X, y[1:]), "single": (X, abs(y)), "nan": (spoiled, y)}
+    stores |= {"third": (X, np.append(y[:-1], 3)), "narrow": (X[:, :2], y)}
+    for name, (features, labels) in stores.items():
+        zarr.save_group(tmp_path / f"{name}.zarr", X=features, y=labels)
+    before = sorted(tmp_path.rglob("*"))
+
+    status, out, err = run(line)
+    assert (status, out) == (1, "")
+    assert err.startswith("Error: ")
+    assert err.count("\n") == 1
+    assert message in err
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
+    X, y, _ = streamhs.Oracle(2).sample(100)
+    zarr.save_group(tmp_path / "s.zarr", X=X, y=np.where(y > 0, "\x1b[2J", "b").astype("T"))
+    assert r"\x1b[2J" in run("info s.zarr")[1]
+
+
+def imported_by(code):
+    probe = f"import sys\ntry:\n {code}\nfinally:\n print(*sys.modules, file=sys.stderr)"
+    return set(
+        subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stderr.split()
+    )
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"]])
+def test_help_imports_nothing_heavy(arguments):
+    modules = imported_by(f"from streamhs.cli import app; app({arguments})")
+    assert "typer" in modules
+    assert not modules & {"numba", "dask", "sklearn", "zarr", "numpy"}
+
+
+def test_fitting_does_not_wait_for_scikit_learn():
+    modules = imported_by("import streamhs.training")
+    assert "numba" in modules
+    assert "sklearn" not in modules
+
+
+def test_a_terminal_shows_the_round_the_speed_and_the_time_left(tmp_path):
+    streamhs.generate(tmp_path / "s.zarr", 50_000, 4)
+    screen, terminal = pty.openpty()
+    command = [
+        sys.executable,
+        "-m",
+        "streamhs",
+        "fit",
+        "s.zarr",
+        "-o",
+        "m.json",
+        "--solver",
+        "opgd",
+    ]
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    with subprocess.Popen(command, cwd=tmp_path, stderr=terminal, env=environment):
+        os.close(terminal)
+        shown = b""
+        with (
+            os.fdopen(screen, "rb", buffering=0) as stream,
+            pytest.raises(OSError, match="Input/output"),
+        ):
+            while True:
+                shown += stream.read(4096)
+    assert b"round 3" in shown
+    assert b"%" in shown
+    assert b"-:--:--" in shown
