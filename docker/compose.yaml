@@ -23,7 +23,7 @@ services:
   worker:
     <<: *streamhs
     command: >-
-      dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 2GB
+      dask worker tcp://scheduler:8786 --interface eth0 --nthreads 1 --memory-limit 2GB
       --no-dashboard --dashboard-address 127.0.0.1:0
     depends_on: [scheduler]
     deploy:

@@ -140,19 +140,22 @@ def test_no_workers_is_a_warning_and_then_an_error(at_first, stores, fit, thread
         fit(stores["narrow"])
 
 
-@pytest.fixture
-def stall(monkeypatch):
-    """Makes every read in this process hang until the test ends."""
+@contextmanager
+def stalling():
+    """Gives a function that makes every read in this process hang until the block ends."""
     released = threading.Event()
 
-    def start(then=lambda: None):
-        monkeypatch.setattr(Dataset, "read", lambda *_: (then(), released.wait(), 1 / 0))
+    def stall(then=lambda: None):
+        patch.setattr(Dataset, "read", lambda *_: (then(), released.wait(), 1 / 0))
 
-    yield start
-    released.set()
+    with pytest.MonkeyPatch.context() as patch:
+        try:
+            yield stall
+        finally:
+            released.set()
 
 
-def test_a_stalled_pass_is_a_warning_and_then_an_error(stores, fit, threaded_cluster, stall):
+def test_a_stalled_pass_is_a_warning_and_then_an_error(stores, fit, threaded_cluster):
     def stall_briefly():
         stall()
         dask.config.set({"streamhs.stall-timeout": "1s"})
@@ -161,6 +164,7 @@ def test_a_stalled_pass_is_a_warning_and_then_an_error(stores, fit, threaded_clu
         threaded_cluster(n_workers=1) as cluster,
         distributed.Client(cluster),
         dask.config.set({"streamhs.stall-timeout": "60s"}),
+        stalling() as stall,
         before_pass_two(stall_briefly),
         pytest.warns(streamhs.StreamhsWarning, match=r"No task of the pass has finished. Waiting"),
         pytest.raises(streamhs.ClusterError, match=r"after 1 s.*streamhs.stall-timeout"),
@@ -170,7 +174,7 @@ def test_a_stalled_pass_is_a_warning_and_then_an_error(stores, fit, threaded_clu
 
 @pytest.mark.parametrize("when", ["between passes", "mid-pass"])
 def test_a_lost_scheduler_keeps_the_checkpoint(
-    when, stores, fit, expected, same_bits, threaded_cluster, stall, monkeypatch, tmp_path
+    when, stores, fit, expected, same_bits, threaded_cluster, tmp_path
 ):
     cluster = threaded_cluster(n_workers=1)
 
@@ -182,11 +186,11 @@ def test_a_lost_scheduler_keeps_the_checkpoint(
         dask.config.set({"distributed.comm.timeouts.connect": "2s"}),
         cluster,
         distributed.Client(cluster.scheduler_address, timeout=3),
+        stalling() as stall,
         before_pass_two(fault),
         pytest.raises(streamhs.ClusterError, match="scheduler is gone"),
     ):
         fit(stores["narrow"], checkpoint=tmp_path / "fit.checkpoint")
-    monkeypatch.undo()
     resumed = fit(stores["narrow"], checkpoint=tmp_path / "fit.checkpoint")
     same_bits(resumed, expected)
     assert resumed.training["passes"] == int(expected.training["passes"]) - 1

@@ -78,6 +78,7 @@ def test_the_commands_of_the_compose_file(free_port, tmp_path):
 
     def command(service):
         text = services[service]["command"].replace("//scheduler:8786", f"//127.0.0.1:{free_port}")
+        text = text.replace("--interface eth0", "--host 127.0.0.1")
         return [word.replace("/data/", f"{tmp_path}/") for word in shlex.split(text)]
 
     with ExitStack() as stack:
