@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from streamhs.data.objects import library_of
 from streamhs.data.opening import Request, locations
 from streamhs.data.source import Array
-from streamhs.diagnostics.evaluation import error_rate
+from streamhs.diagnostics.evaluation import accuracy
 from streamhs.errors import InputError
 from streamhs.model import Model
 from streamhs.paths import PathLike
@@ -142,7 +142,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
         with self._display():
-            return 1 - error_rate(model_of(self), as_request(X, y), self.memory, self.n_jobs)
+            return accuracy(model_of(self), as_request(X, y), self.memory, self.n_jobs)
 
     def save(self, path: PathLike) -> None:
         """Write the model as one JSON file, atomically. `streamhs.load` reads it."""

@@ -19,7 +19,7 @@ from streamhs.engine.job import Job, finite, scores_of
 from streamhs.kernels.counts import bins_of, signed_bin_sums
 from streamhs.kernels.tiles import weighted_sums
 from streamhs.model import Halfspace
-from streamhs.solvers.whitening import COVARIANCE_WORK, FULL_WHITENING_LIMIT
+from streamhs.solvers.whitening import FULL_WHITENING_LIMIT, affordable_rows
 
 BINS = 256
 BANDS = BINS * (BINS + 1) // 2
@@ -148,7 +148,7 @@ def measure_bands(study: Study, sums: BinSums) -> Bands:
 def _whitening_facts(study: Study) -> tuple[float, float]:
     """The mean squared length of a whitened row, and how many rows the covariance rests on."""
     pilot, d = study.pilot, study.passes.n_features
-    stride = -(-pilot.n_rows // max(COVARIANCE_WORK // d**2, ROWS_PER_FEATURE * d))
+    stride = -(-pilot.n_rows // affordable_rows(d))
     weights = pilot.row_weights[::stride].astype(np.float64)
     slices = study.frame.whitened_slices(pilot.features[::stride])
     length = sum(float(weights[part] @ np.square(Z).sum(axis=1)) for part, Z in slices)

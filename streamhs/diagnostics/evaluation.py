@@ -47,9 +47,10 @@ def evaluate(model: Model, request: Request, memory: str | int, n_jobs: int | No
         return study.passes.run(Evaluate.of(study), "evaluating")
 
 
-def error_rate(model: Model, request: Request, memory: str | int, n_jobs: int | None) -> float:
+def accuracy(model: Model, request: Request, memory: str | int, n_jobs: int | None) -> float:
     with reading_for(model, request, memory, n_jobs) as passes:
-        return passes.run(CountErrors(model.halfspace), "evaluating") / passes.n_rows
+        errors = passes.run(CountErrors(model.halfspace), "evaluating")
+    return (passes.n_rows - errors) / passes.n_rows
 
 
 @dataclass(frozen=True)

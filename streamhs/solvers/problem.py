@@ -14,7 +14,7 @@ from streamhs.engine.passes import Passes
 from streamhs.kernels.losses import Loss, loss_values
 from streamhs.solvers.lbfgs import Descent, Evaluation, minimize
 from streamhs.solvers.sums import HeldOut, SumLoss
-from streamhs.solvers.whitening import Whitening
+from streamhs.solvers.whitening import SLICE_BYTES, Whitening, affordable_rows
 
 # Up to this width a curvature matrix costs less than the evaluations it saves in memory.
 CHEAP_MATRIX_FEATURES = 128
@@ -24,6 +24,7 @@ SMALLEST_CURVATURE_SAMPLE = 512
 DAMPING = 0.01
 # Exact leverage would cost d² a row, and in many dimensions it shows only gross outliers anyway.
 LEVERAGE_AXES = 16
+LEVERAGE_WORK = 2048
 # A row is wild when its leverage is this many times the median.
 WILD = 1e4
 
@@ -64,7 +65,8 @@ class Problem:
     def leverage(self) -> Array:
         """Each sample row's squared length in whitened coordinates, or in a random few of them."""
         size = len(self.frame.gains)
-        random = np.random.default_rng(0).standard_normal((size, min(size, LEVERAGE_AXES)))
+        count = min(size, LEVERAGE_AXES, max(LEVERAGE_WORK // size, 2))
+        random = np.random.default_rng(0).standard_normal((size, count))
         axes = (self.frame.halfspace(np.append(axis, 0)) for axis in np.linalg.qr(random)[0].T)
         along = scores_of(self.sample, *axes)
         return np.asarray(np.einsum("kn,kn->n", along, along, dtype=float))
@@ -126,11 +128,14 @@ class Problem:
             return lambda gradient: gradient / diagonal
 
         # Rows drawn in proportion to their curvature all count alike.
-        rows = max(CURVATURE_ROWS_PER_FEATURE * d, SMALLEST_CURVATURE_SAMPLE)
+        rows = min(
+            max(CURVATURE_ROWS_PER_FEATURE * d, SMALLEST_CURVATURE_SAMPLE), affordable_rows(d)
+        )
         ticks = (np.arange(rows) + 0.5) * bends.sum() / rows
         drawn = np.minimum(np.searchsorted(np.cumsum(bends), ticks), sample.n_rows - 1)
         matrix = DAMPING * np.eye(d + 1)
-        for _, Z in frame.whitened_slices(sample.features[drawn]):
+        for part in np.array_split(drawn, -(-rows * d * 8 // SLICE_BYTES)):
+            Z = frame.whitened(sample.features[part].astype(np.float64) - frame.centre)
             with_ones = np.column_stack([Z, np.ones(len(Z))])
             matrix += with_ones.T @ with_ones / rows
         if objective.width:  # Nothing is gained along u itself. Keep steps from going there.

@@ -45,7 +45,7 @@ class Whitening:
     def of(cls, sample: Block, matrix_bytes: int, seed: int) -> Self:
         d = sample.features.shape[1]
         is_full = d <= FULL_WHITENING_LIMIT and SQUARE_MATRICES * 8 * d * d <= matrix_bytes
-        rows = max(COVARIANCE_WORK // d**2, 8 * min(d, FULL_WHITENING_LIMIT))
+        rows = affordable_rows(d)
         X = sample.features[:: -(-sample.n_rows // rows)]
         share = sample.row_weights[:: -(-sample.n_rows // rows)] * _outlier_discount(X)
         share /= share.sum()
@@ -119,6 +119,11 @@ class Whitening:
 
     def _beside_basis(self, vector: Array) -> Array:
         return np.asarray(vector - self.basis @ (vector @ self.basis))
+
+
+def affordable_rows(n_features: int) -> int:
+    """How many rows to estimate a covariance from."""
+    return max(COVARIANCE_WORK // n_features**2, 8 * min(n_features, FULL_WHITENING_LIMIT))
 
 
 def _slices(X: Array) -> Iterator[tuple[slice, Array]]:

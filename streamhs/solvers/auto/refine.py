@@ -95,7 +95,7 @@ class Refinement:
     def _collect(self, point: Array, wanted: float) -> tuple[WorkingSet, float]:
         """One pass: the rows near this boundary, how far they reach, and a judgement so far."""
         passes, point = self.problem.passes, normalised(point)
-        radius = min(wanted, affordable_radius(self.problem, point))
+        radius = min(wanted, affordable_radius(self.problem, self.held_out, point))
         collect = Collect(self.problem.frame.halfspace(point), radius, passes.plan.working_rows)
         near, self.mistakes = passes.run(Together((collect, self._judge())), "working set")
         if near.rows.n_rows == collect.capacity:

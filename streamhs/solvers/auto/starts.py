@@ -27,22 +27,19 @@ def band_path(problem: Problem, logistic: Stage, ridge: float, seed: int) -> Ite
         stages = [Stage.reached(problem, objective, point, "search") for point in points]
         if objective.width == JOINING_WIDTH:
             starts = _robust_starts(problem, logistic.objective, logistic.point)
-            stages = _joined(problem, stages, starts)
-            if len(_contenders(stages)) > 1:  # The starts disagree, so look more widely.
-                stages = _joined(problem, stages, _scattered_starts(problem, starts, seed))
+            stages += _reached_from(starts, problem, stages[0])
+            best = min(stages, key=lambda stage: stage.value)
+            if sum(_is_new(stage.point, [best]) for stage in stages) > 1:  # They disagree.
+                stages += _reached_from(_scattered_starts(problem, starts, seed), problem, best)
         stages = _contenders(stages)
         yield stages[0]
         objective, points = stages[0].narrower, [stage.point for stage in stages]
 
 
-def _joined(problem: Problem, stages: list[Stage], starts: list[Array]) -> list[Stage]:
-    """`stages`, and where those starts lead that are not in one of their valleys already."""
-    objective = stages[0].objective
-    for start in starts:
-        if _is_new(start, stages):
-            rough = Stage.reached(problem, objective, start, "search", ROUGH_EVALUATIONS)
-            stages = [*stages, rough]
-    return stages
+def _reached_from(starts: list[Array], problem: Problem, known: Stage) -> list[Stage]:
+    """Where those starts lead that are not in the known valley already."""
+    new = (start for start in starts if _is_new(start, [known]))
+    return [Stage.reached(problem, known.objective, s, "search", ROUGH_EVALUATIONS) for s in new]
 
 
 def _contenders(stages: list[Stage]) -> list[Stage]:
@@ -56,7 +53,7 @@ def _contenders(stages: list[Stage]) -> list[Stage]:
 
 
 def _is_new(point: Array, stages: list[Stage]) -> bool:
-    return all(distance(point, stage.point) > stage.objective.width / 4 for stage in stages)
+    return all(distance(point, stage.point) > stage.objective.width / 2 for stage in stages)
 
 
 def _robust_starts(problem: Problem, logistic: Objective, plain: Array) -> list[Array]:

@@ -28,6 +28,9 @@ class WorkingSet(NamedTuple):
     rows: Block
     distances: Array
 
+    def take(self, mask: Array) -> "WorkingSet":
+        return self if mask.all() else WorkingSet(self.rows.take(mask), self.distances[mask])
+
     def share_among(self, rising_positions: Array, within: float) -> float:
         """The share of the rows this near the boundary that are at those positions."""
         own = self.rows.position_array[self.distances < within]
@@ -67,22 +70,26 @@ class Collect(Job[WorkingSet]):
         kept = np.zeros(len(order), bool)
         kept[order[: self.capacity]] = True
         masks = np.split(kept, np.cumsum(sizes)[:-1])
-        return [
-            WorkingSet(p.rows.take(m), p.distances[m]) for p, m in zip(pieces, masks, strict=True)
-        ]
+        return [piece.take(mask) for piece, mask in zip(pieces, masks, strict=True)]
 
 
-def affordable_radius(problem: Problem, point: Array) -> float:
+def affordable_radius(problem: Problem, held_out: HeldOut, point: Array) -> float:
     """How far from this boundary the rows fill the working set, going by the pilot."""
     passes, pilot = problem.passes, problem.sample
     if passes.n_rows <= passes.plan.working_rows:
         return float("inf")
     share = FILL * passes.plan.working_rows / passes.n_rows
-    # The pilot has too few rows in a sliver to count, but their density is even there.
-    measured = max(share, min(QUANTILE_ROWS / pilot.n_rows, 0.5))
     distances, weights = np.abs(problem.scores(point)), sampling_weights(passes, pilot)
-    reach = np.quantile(distances, measured, weights=weights, method="inverted_cdf")
-    return float(reach) * share / measured
+
+    def estimate(rows: Array) -> float:
+        # There are too few rows in a sliver to count, but their density is even there.
+        measured = max(share, min(QUANTILE_ROWS / rows.sum(), 0.5))
+        reach = np.quantile(distances[rows], measured, weights=weights[rows], method="inverted_cdf")
+        return float(reach) * share / measured
+
+    # With many features the fit pushes its own rows away, so ask those that it has not seen too.
+    unseen = held_out.mask(pilot)
+    return min(estimate(rows) for rows in (unseen, ~unseen) if rows.any())
 
 
 def narrow(
