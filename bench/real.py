@@ -13,6 +13,8 @@ from bench.real_data import NOISES, corrupt, real_sets
 FOLDS = 5
 # A set of this many values is tested on one fold only. That fold is large enough.
 LARGE = 500_000
+# The other rivals need many minutes for this many features.
+WIDE, ON_WIDE_DATA = 500, ("streamhs", "logistic", "sigmoid loss")
 
 
 def run(options: Options) -> Iterator[Record]:
@@ -25,6 +27,7 @@ def run(options: Options) -> Iterator[Record]:
             predictions = {
                 learner: np.concatenate([learn(X[fit], y[fit])(X[test]) for fit, test in splits])
                 for learner, learn in LEARNERS.items()
+                if X.shape[1] < WIDE or learner in ON_WIDE_DATA
             }
             for learner, predicted in predictions.items():
                 wrong = predicted != y[tested]

@@ -202,6 +202,8 @@ def model_of(classifier: HalfspaceClassifier) -> Model:
 
 def as_request(X: Any, y: Any = None) -> Request:
     """The data, with whatever we do not stream checked as scikit-learn would check it."""
+    if library_of(X) == "xarray":  # It may wrap a dask array, which must not be loaded.
+        X = X.data
     is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2 and X.size
     is_streamed = library_of(X) in ("pandas", "polars", "dask", "zarr", "scipy", "streamhs")
     try:

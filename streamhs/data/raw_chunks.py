@@ -22,6 +22,8 @@ CHECKSUM_BYTES = 4
 SMALLEST_MAP = MIB // 4
 # A huge chunk is checked through windows of this size, to keep it out of memory.
 CHECK_WINDOW = 4 * MIB
+# Linux heeds only the start of a longer request to read ahead.
+READ_AHEAD_STEP = MIB
 
 
 def damaged(where: str, cause: str) -> DamageError:
@@ -88,9 +90,9 @@ class RawChunks:
         if self.order == "F" or not hasattr(os, "posix_fadvise"):
             return
         for coords, low, high in self._pieces(start, stop):
-            if (length := (high - low) * self._row_bytes) >= SMALLEST_MAP:
+            if (high - low) * self._row_bytes >= SMALLEST_MAP:
                 with suppress(FileNotFoundError), _opened(self._path(coords)) as file:
-                    os.posix_fadvise(file, low * self._row_bytes, length, os.POSIX_FADV_WILLNEED)
+                    _read_ahead(file, low * self._row_bytes, high * self._row_bytes)
 
     @property
     def _row_bytes(self) -> int:
@@ -154,6 +156,14 @@ def _opened(path: str) -> Iterator[int]:
         yield file
     finally:
         os.close(file)
+
+
+def _read_ahead(file: int, start: int, stop: int) -> None:
+    with suppress(OSError, AttributeError):  # If the last byte comes at once, all is cached.
+        os.preadv(file, [bytearray(1)], stop - 1, os.RWF_NOWAIT)
+        return
+    for offset in range(start, stop, READ_AHEAD_STEP):
+        os.posix_fadvise(file, offset, min(READ_AHEAD_STEP, stop - offset), os.POSIX_FADV_WILLNEED)
 
 
 def _bytes_at(file: int, offset: int, length: int, mapped: bool) -> bytes | memoryview:

@@ -1,11 +1,14 @@
 """The noisy example oracle: normal rows, a planted halfspace, and an adversary's labels."""
 
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from dask.system import CPU_COUNT
 
 from streamhs.data.noise import Noise
 from streamhs.data.source import Array
@@ -18,6 +21,8 @@ from streamhs.sizes import parse_memory
 
 # Rows are drawn in batches of this many values, so they do not depend on the chunks.
 BATCH_VALUES = 2**18
+# Drawing is slower than writing, so threads draw this many batches in advance.
+BATCHES_AHEAD = 8
 DTYPES = ("float16", "float32", "float64")
 
 
@@ -64,14 +69,23 @@ class Oracle:
             raise InputError(f"rows={rows} must be 1 or more, and draw={draw} 0 or more.")
         size = max(BATCH_VALUES // max(self.features, 8), 1)
         directions = self._directions.astype(np.float32)
-        for start in range(0, rows, size):
+
+        def batch(start: int) -> Examples:
             random = np.random.Generator(np.random.SFC64([self.seed, draw + 1, start // size]))
             uniform = random.random(size)[: rows - start]
             X = random.standard_normal((len(uniform), self.features), np.float32)
             along, v = np.einsum("kj,ij->ki", directions, X)  # No BLAS, whose bits vary.
             z = along.astype(np.float64) + self.threshold
             flipped = self._noise.flips(z, v, uniform)
-            yield Examples(X, 2 * ((z > 0) != flipped).view(np.int8) - 1, flipped)
+            return Examples(X, 2 * ((z > 0) != flipped).view(np.int8) - 1, flipped)
+
+        with ThreadPoolExecutor(min(CPU_COUNT, BATCHES_AHEAD)) as pool:
+            ahead: deque[Future[Examples]] = deque()
+            for start in range(0, rows, size):
+                ahead.append(pool.submit(batch, start))
+                if len(ahead) > BATCHES_AHEAD:
+                    yield ahead.popleft().result()
+            yield from (future.result() for future in ahead)
 
     @cached_property
     def _noise(self) -> Noise:

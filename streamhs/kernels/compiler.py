@@ -34,6 +34,11 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
+def loop(function: F) -> F:
+    """Compile a helper that allocates nothing, and so need not count references to its arrays."""
+    return cast(F, numba.njit(_nrt=False, **_FLAGS)(function))
+
+
 def inlined(function: F) -> F:
     """Compile a helper into the loops that call it."""
     return cast(F, numba.njit(forceinline=True, **_FLAGS)(function))

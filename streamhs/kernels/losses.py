@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from streamhs.kernels.compiler import inlined, kernel
+from streamhs.kernels.compiler import inlined, kernel, loop
 from streamhs.kernels.tiles import TILE_ROWS, Array, add_rows, readable, score_tile, tile_rows
 
 
@@ -58,9 +58,7 @@ def loss_sums(
 
 def loss_values(margins: Array, loss: Loss) -> tuple[Array, Array]:
     """loss(m) and its derivative, for each margin."""
-    values, slopes = np.empty(len(margins)), np.empty(len(margins))
-    _evaluate(np.array(margins, np.float64), len(margins), int(loss), values, slopes)
-    return values, slopes
+    return _loss_values(np.array(margins, np.float64), int(loss))
 
 
 @inlined
@@ -84,7 +82,7 @@ def _log1p(x: float) -> float:
     return 2 * z * (1 + s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * tail)))))
 
 
-@kernel
+@loop
 def _evaluate(margins: Array, count: int, loss: int, values: Array, slopes: Array) -> None:
     if loss == Loss.LOGISTIC:
         for i in range(count):
@@ -107,6 +105,13 @@ def _evaluate(margins: Array, count: int, loss: int, values: Array, slopes: Arra
             s = m * m
             values[i] = 0.5 - m * (35 + s * (-35 + s * (21 - 5 * s))) / 32
             slopes[i] = -35 / 32 * (1 - s) ** 3
+
+
+@kernel
+def _loss_values(margins: Array, loss: int) -> tuple[Array, Array]:
+    values, slopes = np.empty(len(margins)), np.empty(len(margins))
+    _evaluate(margins, len(margins), loss, values, slopes)
+    return values, slopes
 
 
 @kernel

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamhs.kernels.compiler import inlined, kernel
+from streamhs.kernels.compiler import inlined, kernel, loop
 from streamhs.kernels.simd import LANES, load, load_one, prefetch, spread, store, store_totals
 
 Array = NDArray[Any]
 
 # Float32 sums over this many rows keep six digits. They are then flushed to float64.
-TILE_ROWS = 128
+TILE_ROWS = 256
 # A tile must stay in the L2 cache between the two loops.
 TILE_BYTES = 64 * 1024
-# Far enough to cover the latency of memory, and to cross the page ends where hardware stops.
-PREFETCH_BYTES = 4096
+# Far enough to cover the latency of memory. The hardware's own prefetcher stops at each page.
+PREFETCH_BYTES = 2048
 
 
 def readable(array: Array) -> Array:
@@ -40,7 +40,7 @@ def tile_rows(X: Array) -> int:
     return max(4, min(TILE_ROWS, TILE_BYTES // (X.shape[1] * X.itemsize) // 4 * 4))
 
 
-@kernel
+@loop
 def score_tile(
     X: Array, start: int, stop: int, centre: Array, weights: Array, offset: float, out: Array
 ) -> None:
@@ -73,7 +73,7 @@ def score_tile(
         out[i] += offset
 
 
-@kernel
+@loop
 def add_rows(
     X: Array, rows: Array, factors: Array, count: int, centre: Array, partial: Array, total: Array
 ) -> None:

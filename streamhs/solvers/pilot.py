@@ -15,7 +15,7 @@ from streamhs.kernels.draws import chosen
 PILOT_ROWS = 2**15
 ROWS_PER_FEATURE = 32
 # Rows are read in runs, because a cold disk fetches far more than one row for each seek.
-RUNS = 512
+RUNS = 256
 # A class with a smaller share is sampled row by row, up to this share of the pilot.
 RARE_SHARE = 1 / 16
 

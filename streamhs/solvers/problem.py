@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -102,15 +102,13 @@ class Problem:
     ) -> Descent:
         """Minimise from `start`. `tolerance` is in units of one row's loss."""
         start = normalised(start) if objective.width else start
-        return minimize(
-            lambda point: self.evaluate(objective, point),
-            start,
-            self._preconditioner(objective, start),
-            tolerance,
-            evaluations,
-            # The ramp knows nothing of what lies beyond its band.
-            longest_move=objective.width / 2 or float("inf"),
-        )
+        # The ramp knows nothing of what lies beyond its band.
+        longest_move = objective.width / 2 or float("inf")
+        # A wild row can overflow a trial step, which the line search then rejects.
+        with np.errstate(over="ignore", invalid="ignore"):
+            precondition = self._preconditioner(objective, start)
+            evaluate = partial(self.evaluate, objective)
+            return minimize(evaluate, start, precondition, tolerance, evaluations, longest_move)
 
     def _units(self, objective: Objective) -> Array:
         return np.ones_like(self.frame.scale) if objective.in_user_units else self.frame.scale

@@ -12,6 +12,7 @@ from streamhs.engine.job import Job, finite
 from streamhs.kernels.band import band_sums
 from streamhs.kernels.draws import chosen
 from streamhs.kernels.losses import Loss, loss_sums
+from streamhs.kernels.survey import HELD_OUT_RUN
 from streamhs.kernels.tiles import weighted_sums
 from streamhs.model import Halfspace
 
@@ -23,7 +24,7 @@ class HeldOut(NamedTuple):
     seed: int
 
     def mask(self, block: Block) -> Array:
-        return chosen(block.position_array, self.share, self.seed)
+        return chosen(block.position_array // HELD_OUT_RUN, self.share, self.seed)
 
 
 class Moments(NamedTuple):

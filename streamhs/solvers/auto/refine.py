@@ -17,9 +17,6 @@ from streamhs.solvers.sums import HeldOut
 # The working set stands if it held this share of the rows that ended up in the band.
 COVERAGE = 0.97
 COLLECTIONS = 6
-# Where more of a band's labels than this are wrong, it sits inside the overlap of the classes,
-# and the rows beyond it still have much to tell.
-BLURRED = 0.3
 # A later candidate has seen more rows. An earlier one must beat it by this many standard errors.
 DEFERENCE = 1.5
 MOST_FULL_PASSES = 50
@@ -71,12 +68,12 @@ class Refinement:
                 return False
 
             objective = objective._replace(width=min(objective.width, radius / REACH))
-            path, blur = narrow(self.problem, near.rows, self.held_out, objective, stage.point)
+            path, error = narrow(self.problem, near.rows, self.held_out, objective, stage.point)
             stage, objective, previous = path[-1], path[-1].objective, near.rows.position_array
             self.stages.append(stage)
             self.history += [step.record for step in path]
             del near  # The next one needs its memory.
-            if is_cramped and blur > BLURRED:
+            if is_cramped and self._is_overlap(error):
                 return False
         self.stop_reason = f"the boundary still moved after {COLLECTIONS} working sets"
         return True
@@ -97,10 +94,21 @@ class Refinement:
         passes, point = self.problem.passes, normalised(point)
         radius = min(wanted, affordable_radius(self.problem, self.held_out, point))
         collect = Collect(self.problem.frame.halfspace(point), radius, passes.plan.working_rows)
-        near, self.mistakes = passes.run(Together((collect, self._judge())), "working set")
+        if len(self.stages) > 2 or self._passes_left == 1:
+            near, self.mistakes = passes.run(Together((collect, self._judge())), "checking")
+        else:  # The pilot's candidates can wait for the next pass.
+            near = passes.run(collect, "working set")
         if near.rows.n_rows == collect.capacity:
             radius = float(np.max(near.distances)) or radius
         return near, radius
+
+    def _is_overlap(self, error: float) -> bool:
+        """Whether a working set's error is nearer to chance than to the error on the pilot.
+
+        It then lies where the classes overlap, and the rows beyond it still have much to tell.
+        """
+        pilot = self.stages[1].record
+        return error > (pilot.errors / pilot.rows + 0.5) / 2
 
     def _judge(self) -> Judge:
         halfspaces = (self.problem.frame.halfspace(stage.point) for stage in self.stages)

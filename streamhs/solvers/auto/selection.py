@@ -8,8 +8,10 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.source import Array
-from streamhs.engine.job import Job, scores_of
+from streamhs.engine.job import Job, finite
 from streamhs.gaussian import error_interval
+from streamhs.kernels.draws import lottery
+from streamhs.kernels.survey import held_out_scores
 from streamhs.model import Halfspace
 from streamhs.solvers.result import Validation
 from streamhs.solvers.sums import HeldOut
@@ -75,14 +77,17 @@ class Mistakes(NamedTuple):
 
 @dataclass(frozen=True)
 class Judge(Job[Mistakes]):
-    """The mistakes of several halfspaces on the held-out rows."""
+    """The mistakes of several halfspaces on the held-out rows of the whole data."""
 
     halfspaces: tuple[Halfspace, ...]
     held_out: HeldOut
 
     def map(self, block: Block) -> Mistakes:
-        unseen = block.take(self.held_out.mask(block))
-        return Mistakes.of(scores_of(unseen, *self.halfspaces), unseen.codes, unseen.row_weights)
+        weights, offsets, centres = zip(*self.halfspaces, strict=True)
+        where = block.features, block.positions[0], lottery(*self.held_out)
+        rows, scores = held_out_scores(*where, centres[0], np.array(weights), np.array(offsets))
+        costs = np.ones(len(rows)) if block.weights is None else block.weights[rows]
+        return Mistakes.of(finite(scores), block.codes[rows], costs)
 
     def restore(self, fields: Sequence[Any]) -> Mistakes:
         return Mistakes(*fields)

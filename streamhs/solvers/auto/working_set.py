@@ -8,7 +8,8 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.source import Array
-from streamhs.engine.job import Job, scores_of
+from streamhs.engine.job import Job, finite
+from streamhs.kernels.survey import rows_within
 from streamhs.model import Halfspace
 from streamhs.solvers.auto.bands import Stage
 from streamhs.solvers.auto.selection import Mistakes
@@ -47,9 +48,10 @@ class Collect(Job[WorkingSet]):
     capacity: int
 
     def map(self, block: Block) -> list[WorkingSet]:
-        distances = np.abs(scores_of(block, self.halfspace)[0])
-        near = np.flatnonzero(distances < self.radius)
-        return self._trimmed([WorkingSet(block.take(near), distances[near])])
+        weights, offset, centre = self.halfspace
+        near, distances, total = rows_within(block.features, centre, weights, offset, self.radius)
+        finite(total)
+        return self._trimmed([WorkingSet(block.take(near), distances)])
 
     def combine(self, earlier: list[WorkingSet], later: list[WorkingSet]) -> list[WorkingSet]:
         return self._trimmed(earlier + later)
@@ -95,7 +97,7 @@ def affordable_radius(problem: Problem, held_out: HeldOut, point: Array) -> floa
 def narrow(
     problem: Problem, rows: Block, held_out: HeldOut, objective: Objective, point: Array
 ) -> tuple[list[Stage], float]:
-    """Band rounds on a working set, up to the best. Also gives the error within that band."""
+    """Band rounds on a working set, up to the best. Also gives the error among its rows."""
     is_unseen = held_out.mask(rows)
     unseen, rows = rows.take(is_unseen), rows.scaled(~is_unseen)
     stages, scores = [], []
@@ -111,6 +113,5 @@ def narrow(
         if 0 < near.sum() < rows.n_rows / 3:  # Until then, copying costs more than it saves.
             rows = rows.take(near)
     best = mistakes.choose()
-    inside = unseen.row_weights * (np.abs(scores[best]) < stages[best].objective.width)
-    blur = inside @ ((scores[best] > 0) != unseen.codes) / max(inside.sum(), 1e-12)
-    return stages[: best + 1], float(blur)
+    error = mistakes.errors[best] / max(mistakes.class_weight.sum(), 1e-12)
+    return stages[: best + 1], float(error)
