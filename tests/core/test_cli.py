@@ -11,59 +11,43 @@ import pytest
 import zarr
 
 import streamhs
-from streamhs.cli import main
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, and gives its exit status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
-    def command(line):
-        monkeypatch.setattr(sys, "argv", ["streamhs", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return command
-
-
-def result(run, line):
-    status, out, err = run(f"{line} --json")
+def result(command, line):
+    status, out, err = command(f"{line} --json")
     assert status == 0, err
     return json.loads(out)
 
 
-def test_from_generate_to_evaluate(run):
+def test_from_generate_to_evaluate(command):
     shape = "--rows 50000 --features 8 --noise 0.05 --adversary pull --threshold -1"
-    result(run, f"generate train.zarr {shape}")
-    result(run, f"generate test.zarr {shape} --draw 1")
-    facts = result(run, "info train.zarr --check")
+    result(command, f"generate train.zarr {shape}")
+    result(command, f"generate test.zarr {shape} --draw 1")
+    facts = result(command, "info train.zarr --check")
     assert (facts["rows"], facts["features"], facts["planted"]["intercept"]) == (50000, 8, -1)
 
-    fit = result(run, "fit train.zarr -o model.json")
+    fit = result(command, "fit train.zarr -o model.json")
     assert fit["passes"] == 1
     assert fit["stop_reason"].startswith("converged")
-    scores = result(run, "evaluate model.json test.zarr")
+    scores = result(command, "evaluate model.json test.zarr")
     assert scores["rows"] == 50000
     assert scores["error"] == pytest.approx(0.05, abs=0.004)
     assert scores["disagreement"] < 0.002
 
-    printed = run("fit train.zarr -o model.json")[1]
+    printed = command("fit train.zarr -o model.json")[1]
     for line in ("Held-out error", "95% interval", "logistic regression", "majority class"):
         assert line in printed
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "zarr"])
-def test_predict_writes_what_python_computes(run, tmp_path, suffix):
+def test_predict_writes_what_python_computes(command, tmp_path, suffix):
     X, y, _ = streamhs.Oracle(3).sample(500)
     labels = np.where(y > 0, "=SUM(A1)", "[red]no")
     with (tmp_path / "rows.csv").open("w", newline="") as file:
         rows = ([*row, label] for row, label in zip(X.tolist(), labels, strict=True))
         csv.writer(file).writerows([["a", "b", "c", "label"], *rows])
-    assert "[red]no" in run("fit rows.csv -o model.json")[1]
-    result(run, f"predict model.json rows.csv -o out.{suffix}")
+    assert "[red]no" in command("fit rows.csv -o model.json")[1]
+    result(command, f"predict model.json rows.csv -o out.{suffix}")
 
     path, classifier = tmp_path / f"out.{suffix}", streamhs.load(tmp_path / "model.json")
     expected = classifier.predict(X).tolist()
@@ -110,7 +94,7 @@ def test_predict_writes_what_python_computes(run, tmp_path, suffix):
         ("generate good.zarr --rows 5 --features 2", "--overwrite"),
     ],
 )
-def test_a_mistake_gets_one_message_and_writes_nothing(run, tmp_path, line, message):
+def test_a_mistake_gets_one_message_and_writes_nothing(command, tmp_path, line, message):
     X, y, _ = streamhs.Oracle(3).sample(100)
     streamhs.HalfspaceClassifier().fit(X, y).save(tmp_path / "model.json")
     spoiled = X.copy()
@@ -121,7 +105,7 @@ def test_a_mistake_gets_one_message_and_writes_nothing(run, tmp_path, line, mess
         zarr.save_group(tmp_path / f"{name}.zarr", X=features, y=labels)
     before = sorted(tmp_path.rglob("*"))
 
-    status, out, err = run(line)
+    status, out, err = command(line)
     assert (status, out) == (1, "")
     assert err.startswith("Error: ")
     assert err.count("\n") == 1
@@ -129,10 +113,10 @@ def test_a_mistake_gets_one_message_and_writes_nothing(run, tmp_path, line, mess
     assert sorted(tmp_path.rglob("*")) == before
 
 
-def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
+def test_control_characters_do_not_reach_the_terminal(command, tmp_path):
     X, y, _ = streamhs.Oracle(2).sample(100)
     zarr.save_group(tmp_path / "s.zarr", X=X, y=np.where(y > 0, "\x1b[2J", "b").astype("T"))
-    assert r"\x1b[2J" in run("info s.zarr")[1]
+    assert r"\x1b[2J" in command("info s.zarr")[1]
 
 
 def imported_by(code):

@@ -1,11 +1,8 @@
-import sys
-
 import numpy as np
 import pytest
 
 from streamhs import HalfspaceClassifier
 from streamhs.calibration import Calibration
-from streamhs.cli import main
 from streamhs.model import Model
 from streamhs.schema import Schema
 
@@ -20,18 +17,3 @@ def halfspace():
         return HalfspaceClassifier(**options)._adopt(model)
 
     return make
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Runs the command line in an empty folder. Gives its exit status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["streamhs", *line.split()])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, *capsys.readouterr()
-
-    return run

@@ -1,0 +1,80 @@
+"""Rewrites the tables and plots of the docs from the JSON in bench/results."""
+
+import json
+import re
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bench.harness import Record
+from bench.tables import TABLES, grouped
+
+ROOT = Path(__file__).parents[1]
+RESULTS, FIGURES = ROOT / "bench" / "results", ROOT / "docs" / "figures"
+NAMES = {"auto": "streamhs (default)", "opgd": "OPGD"}
+
+
+def results(name: str) -> list[Record]:
+    return json.loads((RESULTS / f"{name}.json").read_text())["records"]
+
+
+def rendered(page: str) -> str:
+    """The page, with what lies between each pair of table marks made afresh."""
+
+    def table(match: re.Match[str]) -> str:
+        text = _machine() if match[1] == "machine" else TABLES[match[1]](results)
+        return f"<!-- table: {match[1]} -->\n{text}\n<!-- end -->"
+
+    return re.sub(r"<!-- table: (\w+) -->.*?<!-- end -->", table, page, flags=re.DOTALL)
+
+
+def main() -> None:
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        page.write_text(rendered(page.read_text()))
+    claims = grouped(results("claims"), "varied")
+    FIGURES.mkdir(exist_ok=True)
+
+    figure = Figure((6.4, 3.6), layout="constrained")
+    _against_noise(figure.subplots(), claims["epsilon",])
+    figure.savefig(FIGURES / "noise.png", dpi=110)
+
+    figure = Figure((9, 6.4), layout="constrained")
+    (by_rows, by_features), (rounds, times) = figure.subplots(2, 2)
+    _lines(by_rows, claims["rows",], "rows", "error", "Rows, N (d = 16, ε = 0.02)", "Error")
+    _lines(by_features, claims["features",], "features", "error", "Features, d (ε = 0.02)", "Error")
+    opgd = [r | {"inverse": 1 / r["epsilon"]} for r in claims["epsilon",] if r["method"] == "opgd"]
+    _lines(rounds, opgd, "inverse", "rounds", "1/ε", "Rounds")
+    rounds.set_yscale("linear")
+    by_width = [r | {"method": f"d = {r['features']}"} for r in claims["values",]]
+    _lines(times, by_width, "values", "seconds", "N·d", "Seconds for a round")
+    figure.savefig(FIGURES / "claims.png", dpi=100)
+
+
+def _against_noise(axes: Axes, records: list[Record]) -> None:
+    ratios = [r | {"ratio": r["error"] / r["epsilon"]} for r in records]
+    across, up = (
+        "Share of labels that the adversary flips, ε",
+        "Error / ε (1 is the true halfspace)",
+    )
+    _lines(axes, ratios, "epsilon", "ratio", across, up)
+    axes.set(yscale="linear", ylim=(0, None))
+    axes.xaxis.set_major_formatter("{x:.1%}")
+
+
+def _lines(axes: Axes, records: list[Record], x: str, y: str, across: str, up: str) -> None:
+    for (method,), own in grouped(records, "method").items():
+        axes.plot([r[x] for r in own], [r[y] for r in own], "o-", label=NAMES.get(method, method))
+    axes.set(xscale="log", yscale="log", xlabel=across, ylabel=up)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+
+
+def _machine() -> str:
+    machine = json.loads((RESULTS / "fits.json").read_text())["machine"]
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    return "{cpu}, {cores} cores, {memory_gib} GiB, {system}. ".format(**machine) + versions + "."
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,232 @@
+"""The tables of the docs, each made from one benchmark's records."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean, geometric_mean
+
+from bench.harness import Record
+
+Results = Callable[[str], list[Record]]
+
+
+def markdown(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(_cell, line)) + " |" for line in lines)
+
+
+def grouped(records: Iterable[Record], *keys: str) -> dict[tuple, list[Record]]:
+    groups = defaultdict(list)
+    for record in records:
+        if all(key in record for key in keys):
+            groups[tuple(record[key] for key in keys)].append(record)
+    return groups
+
+
+def headline(results: Results) -> str:
+    fits = {r["fitter"]: r for r in results("fits") if _is_main_case(r)}
+    ours, beyond = fits.pop("streamhs"), results("beyond_ram")[0]
+    shown = ("SGDClassifier, one epoch", "LogisticRegression, in memory", "dask-ml lbfgs")
+    rows = [(r["fitter"], _time(r), _error(r)) for r in (ours, *map(fits.get, shown))]
+    real_ratio = _real_ratio(results("real"), "streamhs")
+    title = f"{ours['gib']:.0f} GiB, 64 features, {ours['planted_error']:.1%} of labels flipped"
+    return (
+        f"{markdown([title, 'Seconds', 'Error'], rows)}\n\n"
+        f"- On six public data sets, with and without planted noise, its held-out error is "
+        f"{real_ratio:.2f} of logistic regression's (geometric mean).\n"
+        f"- It fits {beyond['gib']:.0f} GiB from a cold disk in {beyond['passes']:.1f} passes and "
+        f"{beyond['peak_above_idle_mb']:.0f} MB, in {beyond['ratio']:.1f} times one read."
+    )
+
+
+def throughput(results: Results) -> str:
+    def row(r: Record) -> list[object]:
+        case = r["case"] + ", 1 thread" * (r.get("threads") == 1)
+        rows = r.get("rows_per_s") and r["rows_per_s"] / 1e6
+        speeds = [rows, r["gb_per_s"], r["against"], r["against_gb_per_s"], r["ratio"]]
+        return [case, r["features"], r["dtype"], r["gib"], *speeds, r.get("widest_band_ratio")]
+
+    header = ["Case", "d", "dtype", "GiB", "M rows/s", "GB/s", "Against", "Its GB/s", "Ratio"]
+    return markdown([*header, "Ratio, widest band"], map(row, results("throughput")))
+
+
+def fits(results: Results) -> str:
+    rows = []
+    for (gib, d, dtype, noise), records in grouped(
+        results("fits"), "gib", "features", "dtype", "noise"
+    ).items():
+        size = f"{gib:.3g} GiB" if gib > 0.01 else "20,000 rows in memory"
+        rows.append([f"**{size}, d = {d}, {dtype}, `{noise}`**", *[""] * 6])
+        for r in records:
+            ratio = r.get("seconds", r.get("cap")) / records[0]["seconds"]
+            times = f"{'' if 'seconds' in r else '> '}{ratio:.3g}" if "failure" not in r else None
+            more = [r.get("passes"), r.get("peak_mb"), _error(r), r.get("preparing_seconds")]
+            rows.append([r["fitter"], _time(r), times, *more])
+    header = ["Fitter", "Seconds", "× streamhs", "Passes", "Peak MB", "Error", "Preparing, s"]
+    return markdown(header, rows)
+
+
+def synthetic(results: Results) -> str:
+    rows = []
+    for (adversary,), records in grouped(results("synthetic"), "adversary").items():
+
+        def worst(solver: str, field: str, records: list[Record] = records) -> str:
+            return f"{max(r[field] for r in records if r.get('solver') == solver):.3f}"
+
+        distance = worst("auto", "disagreement_over_epsilon")
+        is_recoverable = adversary not in ("band", "wedge")
+        errors = worst("opgd", "error_over_epsilon"), worst("auto", "error_over_planted")
+        rows.append([f"`{adversary}`", *errors, distance if is_recoverable else None])
+    header = ["opgd: error / ε", "auto: error / planted", "auto: disagreement / ε"]
+    return markdown(["Adversary", *header], rows)
+
+
+def synthetic_rivals(results: Results) -> str:
+    by_learner = grouped(results("synthetic"), "learner")
+    header = [f"`{r['adversary']}`" for r in by_learner["streamhs",]]
+    rows = (
+        [name, *(f"{r['error_over_planted']:.2f}" for r in rs)]
+        for (name,), rs in by_learner.items()
+    )
+    return markdown(["Learner", *header], rows)
+
+
+def real(results: Results) -> str:
+    records = results("real")
+    learners = [name for (name,) in grouped(records, "learner")]
+    rows = []
+    for (name, noise), group in grouped(records, "set", "noise").items():
+        errors = {r["learner"]: r["error"] for r in group}
+        best = min(errors.values())
+        cells = {k: f"**{e:.2%}**" if e == best else f"{e:.2%}" for k, e in errors.items()}
+        rows.append([name, noise, *map(cells.get, learners)])
+    return markdown(["Set", "Noise", *learners], rows)
+
+
+def real_means(results: Results) -> str:
+    records = results("real")
+    noises = grouped(records, "noise")
+    rows = []
+    for (learner,), own in grouped(records, "learner").items():
+        if learner != "logistic":
+            ratios = [_real_ratio(group, learner) for group in (*noises.values(), records)]
+            original = _real_ratio(noises["pull",], learner, "original_label_error")
+            cells = (f"{ratio:.2f}" for ratio in (*ratios, original))
+            rows.append([learner, len(grouped(own, "set")), *cells])
+    own_labels = grouped(records, "learner", "noise")["streamhs", "none"]
+    worst = max(r["standard_errors_above_logistic"] for r in own_labels)
+    header = ["Learner", "Sets", *(noise for (noise,) in noises), "all", "pull, original labels"]
+    return (
+        f"{markdown(header, rows)}\n\nWith each set's own labels, streamhs's error less logistic "
+        f"regression's is at most {worst:+.1f} standard errors."
+    )
+
+
+def audit(results: Results) -> str:
+    records = [
+        r | {"kind": "normal" if r["data"] == "normal" else "real"} for r in results("audit")
+    ]
+    groups = {
+        f"{kind}, `{noise}`": rs for (kind, noise), rs in grouped(records, "kind", "noise").items()
+    }
+    groups |= {f"**all {kind}**": rs for (kind,), rs in grouped(records, "kind").items()}
+    fields = ("streamhs", "cleanlab_logistic", "cleanlab_boosting", "cleanlab")
+    rows = (
+        [name, len(rs), *(f"{fmean(r[field] for r in rs):.3f}" for field in fields)]
+        for name, rs in (groups | {"**all**": records}).items()
+    )
+    header = ["cleanlab, logistic", "cleanlab, boosting", "cleanlab, best with hindsight"]
+    return markdown(["Data", "Cases", "streamhs", *header], rows)
+
+
+def memory(results: Results) -> str:
+    records = results("scaling")
+    header = [f"{gb:.2g} GB, d = {d}" for gb, d in grouped(records, "gb", "features")]
+
+    def cell(r: Record) -> str:
+        passes = f", {r['passes']:.1f} passes" if r["passes"] else ""
+        return f"{max(r['peak_above_idle_mb'], 0):.0f} MB, {r['seconds']:.1f} s{passes}"
+
+    by_command = grouped(records, "command").items()
+    rows = ([f"`{name}`", rs[0]["idle_mb"], *map(cell, rs)] for (name,), rs in by_command)
+    return markdown(["Command", "Idle MB", *header], rows)
+
+
+def cost_model(results: Results) -> str:
+    """P·B/R + S for measured fits, with R and S from other benchmarks."""
+    cached = grouped(results("throughput"), "case", "features", "dtype")["cached", 64, "float32"][0]
+    start, beyond = results("startup")[1]["seconds"], results("beyond_ram")[0]
+    gb = beyond["gib"] * 2**30 / 1e9
+    runs = [
+        (r["command"], r["gb"], r["passes"], cached["gb_per_s"], r["seconds"])
+        for r in results("scaling")
+        if r["passes"] and r["features"] == 64 and r["command"] != "fit --solver convex"
+    ] + [("fit, cold", gb, beyond["passes"], gb / beyond["cold_read_seconds"], beyond["seconds"])]
+    rows = ([name, b, p, r, p * b / r + start, time] for name, b, p, r, time in runs)
+    return markdown(["Run", "B, GB", "P", "R, GB/s", "Predicted, s", "Measured, s"], rows)
+
+
+def _plain(name: str, columns: dict[str, str]) -> Callable[[Results], str]:
+    return lambda results: markdown(
+        list(columns.values()), ([r[field] for field in columns] for r in results(name))
+    )
+
+
+TABLES = {
+    table.__name__: table
+    for table in (
+        headline,
+        throughput,
+        fits,
+        synthetic,
+        synthetic_rivals,
+        real,
+        real_means,
+        audit,
+        memory,
+        cost_model,
+    )
+} | {
+    "startup": _plain("startup", {"command": "Command", "seconds": "Seconds", "ratio": "Ratio"}),
+    "ingest": _plain(
+        "ingest",
+        {"gb": "GB", "memory": "`--memory`", "seconds": "Seconds", "arrow_seconds": "Arrow's"}
+        | {"ratio": "Ratio", "peak_above_idle_mb": "Peak above idle, MB"},
+    ),
+    "beyond_ram": _plain(
+        "beyond_ram",
+        {
+            "gib": "GiB",
+            "passes": "Passes",
+            "seconds": "Seconds",
+            "cold_read_seconds": "One cold read",
+        }
+        | {"ratio": "Ratio", "peak_above_idle_mb": "Peak above idle, MB"},
+    ),
+}
+
+
+def _is_main_case(record: Record) -> bool:
+    return record["gib"] > 1 and (record["features"], record["noise"]) == (64, "far")
+
+
+def _real_ratio(records: list[Record], learner: str, field: str = "error") -> float:
+    cases = (
+        {r["learner"]: r[field] for r in rs} for rs in grouped(records, "set", "noise").values()
+    )
+    return geometric_mean(case[learner] / case["logistic"] for case in cases if learner in case)
+
+
+def _time(record: Record) -> str:
+    if "seconds" in record:
+        return f"{record['seconds']:.3g}"
+    return record.get("failure") or f"stopped at {record['cap']:g}"
+
+
+def _error(record: Record) -> str | None:
+    return f"{record['error']:.2%}" if "error" in record else None
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+    return "–" if value is None else str(value)
