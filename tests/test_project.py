@@ -3,8 +3,6 @@
 import ast
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +25,8 @@ LAYERS = [
     {"data"},
     {"kernels"},
     {"model", "settings", "terminal"},
-    {"calibration", "gaussian", "schema", "paths", "sizes", "events"},
+    {"calibration", "gaussian", "schema", "paths", "sizes"},
+    {"events"},
     {"errors", "_version"},
 ]
 
@@ -53,17 +52,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "python")], ids=lambda p: p.name)
-def test_python_examples_run(page, tmp_path):
-    (tmp_path / "example.py").write_text("\n".join(examples(page, "python")))
-    subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(examples(page, "python")), {})
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "console")], ids=lambda p: p.name)
-def test_console_examples_run(page, tmp_path):
+def test_console_examples_run(page, command):
     """Blocks marked `console` run. Those marked `sh` need make, a cluster or the user's files."""
-    lines = re.findall(r"^\$ (.*)", "".join(examples(page, "console")), re.MULTILINE)
-    script = "\n".join([f'PATH="{Path(sys.executable).parent}:$PATH"', *lines])
-    subprocess.run(["bash", "-ec", script], cwd=tmp_path, check=True)
+    for line in "".join(examples(page, "console")).splitlines():
+        status, _, err = command(line.removeprefix("$ streamhs "))
+        assert status == 0, err
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -35,16 +35,20 @@ def connected(address: str | None, workers: int | None, threads: int | None) -> 
         yield
 
 
-def _client_of(address: str) -> Any:
+@contextmanager
+def _client_of(address: str) -> Iterator[None]:
     if is_url(address):
         absolute(address)  # Refuses a password before a message can show it.
     try:
-        return distributed.Client(address)
+        # A default Client that fails to connect would stay active, and capture later work.
+        client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
         raise ClusterError(
             f"Cannot connect to a dask scheduler at {address} ({error}). "
             "Check the address, and dask's TLS settings if it uses them."
         ) from None
+    with client, client.as_current():
+        yield
 
 
 @contextmanager

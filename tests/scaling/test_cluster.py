@@ -185,7 +185,7 @@ def test_a_lost_scheduler_keeps_the_checkpoint(
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "2s"}),
         cluster,
-        distributed.Client(cluster.scheduler_address, timeout=3),
+        connected(cluster.scheduler_address, None, None),
         stalling() as stall,
         before_pass_two(fault),
         pytest.raises(streamhs.ClusterError, match="scheduler is gone"),
@@ -204,6 +204,8 @@ def test_an_address_without_a_scheduler(address, free_port):
         connected(address.format(free_port), None, None),
     ):
         pass
+    with pytest.raises(ValueError, match="No clients found"):
+        distributed.Client.current()
 
 
 def test_tls_through_the_configuration_of_dask(
