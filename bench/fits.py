@@ -24,10 +24,11 @@ REPEATED_BELOW = 10
 
 EVERYONE = tuple(FITTERS)
 ESSENTIAL = ("streamhs", "SGDClassifier, one epoch", "LogisticRegression, in memory")
-# Vowpal Wabbit's text for the large stores would be several times their size.
+# The slowest rivals, and Vowpal Wabbit with its huge text, run only on the small store.
+LARGE = (*ESSENTIAL, "dask-ml lbfgs")
 CASES = (
     (0.25, 64, "float32", "far", EVERYONE),
-    (4, 64, "float32", "far", EVERYONE[:-1]),
+    (4, 64, "float32", "far", LARGE),
     (4, 64, "float32", "margin", ESSENTIAL),
     (4, 768, "float16", "far", ESSENTIAL),
 )
@@ -35,7 +36,7 @@ CASES = (
 
 def run(options: Options) -> Iterator[Record]:
     for gib, features, dtype, adversary, fitters in CASES:
-        if options.quick and fitters == EVERYONE[:-1]:
+        if options.quick and fitters == LARGE:
             continue  # At the quick size, this is the first case again.
         n_bytes = options.size(gib)
         with options.scratch() as folder:
@@ -91,7 +92,7 @@ def _measure(name: str, store: Path, results: Connection) -> None:
         first = time.perf_counter() - started
         model = {"coef": np.asarray(coef), "intercept": float(intercept), "passes": passes}
         results.send({"seconds": first, "peak_mb": peak_bytes() / 1e6} | model)
-        again = best_seconds(work, repeats=2) if first < REPEATED_BELOW else []
+        again = best_seconds(work, repeats=1) if first < REPEATED_BELOW else []
         results.send({"seconds": min([first, *again])})
     except Exception as error:
         for _ in range(3):

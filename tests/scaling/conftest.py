@@ -1,6 +1,7 @@
 import functools
 import socket
 
+import dask
 import distributed
 import pytest
 
@@ -62,6 +63,8 @@ def same_bits():
 def two_workers():
     """A Client of two worker processes, which are started again when they die. It is not active."""
     with (
+        # Otherwise a worker that is down again 15 s after a kill is given up for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(n_workers=2, **LOOPBACK) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
