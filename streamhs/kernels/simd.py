@@ -1,7 +1,7 @@
 """Eight floats in one register, for the loops that must run at the speed of memory.
 
-LLVM vectorises those loops unaided, but it cannot mix prefetches into them or share the final
-sums among rows. The vectors here are LLVM's portable ones, so they compile for any CPU.
+LLVM vectorises those loops unaided, but badly for short rows, and it cannot share the final sums
+among rows. The vectors here are LLVM's portable ones, so they compile for any CPU.
 Arrays must be C-contiguous and are indexed as if flat. Numba has no float16, so an array of
 uint16 stands for the bits of one.
 """
@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -94,22 +94,6 @@ def spread(_: Any, value: Any) -> Any:
         return builder.shuffle_vector(first, empty, _mask([0] * LANES))
 
     return Vector(value)(value), generate
-
-
-@instruction
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start loading the cache lines of 4 × LANES values. An index past the end is harmless."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        start = builder.bitcast(_address(context, builder, array, arguments, 1), cgutils.voidptr_t)
-        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _WORD, _WORD, _WORD])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        for_reading, keep_near, as_data = _WORD(0), _WORD(3), _WORD(1)
-        for byte in range(0, 4 * LANES * array.dtype.bitwidth // 8, 64):
-            line = builder.gep(start, [_WORD(byte)])
-            builder.call(function, [line, for_reading, keep_near, as_data])
-
-    return types.void(array, index), generate
 
 
 def _define(operation: Callable[[Any, Any], Any], opcode: str) -> None:

@@ -11,16 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamhs.kernels.compiler import inlined, kernel, loop
-from streamhs.kernels.simd import LANES, load, load_one, prefetch, spread, store, store_totals
+from streamhs.kernels.simd import LANES, load, load_one, spread, store, store_totals
 
 Array = NDArray[Any]
 
 # Float32 sums over this many rows keep six digits. They are then flushed to float64.
-TILE_ROWS = 256
+TILE_ROWS = 1024
 # A tile must stay in the L2 cache between the two loops.
-TILE_BYTES = 64 * 1024
-# Far enough to cover the latency of memory. The hardware's own prefetcher stops at each page.
-PREFETCH_BYTES = 2048
+TILE_BYTES = 256 * 1024
+STRIDE = 4 * LANES
 
 
 def readable(array: Array) -> Array:
@@ -37,7 +36,26 @@ def working_dtype(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
 
 @inlined
 def tile_rows(X: Array) -> int:
-    return max(4, min(TILE_ROWS, TILE_BYTES // (X.shape[1] * X.itemsize) // 4 * 4))
+    # Narrow rows spend most of their time in the scratch arrays, which must then fit the L1 cache.
+    most = TILE_ROWS if X.shape[1] >= STRIDE else TILE_ROWS // 4
+    return max(4, min(most, TILE_BYTES // (X.shape[1] * X.itemsize) // 4 * 4))
+
+
+@inlined
+def _products(X: Array, row: int, j: int, centre: Array, weights: Array) -> Any:
+    return (load(X, row + j) - load(centre, j)) * load(weights, j)
+
+
+@inlined
+def _leading_products(X: Array, row: int, columns: int, centre: Array, weights: Array) -> Any:
+    """One row's products over whole strides, in four sums that need not wait for each other."""
+    a = b = c = d = spread(centre.dtype.type(0))
+    for j in range(0, columns, STRIDE):
+        a = a + _products(X, row, j, centre, weights)
+        b = b + _products(X, row, j + LANES, centre, weights)
+        c = c + _products(X, row, j + 2 * LANES, centre, weights)
+        d = d + _products(X, row, j + 3 * LANES, centre, weights)
+    return (a + b) + (c + d)
 
 
 @loop
@@ -46,16 +64,18 @@ def score_tile(
 ) -> None:
     """out[i − start] = weights·(X[i] − centre) + offset. `out` has room for whole fours."""
     d = X.shape[1]
-    whole = d - d % LANES
-    ahead = max(PREFETCH_BYTES // X.itemsize, 4 * d)
+    leading, whole = d - d % STRIDE, d - d % LANES
     for i in range(start, stop, 4):
-        # Four rows share each load of the weights. Repeating the last row to fill a four gives
-        # a row the same bits wherever it lies.
+        # Repeating the last row to fill a four gives a row the same bits wherever it lies.
         r0, r1 = i * d, min(i + 1, stop - 1) * d
         r2, r3 = min(i + 2, stop - 1) * d, min(i + 3, stop - 1) * d
         s0 = s1 = s2 = s3 = spread(centre.dtype.type(0))
-        for j in range(0, whole, LANES):
-            prefetch(X, r0 + ahead + 4 * j)
+        if leading:  # One row after another: the CPU only reads ahead of a steady stream.
+            s0 = _leading_products(X, r0, leading, centre, weights)
+            s1 = _leading_products(X, r1, leading, centre, weights)
+            s2 = _leading_products(X, r2, leading, centre, weights)
+            s3 = _leading_products(X, r3, leading, centre, weights)
+        for j in range(leading, whole, LANES):
             c, w = load(centre, j), load(weights, j)
             s0 = s0 + (load(X, r0 + j) - c) * w
             s1 = s1 + (load(X, r1 + j) - c) * w
