@@ -48,8 +48,7 @@ def sum_mapped(files: list[Path], threads: int) -> int:
 
     def total(file: Path) -> int:
         with file.open("rb") as opened:
-            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-            mapped = mmap.mmap(opened.fileno(), 0, flags, mmap.PROT_READ)
+            mapped = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
         return _sum(np.frombuffer(mapped, np.int64, len(mapped) // 8))
 
     with ThreadPoolExecutor(threads) as pool:

@@ -171,9 +171,6 @@ def _bytes_at(file: int, offset: int, length: int, mapped: bool) -> bytes | memo
         os.lseek(file, offset, os.SEEK_SET)
         return os.read(file, length)
     lead = offset % mmap.ALLOCATIONGRANULARITY
-    if hasattr(mmap, "MAP_POPULATE"):  # One call is far cheaper than a fault every few pages.
-        flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
-        view = mmap.mmap(file, lead + length, flags, mmap.PROT_READ, offset=offset - lead)
-    else:
-        view = mmap.mmap(file, lead + length, access=mmap.ACCESS_READ, offset=offset - lead)
+    # MAP_POPULATE is slower: it visits every page, where a fault maps many at once.
+    view = mmap.mmap(file, lead + length, access=mmap.ACCESS_READ, offset=offset - lead)
     return memoryview(view)[lead:]

@@ -20,6 +20,9 @@ COLLECTIONS = 6
 # A later candidate has seen more rows. An earlier one must beat it by this many standard errors.
 DEFERENCE = 1.5
 MOST_FULL_PASSES = 50
+# Scattered rows are slow to score, and this many give an error to within 0.002.
+JUDGED_ROWS = 2**18
+JUDGED_OF_EACH_CLASS = 2**12
 
 
 @dataclass
@@ -112,7 +115,11 @@ class Refinement:
 
     def _judge(self) -> Judge:
         halfspaces = (self.problem.frame.halfspace(stage.point) for stage in self.stages)
-        return Judge(tuple(halfspaces), self.held_out)
+        passes = self.problem.passes
+        enough = max(JUDGED_ROWS / passes.n_rows, JUDGED_OF_EACH_CLASS / min(passes.class_counts))
+        # With the same seed, a smaller share picks among the same rows.
+        judged = self.held_out._replace(share=min(self.held_out.share, enough))
+        return Judge(tuple(halfspaces), judged)
 
     @property
     def _passes_left(self) -> float:
