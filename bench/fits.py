@@ -1,6 +1,7 @@
 """Time, passes, peak memory and error of whole fits, each in a process of its own."""
 
 import multiprocessing
+import os
 import time
 import warnings
 from collections.abc import Iterator
@@ -20,12 +21,12 @@ from bench.stores import rows_in
 NOISE, THRESHOLD = 0.05, 1.0
 PREPARING_CAP = 600
 # Work shorter than this many seconds is repeated, and its best time kept.
-REPEATED_BELOW = 10
+REPEATED_BELOW, REPEATS = 15, 3
 
 EVERYONE = tuple(FITTERS)
 ESSENTIAL = ("streamhs", "SGDClassifier, one epoch", "LogisticRegression, in memory")
-# The slowest rivals, and Vowpal Wabbit with its huge text, run only on the small store.
-LARGE = (*ESSENTIAL, "dask-ml lbfgs")
+# Vowpal Wabbit would first need 13 GB of text, so it runs only on the small store.
+LARGE = tuple(name for name in FITTERS if not name.startswith("Vowpal"))
 CASES = (
     (0.25, 64, "float32", "far", EVERYONE),
     (4, 64, "float32", "far", LARGE),
@@ -44,6 +45,7 @@ def run(options: Options) -> Iterator[Record]:
             oracle = streamhs.generate(
                 store, rows, features, NOISE, adversary, THRESHOLD, dtype=dtype
             )
+            os.sync()  # Or the first fitter would share the machine with the writing.
             X, y, flipped = oracle.sample(min(2**27 // features, 10**6), draw=1)
             case = {
                 "gib": n_bytes / 2**30,
@@ -70,7 +72,7 @@ def _in_own_process(name: str, store: Path, cap: float) -> Record:
     sender.close()
     record: Record = {"cap": cap}
     try:
-        for limit in (PREPARING_CAP, cap, 3 * REPEATED_BELOW):
+        for limit in (PREPARING_CAP, cap, 2 * REPEATS * REPEATED_BELOW):
             if not results.poll(limit):
                 break
             record |= results.recv()
@@ -92,7 +94,7 @@ def _measure(name: str, store: Path, results: Connection) -> None:
         first = time.perf_counter() - started
         model = {"coef": np.asarray(coef), "intercept": float(intercept), "passes": passes}
         results.send({"seconds": first, "peak_mb": peak_bytes() / 1e6} | model)
-        again = best_seconds(work, repeats=1) if first < REPEATED_BELOW else []
+        again = best_seconds(work, repeats=REPEATS) if first < REPEATED_BELOW else []
         results.send({"seconds": min([first, *again])})
     except Exception as error:
         for _ in range(3):

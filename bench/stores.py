@@ -36,6 +36,7 @@ def repeating_store(
         for _ in range(repeats):
             arrays.append(X)
             labels.append(y)
+    os.sync()  # Or the first measurement would share the machine with the writing.
     return X.nbytes * repeats
 
 
