@@ -6,16 +6,14 @@ Each takes X and y as `fit` does, or one path or URL for both, and runs within t
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from streamhs.data.opening import Request, locations
 from streamhs.diagnostics import audit as auditing
 from streamhs.diagnostics import certificate, evaluation, soft_margin
 from streamhs.diagnostics.records import DELTA
-from streamhs.errors import InputError
 from streamhs.estimator import HalfspaceClassifier, as_request, model_of
-from streamhs.paths import PathLike, absolute, check_file_target
+from streamhs.paths import PathLike, check_file_target, keep_inputs
 from streamhs.terminal import shown
 
 if TYPE_CHECKING:
@@ -106,6 +104,5 @@ def _run(
 
 
 def _keep_data(out: PathLike | None, X: Any) -> None:
-    for path in locations(Request.of(X).X):
-        if out is not None and Path(absolute(out)).is_relative_to(absolute(path)):
-            raise InputError(f"out={str(out)!r} would change the data {path}. Choose another name.")
+    if out is not None:
+        keep_inputs(out, *locations(Request.of(X).X))

@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from streamhs.data.objects import library_of
+from streamhs.data.objects import is_arrow_table, library_of
 from streamhs.data.opening import Request, locations
 from streamhs.data.source import Array
 from streamhs.diagnostics.evaluation import accuracy
@@ -20,7 +20,7 @@ from streamhs.errors import InputError
 from streamhs.model import Model
 from streamhs.paths import PathLike
 from streamhs.prediction import predict_array
-from streamhs.schema import Label
+from streamhs.schema import Label, label_key
 from streamhs.settings import Settings
 from streamhs.training import train
 
@@ -128,7 +128,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Any:
         """coef·x + intercept for each row. A positive score predicts `classes_[1]`."""
-        return self._apply(X, np.asarray)
+        return self._apply(X, partial(np.multiply, _sign(model_of(self))))
 
     def predict(self, X: Any) -> Any:
         return self._apply(X, partial(_labels, model_of(self)))
@@ -139,10 +139,16 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of the labels that the model agrees with."""
-        if sample_weight is not None:
-            return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
-        with self._display():
-            return accuracy(model_of(self), as_request(X, y), self.memory, self.n_jobs)
+        model = model_of(self)
+        if sample_weight is None:
+            with self._display():
+                return accuracy(model, as_request(X, y), self.memory, self.n_jobs)
+        if y is None:
+            raise InputError("sample_weight needs the labels as an array. Pass y too.")
+        if model.is_one_against_rest:
+            positive = label_key(model.classes[1])
+            y = model.labels(np.array([label_key(label) == positive for label in np.ravel(y)]))
+        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
 
     def save(self, path: PathLike) -> None:
         """Write the model as one JSON file, atomically. `streamhs.load` reads it."""
@@ -155,9 +161,9 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _adopt(self, model: Model) -> Self:
-        self._model = model
-        self.coef_, self.intercept_ = model.coef[None].copy(), np.array([model.intercept])
-        self.classes_ = model.labels(np.arange(2))
+        self._model, sign = model, _sign(model)
+        self.coef_, self.intercept_ = sign * model.coef[None], sign * np.array([model.intercept])
+        self.classes_ = model.labels(np.arange(2))[::sign]
         self.n_features_in_ = len(model.coef)
         if model.schema.feature_names:
             self.feature_names_in_ = np.array(model.schema.feature_names, object)
@@ -197,7 +203,8 @@ def model_of(classifier: HalfspaceClassifier) -> Model:
         raise InputError(f"Give a fitted HalfspaceClassifier, not a {type(classifier).__name__}.")
     check_is_fitted(classifier)
     coef, intercept = np.ravel(classifier.coef_).astype(float), np.ravel(classifier.intercept_)
-    return replace(classifier._model, coef=coef, intercept=float(intercept[0]))
+    sign = _sign(classifier._model)
+    return replace(classifier._model, coef=sign * coef, intercept=sign * float(intercept[0]))
 
 
 def as_request(X: Any, y: Any = None) -> Request:
@@ -206,6 +213,7 @@ def as_request(X: Any, y: Any = None) -> Request:
         X = X.data
     is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2 and X.size
     is_streamed = library_of(X) in ("pandas", "polars", "dask", "zarr", "scipy", "streamhs")
+    is_streamed |= is_arrow_table(X)
     try:
         if not (is_array or is_streamed or locations(X)):
             X = check_array(X, ensure_all_finite=False, input_name="X")
@@ -216,10 +224,16 @@ def as_request(X: Any, y: Any = None) -> Request:
     return Request.of(X, y)
 
 
+def _sign(model: Model) -> int:
+    """−1 if `positive` put two labels out of order. scikit-learn's scorers need them sorted."""
+    first, second = ((isinstance(label, str), label) for label in model.classes)
+    return -1 if first > second and not model.is_one_against_rest else 1
+
+
 def _labels(model: Model, scores: Array) -> Array:
     return model.labels(scores > 0)
 
 
 def _probabilities(model: Model, scores: Array) -> Array:
     second = model.calibration.probability(scores)
-    return np.column_stack([1 - second, second])
+    return np.column_stack([1 - second, second][:: _sign(model)])

@@ -1,6 +1,7 @@
 """Reading options and `ingest`, for Python users."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 from streamhs import ingestion
@@ -17,8 +18,9 @@ def source(
     `x_name` and `y_name` choose a store's arrays. For files, the options are `label`, `positive`,
     `drop`, `missing`, `dtype`, `separator`, `decimal` and `header`, as on the command line.
     """
-    drop = options.pop("drop", None) or ()
-    read = ReadOptions(drop=(drop,) if isinstance(drop, str) else tuple(drop), **options)
+    drop = options.pop("drop", None)
+    columns = [drop] if isinstance(drop, str | Integral) else () if drop is None else drop
+    read = ReadOptions(drop=tuple(map(str, columns)), **options)
     return Request(path, None, read, x_name, y_name)
 
 

@@ -49,6 +49,10 @@ class Model:
         """In float64, which holds the score of any column without a centre."""
         return Halfspace(self.coef, self.intercept, np.zeros(len(self.coef)))
 
+    @property
+    def is_one_against_rest(self) -> bool:
+        return self.schema.positive is not None and self.classes[0] == f"not {self.classes[1]}"
+
     def labels(self, codes: NDArray[Any]) -> NDArray[Any]:
         """The user's labels for class codes, or for a mask of the second class."""
         is_mixed = isinstance(self.classes[0], str) != isinstance(self.classes[1], str)

@@ -7,7 +7,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO, Any
 
 from streamhs.errors import InputError, StorageError, StreamhsError
@@ -90,6 +90,22 @@ def storage_errors(location: PathLike, action: str) -> Iterator[None]:
         raise StorageError(
             f"{location}: cannot {action} it ({cause}). Check the path, {checks}."
         ) from error
+
+
+def keep_inputs(target: PathLike, *inputs: PathLike | None) -> None:
+    """Refuse to write a result over, into or around something that the work reads."""
+    written = PurePath(absolute(target))
+    for name in filter(None, inputs):
+        read = [absolute(name)]
+        if glob.has_magic(read[0]):
+            with storage_errors(name, "read"):
+                system, pattern = filesystem(name)
+                matches = system.glob(pattern)
+            read += map(system.unstrip_protocol, matches) if is_url(name) else matches
+        if any(written.is_relative_to(p) or PurePath(p).is_relative_to(written) for p in read):
+            raise InputError(
+                f"Writing {target} would change the input {name}. Choose another name."
+            )
 
 
 def check_file_target(target: PathLike) -> None:

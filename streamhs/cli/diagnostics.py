@@ -11,12 +11,11 @@ from streamhs.cli.options import (
     Overwrite,
     Reading,
     Running,
-    keep_inputs,
     output,
 )
 from streamhs.cli.printing import percent, print_result, with_interval
 from streamhs.diagnostics.records import DELTA, as_json
-from streamhs.paths import check_file_target
+from streamhs.paths import check_file_target, keep_inputs
 
 if TYPE_CHECKING:
     from streamhs.diagnostics.certificate import Certificate

@@ -13,12 +13,11 @@ from streamhs.cli.options import (
     Overwrite,
     Reading,
     Running,
-    keep_inputs,
     output,
 )
 from streamhs.cli.printing import percent, print_result, with_interval
 from streamhs.errors import InputError
-from streamhs.paths import check_file_target
+from streamhs.paths import check_file_target, keep_inputs
 from streamhs.settings import Settings
 
 
@@ -111,10 +110,12 @@ def predict(
 def _error_lines(account: dict[str, Any]) -> dict[str, str]:
     if validation := account["validation"]:
         error = with_interval(validation["error"], validation["interval"])
+        sample = validation["logistic_sample"]
         weighted = ", weighted by class" if account["options"]["class_weight"] else ""
         return {
             "Held-out error": f"{error}{weighted}; {validation['rows']} {validation['method']}",
-            "  logistic regression": percent(validation["logistic_error"]),
+            "  logistic regression": percent(validation["logistic_error"])
+            + f", fitted to a sample of {sample} rows" * bool(sample),
             "  majority class": percent(validation["majority_error"]),
         }
     if not account["history"] or account["options"]["class_weight"]:

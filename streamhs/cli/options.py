@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from streamhs.errors import ClusterError, InputError
-from streamhs.paths import absolute
 from streamhs.terminal import shown
 
 if TYPE_CHECKING:
@@ -87,15 +85,6 @@ class Running:
                 "A cluster needs dask.distributed. Install streamhs with its cluster extra."
             ) from None
         return connected(self.scheduler, self.workers, self.threads)
-
-
-def keep_inputs(target: str, *inputs: str | None) -> None:
-    """Refuse to write a result over something that the command reads."""
-    for name in inputs:
-        if name is not None and Path(absolute(target)).is_relative_to(absolute(name)):
-            raise InputError(
-                f"Writing {target} would change the input {name}. Choose another name."
-            )
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

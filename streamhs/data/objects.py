@@ -19,7 +19,13 @@ def library_of(value: Any) -> str:
     return next(known, libraries[0])
 
 
+def is_arrow_table(X: Any) -> bool:
+    return library_of(X) == "pyarrow" and hasattr(X, "column_names")
+
+
 def column_names(X: Any) -> list[str] | None:
+    if is_arrow_table(X):
+        return list(X.column_names)
     names = list(X.columns) if hasattr(type(X), "columns") else []
     return names if names and all(isinstance(name, str) for name in names) else None
 
@@ -34,6 +40,8 @@ def features_source(X: Any) -> Source:
         return ZarrSource.of(X)
     if library in ("pandas", "polars") and hasattr(X, "columns"):
         return FrameSource(X)
+    if is_arrow_table(X):
+        return ArrowSource(X)
     if library == "scipy" and X.ndim == 2:
         return SparseSource(X)
     if np.ma.is_masked(X):
@@ -94,6 +102,20 @@ class FrameSource(Source):
         polars = sys.modules["polars"]
         real = polars.Float32 if self.dtype == np.float32 else polars.Float64
         return np.asarray(self._frame[start:stop].cast(real).to_numpy(order="c"))
+
+
+class ArrowSource(Source):
+    """An Arrow table, turned into an array a block at a time."""
+
+    def __init__(self, table: Any) -> None:
+        self._table, self.shape = table, table.shape
+        types = (f"{kind}[pyarrow]" for kind in table.schema.types)  # As pandas names them.
+        self.dtype = _common_dtype(table.column_names, list(types))
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        parts = self._table.slice(start, stop - start).columns
+        real = (part.cast(self.dtype.name, safe=False) for part in parts)
+        return np.column_stack([np.asarray(part) for part in real])
 
 
 class SparseSource(Source):

@@ -14,7 +14,7 @@ import zarr
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.ingest import ReadOptions, ingest_files
-from streamhs.data.objects import column_names, features_source, labels_source
+from streamhs.data.objects import column_names, features_source, is_arrow_table, labels_source
 from streamhs.data.stores import open_node, retried
 from streamhs.data.writer import STORE_FORMAT_VERSION
 from streamhs.data.zarr_source import ZarrSource
@@ -94,11 +94,12 @@ def with_columns_of(X: Any, like: Schema) -> Any:
     if not have or not want or have == want:
         return X
     _column_order(have, want, "X")
-    return X[want]
+    return X.select(want) if is_arrow_table(X) else X[want]
 
 
 def _from_objects(request: Request, like: Schema | None, labels: bool | None) -> Dataset:
     X = request.X
+    _refuse_file_options(request.options, f"X is a {type(X).__name__}")
     if isinstance(X, zarr.Group):
         return _from_node(X, None, "", request, labels)
     X = X if like is None else with_columns_of(X, like)
@@ -108,12 +109,8 @@ def _from_objects(request: Request, like: Schema | None, labels: bool | None) ->
 
 
 def _from_store(location: PathLike, request: Request, labels: bool | None) -> Dataset:
-    url, options = absolute(location), request.options
-    if replace(options, positive=None, dtype="auto", compression="none") != ReadOptions():
-        raise InputError(
-            f"{location} is a zarr store, and options such as --label, --drop and --missing are "
-            "for files. Leave them out; --x-name and --y-name choose its arrays."
-        )
+    url = absolute(location)
+    _refuse_file_options(request.options, f"{location} is a zarr store")
     try:
         with storage_errors(location, "read"):
             node = retried(lambda: open_node(url), is_url(url))
@@ -124,6 +121,14 @@ def _from_store(location: PathLike, request: Request, labels: bool | None) -> Da
         raise StorageError(
             f"{location}: its zarr metadata cannot be read ({error}). Restore or rewrite the store."
         ) from error
+
+
+def _refuse_file_options(options: ReadOptions, fact: str) -> None:
+    if replace(options, positive=None, dtype="auto", compression="none") != ReadOptions():
+        raise InputError(
+            f"{fact}, and options such as --label, --drop and --missing are for files. "
+            "Leave them out; --x-name and --y-name choose a store's arrays."
+        )
 
 
 def _from_node(
@@ -188,6 +193,11 @@ def _matched(dataset: Dataset, like: Schema) -> Dataset:
         columns = _column_order(have, want, dataset.where("X"))
         schema = replace(dataset.schema, n_features=len(want), feature_names=want)
         return replace(dataset, columns=columns, schema=schema)
+    if dataset.n_features < like.n_features and "libsvm_base" in dataset.schema.reading:
+        raise InputError(
+            f"{dataset.name} was ingested from a LIBSVM file with {dataset.n_features} of the "
+            f"model's {like.n_features} features. Give the file itself, which is read to match."
+        )
     if dataset.n_features != like.n_features:
         raise InputError(
             f"{dataset.where('X')} has {dataset.n_features} features, but HalfspaceClassifier is "

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -65,8 +66,8 @@ class Oracle:
 
     def batches(self, rows: int, draw: int = 0) -> Iterator[Examples]:
         """The same rows, about a megabyte at a time."""
-        if rows < 1 or draw < 0:
-            raise InputError(f"rows={rows} must be 1 or more, and draw={draw} 0 or more.")
+        if not isinstance(rows, Integral) or rows < 1 or draw < 0:
+            raise InputError(f"rows={rows} must be an integer from 1, and draw={draw} one from 0.")
         size = max(BATCH_VALUES // max(self.features, 8), 1)
         directions = self._directions.astype(np.float32)
 

@@ -123,11 +123,17 @@ def _warn_of_limits(sums: BandSums, n: int, rarer: int, eta: float, epsilon: flo
             "guide, not a proof, as w was fitted to these rows). OPGD's guarantee does not apply. "
             "solver='auto' does not need normal features."
         )
-    if sums.errors >= rarer or rarer <= 2 * (epsilon or 0) * n:
+    if rarer <= 2 * (epsilon or 0) * n:
         warn(
             f"The rarer class is only {rarer / n:.2%} of the rows, about the size of the noise. "
             "A constant prediction is already O(ε). "
             f"The model's error is {sums.errors / n:.2%}."
+        )
+    elif sums.errors >= rarer:
+        warn(
+            f"The model's error is {sums.errors / n:.2%}, no better than a constant prediction. "
+            f"Either the noise is as large as the rarer class, {rarer / n:.2%} of the rows, or the "
+            "features do not suit OPGD. Try solver='auto'."
         )
 
 

@@ -35,6 +35,8 @@ class Validation(NamedTuple):
     interval: tuple[float, float]
     logistic_error: float
     majority_error: float
+    logistic_sample: int | None = None
+    """The rows that the logistic baseline was fitted to, where that is only a sample."""
 
 
 @dataclass

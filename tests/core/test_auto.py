@@ -169,3 +169,11 @@ def test_an_overfull_working_set_keeps_the_nearest_then_the_earliest():
     for cut in range(1, 7):
         kept = job.finish(job.combine(job.map(rows.cut(0, cut)), job.map(rows.cut(cut, 7))))
         assert kept.rows.positions.tolist() == [1, 2, 3, 6]
+
+
+def test_the_logistic_baseline_has_every_row_or_says_that_it_has_not():
+    X, y, _ = Oracle(64, 0.05, "far").sample(60_000)
+    loaded, streamed = (HalfspaceClassifier(memory=m).fit(X, y) for m in ("100MB", "32MB"))
+    assert loaded.validation_["logistic_sample"] is None
+    assert 0 < streamed.validation_["logistic_sample"] < 15_000
+    assert loaded.validation_["logistic_error"] < streamed.validation_["logistic_error"]

@@ -166,3 +166,22 @@ def test_a_terminal_shows_the_round_the_speed_and_the_time_left(tmp_path):
     assert b"round 3" in shown
     assert b"%" in shown
     assert b"-:--:--" in shown
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit parts/*.csv -o parts/b.csv",
+        "predict model.json parts/?.csv -o parts/b.csv",
+        "ingest store.zarr/b.csv -o store.zarr --overwrite",
+    ],
+)
+def test_an_input_behind_a_pattern_or_inside_the_target_is_kept(command, tmp_path, line):
+    streamhs.generate("store.zarr", 100, 2)
+    (tmp_path / "parts").mkdir()
+    files = [tmp_path / name for name in ("parts/a.csv", "parts/b.csv", "store.zarr/b.csv")]
+    for file in files:
+        file.write_text("a,label\n1,0\n2,1\n")
+    status, _, err = command(line)
+    assert (status, "would change the input" in err) == (1, True)
+    assert {file.read_text() for file in files} == {"a,label\n1,0\n2,1\n"}

@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -102,6 +103,22 @@ def test_positive_trains_one_label_against_the_rest(data):
     fitted = HalfspaceClassifier(positive="cat").fit(X, labels)
     assert fitted.classes_.tolist() == ["not cat", "cat"]
     assert fitted.score(X, labels) > 0.94
+    assert fitted.score(X, labels, np.ones(len(X))) == pytest.approx(fitted.score(X, labels))
+
+
+@pytest.mark.parametrize("positive", ["fraud", "ok"])
+def test_positive_keeps_two_classes_in_the_order_that_scorers_expect(data, positive, tmp_path):
+    X, labels = data[0], np.where(data[1] > 0, "fraud", "ok")
+    HalfspaceClassifier(positive=positive).fit(X, labels).save(tmp_path / "model.json")
+    fitted = streamhs.load(tmp_path / "model.json")
+    assert fitted.classes_.tolist() == ["fraud", "ok"]
+    assert get_scorer("roc_auc")(fitted, X, labels) > 0.9
+    assert get_scorer("neg_log_loss")(fitted, X, labels) > -0.3
+    scores, predicted = fitted.decision_function(X), fitted.predict(X)
+    np.testing.assert_allclose(scores, X @ fitted.coef_[0] + fitted.intercept_, atol=1e-9)
+    np.testing.assert_array_equal(predicted, fitted.classes_[(scores > 0).astype(int)])
+    recall = np.mean(predicted[labels == positive] == positive)
+    assert streamhs.evaluate(fitted, X, labels).recall == pytest.approx(recall)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

@@ -88,7 +88,7 @@ def test_dropped_rows_keep_the_users_numbers(tmp_path):
         assert set(streamhs.audit(clf, data, top=5).rows) == set(wrong)
         assert set(wrong) <= set(streamhs.audit(clf, data, top=None).rows)
         assert set(streamhs.report(clf, data, top=5).findings.audit.rows) == set(wrong)
-    with pytest.raises(InputError, match="would change the data"):
+    with pytest.raises(InputError, match="would change the input"):
         streamhs.audit(clf, tmp_path / "rows.csv", out=tmp_path / "rows.csv")
 
 

@@ -86,9 +86,10 @@ def test_a_header_of_numbers_is_not_data(read, header):
     [
         "400,410,kind\n" + "1,2,0\n3,4,1\n" * 30,
         "400,410,kind\n" + "1,2,a\n3,4,b\n" * 30,
+        "0,1,2\n" + "5,6,0\n5,6,1\n" * 30,
         "0,1,2,3\n" + "5,6,7,0\n5,6,7,1\n" * 30,
     ],
-    ids=["numeric labels", "text labels", "counting"],
+    ids=["numeric labels", "text labels", "counting to 2", "counting to 3"],
 )
 def test_a_doubtful_header_is_settled_by_option(read, content):
     with pytest.raises(InputError, match=r"line 1.*--header or --no-header"):
@@ -205,3 +206,8 @@ def test_an_endless_line_is_refused(read):
 def test_other_separators_within_values_do_not_mislead(read, content):
     table = read(content)
     assert (table.X.tolist(), table.schema.feature_names) == ([[1.5], [2.5]], ["a"])
+
+
+def test_an_index_that_pandas_saved_twice_is_no_feature(read):
+    table = read(",Unnamed: 0.1,Unnamed: 0,a,a,a.1,label\n0,0,0,5,6,7,0\n1,1,1,5,6,7,1\n")
+    assert table.schema.feature_names == ["a", "a.2", "a.1"]

@@ -93,3 +93,18 @@ def test_names_that_differ_only_in_case_stay_apart(read):
 def test_a_model_recognises_its_own_header_of_numbers(read):
     table = read("410,400\n2,1\n", like=Schema(2, ["400", "410"]), labels=False)
     assert table.X.tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("header", ["", "id,p,q\n"])
+def test_a_feature_is_not_skipped_as_the_label(read, header):
+    content = header + "7,1.5,4\n8,2.5,5\n9,3.5,6\n"
+    with pytest.raises(InputError, match=r"too many values to be the label.*--drop"):
+        read(content, like=Schema(2), labels=False)
+    assert read(content, like=Schema(2), labels=False, drop=("0",)).X[0].tolist() == [1.5, 4]
+    assert read(content, like=Schema(2), labels=False, label=-1).X[0].tolist() == [7, 1.5]
+
+
+def test_a_label_known_only_by_position_is_skipped_with_a_notice(read, caplog):
+    table = read("7,1,0\n8,2,\n9,3,1\n9,3,2\n", like=Schema(2, positive=1), labels=False)
+    assert table.X[:, 1].tolist() == [1, 2, 3, 3]
+    assert "skipped column 2" in caplog.text

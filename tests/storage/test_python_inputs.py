@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import zarr
@@ -38,6 +39,7 @@ FEATURES = {
     "pandas nullable": lambda X: frame(X).astype("Float32"),
     "pandas arrow": lambda X: frame(X).astype("float32[pyarrow]"),
     "polars": lambda X: pl.DataFrame(X, schema=NAMES),
+    "arrow": lambda X: pa.table(frame(X)),
     "csr": scipy.sparse.csr_matrix,
     "coo": scipy.sparse.coo_array,
     "zarr": lambda X: zarr.create_array({}, data=X, chunks=(70, 2)),
@@ -179,3 +181,20 @@ MASKED = np.ma.masked_equal([[1.0, 2], [3, 0]], 0)
 def test_bad_objects(X, y, message):
     with pytest.raises(streamhs.InputError, match=message):
         streamhs.HalfspaceClassifier("convex").fit(X, y)
+
+
+def test_an_arrow_table_is_matched_by_name_and_its_nulls_are_found():
+    X, y, _ = streamhs.Oracle(5).sample(300)
+    fitted, table = streamhs.HalfspaceClassifier().fit(frame(X), y), pa.table(frame(X))
+    np.testing.assert_array_equal(fitted.predict(table.select(NAMES[::-1])), fitted.predict(X))
+    with pytest.raises(streamhs.InputError, match=r"X\[299, 0\].*NaN"):
+        fitted.predict(table.set_column(0, "a", pa.array([1] * 299 + [None])))
+
+
+def test_options_for_files_are_not_ignored(tmp_path):
+    X, y, _ = streamhs.Oracle(5).sample(300)
+    frame(X).assign(label=y).to_csv(tmp_path / "rows.csv", index=False)
+    fitted = streamhs.HalfspaceClassifier().fit(streamhs.source(tmp_path / "rows.csv", drop=0))
+    assert fitted.feature_names_in_.tolist() == NAMES[1:]
+    with pytest.raises(streamhs.InputError, match="are for files"):
+        fitted.fit(streamhs.source(frame(X), drop="a"), y)

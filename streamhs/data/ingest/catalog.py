@@ -1,16 +1,17 @@
 """Presents several files as one table, and tells the user how their columns were read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from streamhs.data.ingest.formats import Opener
 from streamhs.data.ingest.options import ReadOptions
 from streamhs.data.ingest.selection import layout_notes, select_afresh, select_like
 from streamhs.data.ingest.sources import Source
-from streamhs.data.ingest.table import Columns, Kind, Selection, Table, listing, quoted
+from streamhs.data.ingest.table import Batch, Columns, Kind, Selection, Table, listing, quoted
 from streamhs.errors import InputError
-from streamhs.events import notice, warn
-from streamhs.schema import Schema
+from streamhs.events import Advance, notice, warn
+from streamhs.schema import Schema, label_key
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,37 @@ class Part:
 
     table: Table
     selection: Selection
+
+    def batches(self, advance: Advance) -> Generator[Batch]:
+        return self.table.batches(self.selection, advance)
+
+
+@dataclass(frozen=True)
+class _PartWithGuessedLabel(Part):
+    """No label is wanted, but the column is watched: were it a feature, all others would shift."""
+
+    label: int
+    allows_many: bool
+
+    def batches(self, advance: Advance) -> Generator[Batch]:
+        numbers: set[float] = set()
+        selection = replace(self.selection, label=self.label)
+        with closing(self.table.batches(selection, advance)) as batches:
+            for batch in batches:
+                assert batch.labels is not None
+                keys = (label_key(cell) for cell in batch.labels.distinct if cell is not None)
+                numbers.update(k for k in keys if not isinstance(k, str) and self._is_telling(k))
+                if len(numbers) > 2:
+                    columns = self.table.columns
+                    raise InputError(
+                        f"{columns.file} has a column too many to be just features, and "
+                        f"{columns.title(self.label)} has too many values to be the label. Leave "
+                        "out the extra column, such as an id, with --drop, or name it with --label."
+                    )
+                yield replace(batch, labels=None)
+
+    def _is_telling(self, number: float) -> bool:
+        return bool(number % 1) or not self.allows_many
 
 
 class Catalog:
@@ -141,7 +173,15 @@ class Catalog:
         return replace(chosen, watched=watched)
 
     def _part(self, table: Table, selection: Selection) -> Part:
-        return Part(table, selection if self._labels else replace(selection, label=None))
+        if self._labels:
+            return Part(table, selection)
+        label, features = selection.label, replace(selection, label=None)
+        if label is None or not selection.label_is_guess:
+            return Part(table, features)
+        self._say(f"{self.name}: skipped {table.columns.title(label)} as the label.")
+        if table.columns.kinds[label] is not Kind.NUMBERS:
+            return Part(table, features)
+        return _PartWithGuessedLabel(table, features, label, self.schema.positive is not None)
 
     def _say(self, message: str) -> None:
         if message not in self._said:

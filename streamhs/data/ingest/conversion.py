@@ -20,7 +20,7 @@ from streamhs.data.ingest.table import LateNumbersError, check_budget, counted, 
 from streamhs.data.writer import StoreWriter, new_store
 from streamhs.errors import InputError
 from streamhs.events import notice, progress, warn
-from streamhs.paths import PathLike, check_store_target
+from streamhs.paths import PathLike, check_store_target, keep_inputs
 from streamhs.schema import Schema
 
 # Means let a model fill gaps at prediction, but would double the size of a very wide one.
@@ -45,7 +45,9 @@ def convert(
     labels: bool,
 ) -> None:
     check_store_target(target, overwrite)
-    catalog = Catalog(find_sources(locations), options, memory, like, labels)
+    sources = find_sources(locations)
+    keep_inputs(target, *(source.name for source in sources))
+    catalog = Catalog(sources, options, memory, like, labels)
     check_budget(catalog.name, catalog.schema.n_features, _FEATURE_BYTES, memory)
     conversion = _Conversion(catalog, options, memory, like, labels)
     while True:
@@ -125,7 +127,7 @@ class _Conversion:
         with progress(f"Reading {self._catalog.name}", self._catalog.n_bytes) as advance:
             for part in self._catalog.parts():
                 screen = Screen(part.table.columns, part.selection, options.missing, options.dtype)
-                with closing(part.table.batches(part.selection, advance)) as batches:
+                with closing(part.batches(advance)) as batches:
                     for batch in batches:
                         yield screen.apply(batch), len(batch.features)
 

@@ -112,7 +112,7 @@ class HeaderFinder:
         if len(cells) > 1 and cells == [str(n) for n in range(len(cells))]:
             if all(self._has_fractions(row) for row in self._body):
                 return True
-            if len(cells) > 3:
+            if len(cells) > 2:
                 raise self._doubt(first)
         last_column = {name_key(row[-1]) for row in self._body}
         has_classes = (

@@ -30,6 +30,7 @@ from streamhs.data.ingest.table import (
     Locate,
     Selection,
     check_width,
+    is_saved_index,
     locate_row,
     quoted,
 )
@@ -75,7 +76,8 @@ class ParquetTable:
                 check_width(source.name, len(kinds) + (n_items or 1))
                 items = [None] if n_items is None else range(n_items)
                 self._origins += [_Origin(field.name, item, len(items)) for item in items]
-                kinds += [Kind.ROW_NAMES if field.name in row_names else kind] * len(items)
+                is_index = field.name in row_names or is_saved_index(field.name)
+                kinds += [Kind.ROW_NAMES if is_index else kind] * len(items)
         self._origins += map(_Origin, self._partition)
         kinds += [kind_of([value or ""]) for value in self._partition.values()]
         names = [o.field if o.item is None else f"{o.field}[{o.item}]" for o in self._origins]

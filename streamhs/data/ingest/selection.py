@@ -61,7 +61,8 @@ def select_like(
     dropped.update(p for name in options.drop for p in _list_items(columns, name))
     label = _stated_label(columns, options, like, dropped, labels)
     if not (columns.names and like.feature_names):
-        return _match_positions(columns, like, label, dropped, labels, owner)
+        chosen = _match_positions(columns, like, label, dropped, labels, owner)
+        return replace(chosen, label_is_guess=label is None and chosen.label is not None)
     features = _match_names(columns, like.feature_names, owner)
     if label in features:
         if options.label is not None and labels:

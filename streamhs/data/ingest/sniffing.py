@@ -9,11 +9,8 @@ from streamhs.data.ingest.dialect import Dialect, Record, sniff_dialect, sniff_n
 from streamhs.data.ingest.header import HeaderFinder, Heading
 from streamhs.data.ingest.options import ReadOptions
 from streamhs.data.ingest.sources import Source
-from streamhs.data.ingest.table import Columns, Kind, check_width, counted
+from streamhs.data.ingest.table import Columns, Kind, check_width, counted, is_saved_index
 from streamhs.events import notice
-
-# What R and pandas call the column of row names.
-_ROW_NAME_HEADERS = ("", "Unnamed: 0")
 
 
 def open_delimited(
@@ -55,6 +52,7 @@ def _split(sample: Sequence[str], separator: str | None) -> tuple[Dialect, list[
 
 def _kinds(heading: Heading, rows: Sequence[Record]) -> list[Kind]:
     kinds = [kind_of(row.cells[position] for row in rows) for position in range(heading.width)]
-    if heading.names and heading.names[0] in _ROW_NAME_HEADERS:
-        kinds[0] = Kind.ROW_NAMES
+    for position, name in enumerate(heading.names or ()):
+        if is_saved_index(name) or (position == 0 and not name):
+            kinds[position] = Kind.ROW_NAMES
     return kinds

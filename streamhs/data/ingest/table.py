@@ -1,5 +1,6 @@
 """What every file format offers: its columns, and the chosen ones in batches of rows."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -56,13 +57,16 @@ class Columns:
         """A distinct name for each column, with gaps and repeats named as pandas names them."""
         if self.header is None:
             return None
-        seen: Counter[str] = Counter()
-        names = []
+        repeats: Counter[str] = Counter()
+        names: dict[str, None] = {}
+        written = set(self.header)
         for position, cell in enumerate(self.header):
-            name = cell or f"Unnamed: {position}"
-            names.append(f"{name}.{seen[name]}" if seen[name] else name)
-            seen[name] += 1
-        return names
+            name = stem = cell or f"Unnamed: {position}"
+            while name in names or (name != cell and name in written):
+                repeats[stem] += 1
+                name = f"{stem}.{repeats[stem]}"
+            names[name] = None
+        return list(names)
 
     def find(self, name: str) -> int | None:
         """The column with this name, or else the only one that differs in case or spacing."""
@@ -96,6 +100,8 @@ class Selection:
     label: int | None
     watched: Sequence[int] = ()
     """Columns left out on the evidence of the first rows, which later rows may overturn."""
+    label_is_guess: bool = False
+    """Whether only its position speaks for the label column, which might then be a feature."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +136,11 @@ class LateNumbersError(Exception):
 
     def __init__(self, identity: str) -> None:
         self.identity = identity
+
+
+def is_saved_index(name: str) -> bool:
+    """Whether pandas gave this name to row numbers that were saved and read back."""
+    return re.fullmatch(r"Unnamed: 0(\.[0-9]+)*", name) is not None
 
 
 def batch_rows(n_columns: int, memory: int) -> int:

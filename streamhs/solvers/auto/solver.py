@@ -10,7 +10,7 @@ from streamhs.engine.passes import Passes
 from streamhs.settings import Settings
 from streamhs.solvers.auto.bands import Stage
 from streamhs.solvers.auto.refine import Refinement
-from streamhs.solvers.auto.search import FOLDS, PLAIN, Search, refitted
+from streamhs.solvers.auto.search import FOLDS, PLAIN, PLAIN_RIDGE, Search, refitted
 from streamhs.solvers.problem import Problem, normalised
 from streamhs.solvers.result import Fit, Round
 from streamhs.solvers.sums import HeldOut
@@ -52,6 +52,8 @@ def _solve_small(problem: Problem, seed: int) -> Fit:
     point = shares[blended] @ np.array([normalised(stage.point) for stage in stages])
     mistakes = search.mistakes([search.scores[PLAIN], shares @ np.array(search.scores)])
     leader = _described(search.candidates[best][0])
+    if len(blended) > 1:
+        leader = f"a blend of {len(blended)} fits, led by {leader}"
     return Fit(
         problem.frame.halfspace(normalised(point)),
         f"converged: cross-validation chose {leader}",
@@ -74,11 +76,15 @@ def _solve_large(problem: Problem, seed: int, max_passes: int) -> Fit:
 
     limit = math.inf if in_memory else max_passes
     training = replace(problem, held_out=held_out)
+    if in_memory:  # On a disk, a baseline is not worth the passes.
+        logistic = Stage.reached(training, logistic.objective, logistic.point, "all rows")
     refinement = Refinement(training, held_out, ridge, limit, [logistic, start], history)
     stage, validation = refinement.run()
     if in_memory:
         stage = Stage.reached(problem, stage.objective, stage.point, "all rows")
         history.append(stage.record)
+    else:
+        validation = validation._replace(logistic_sample=pilot.sample.n_rows)
     halfspace = problem.frame.halfspace(normalised(stage.point))
     return Fit(halfspace, refinement.stop_reason, history, validation)
 
@@ -88,5 +94,6 @@ def _history(search: Search, candidates: int) -> list[Round]:
 
 
 def _described(stage: Stage) -> str:
-    width = stage.objective.width
-    return f"a band of ±{width:g} standard deviations" if width else "logistic regression"
+    if width := stage.objective.width:
+        return f"a band of ±{width:g} standard deviations"
+    return "logistic regression" + " with a tuned ridge" * (stage.objective.ridge != PLAIN_RIDGE)
