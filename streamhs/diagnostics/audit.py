@@ -20,7 +20,7 @@ from streamhs.diagnostics.flips import FitFlips, FlipModel, Flips
 from streamhs.diagnostics.records import check_count
 from streamhs.diagnostics.study import Study, studying
 from streamhs.engine.job import Job, Together, scores_of
-from streamhs.events import warn
+from streamhs.events import notice, warn
 from streamhs.model import Halfspace, Model
 from streamhs.paths import PathLike
 from streamhs.schema import Label
@@ -32,7 +32,9 @@ CAUTION = (
 # When the suspects go to a file, the result keeps this many.
 PREVIEW_ROWS = 20
 # Three numbers for a ranked row, and the copies that merging two lists makes.
-BYTES_PER_RANKED_ROW = 64
+BYTES_PER_RANKED_ROW, BYTES_PER_MERGED_ROW = 17, 128
+# No working set is held here, which leaves this share of the budget for the ranking.
+RANKING = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +136,7 @@ def list_suspects(
             kept = [Ranked.joined(kept).first(PREVIEW_ROWS)]
 
     columns = _columns(study, flips.model, Ranked.joined(kept).first(None))
-    rates = zip(flips.model.rates, flips.confusion.sum(axis=0), strict=True)
+    rates = zip(flips.rates.tolist(), flips.confusion.sum(axis=0), strict=True)
     first, second = (rate if predicted else None for rate, predicted in rates)
     return Audit(
         columns["row"],
@@ -145,7 +147,7 @@ def list_suspects(
         study.passes.n_rows,
         listed,
         int(flips.confusion[0, 1] + flips.confusion[1, 0]),
-        flips.expected,
+        float(flips.expected.sum()),
         study.model.classes,
         (first, second),
         flips.model.overlap,
@@ -155,6 +157,8 @@ def list_suspects(
 def pages(study: Study, page: Ranked, top: int) -> Iterator[Ranked]:
     """The ranking from its first page on, with a further pass for each page that memory needs."""
     missing = min(top, study.passes.n_rows)
+    if (needed := -(-missing // len(page.margins))) > 2:
+        notice(f"Ranking {missing} rows takes {needed} passes. More memory would take fewer.")
     while True:
         yield page
         if not (missing := missing - len(page.margins)):
@@ -195,8 +199,9 @@ class MostSuspect(Job[Ranked]):
     def of(cls, study: Study, top: int, last: tuple[float, int] | None = None) -> Self:
         plan = study.passes.plan
         # Each thread holds one list for each level of the tree of spans.
-        lists = min(study.passes.scheduler.slots, plan.max_threads) * len(plan.bounds).bit_length()
-        fitting = max(plan.matrix_bytes // (BYTES_PER_RANKED_ROW * lists), 1)
+        per_thread = BYTES_PER_RANKED_ROW * len(plan.bounds).bit_length() + BYTES_PER_MERGED_ROW
+        threads = min(study.passes.scheduler.slots, plan.max_threads)
+        fitting = max(int(RANKING * plan.memory) // (per_thread * threads), 1)
         return cls(study.model.halfspace, min(top, fitting), last)
 
     def map(self, block: Block) -> Ranked:

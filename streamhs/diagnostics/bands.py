@@ -16,10 +16,13 @@ from streamhs.diagnostics.histogram import by_class
 from streamhs.diagnostics.normality import standardised_score
 from streamhs.diagnostics.study import Study
 from streamhs.engine.job import Job, finite, scores_of
+from streamhs.engine.plan import MATRICES
 from streamhs.kernels.counts import bins_of, signed_bin_sums
 from streamhs.kernels.tiles import weighted_sums
 from streamhs.model import Halfspace
-from streamhs.solvers.whitening import FULL_WHITENING_LIMIT, affordable_rows
+from streamhs.sizes import format_size
+from streamhs.solvers.pilot import memory_for_pilot
+from streamhs.solvers.whitening import FULL_WHITENING_LIMIT, SQUARE_MATRICES, affordable_rows
 
 BINS = 256
 BANDS = BINS * (BINS + 1) // 2
@@ -117,10 +120,11 @@ def obstacle(study: Study) -> str | None:
         return "the model gives every row one score, so it has no direction to test"
     if d > FULL_WHITENING_LIMIT:
         return f"{d} features are more than the {FULL_WHITENING_LIMIT} that can be whitened in full"
-    if study.passes.n_rows < ROWS_PER_FEATURE * d:
+    if study.passes.n_rows < (enough := ROWS_PER_FEATURE * d):
         return f"{study.passes.n_rows} rows are too few to whiten {d} features"
-    if not study.frame.is_full or rows < ROWS_PER_FEATURE * d:
-        return f"whitening {d} features in full needs more memory"
+    if not study.frame.is_full or rows < enough:
+        need = max(SQUARE_MATRICES * 8 * d * d / MATRICES, memory_for_pilot(study.passes, enough))
+        return f"whitening {d} features in full needs --memory {format_size(need)}"
     return None
 
 

@@ -30,6 +30,8 @@ from streamhs.model import Model
 
 # A direction that is wrong by a few ε shows in bands of about this many ε of the rows.
 TELLING_MASS = 8
+# An error of this many ε is more than a feasible direction should have, with a good threshold.
+EXCESSIVE_ERROR = 4
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def judge(study: Study, evidence: tuple[Any, ...], epsilon: float, delta: float)
         normality.is_normal,
         _verdict(feasible, normality.is_normal, bands.rows >= needed, epsilon),
         *facts,
-        (*_normality_notes(normality), *_limits(study, needed, delta)),
+        (*_normality_notes(normality), *_limits(study, needed, epsilon, delta)),
         bands.rows >= needed,
         float(max(used[k], 0)),
         paper_used <= 1,
@@ -190,7 +192,13 @@ def _normality_notes(normality: Normality) -> Iterator[str]:
         yield "w·x and the columns passed the test of normality, which cannot prove it."
 
 
-def _limits(study: Study, rows_to_tell: float, delta: float) -> Iterator[str]:
+def _limits(study: Study, rows_to_tell: float, epsilon: float, delta: float) -> Iterator[str]:
+    wrong = (study.scores > 0) != study.pilot.codes
+    if (error := np.average(wrong, weights=study.pilot.row_weights)) > EXCESSIVE_ERROR * epsilon:
+        yield (
+            f"The model errs on about {percentage(error)} of the labels, far more than ε. If no "
+            "halfspace does much better, being feasible says nothing."
+        )
     if study.passes.n_rows < rows_to_tell:
         yield (
             "The rows are too few for this ε: sampling noise is larger than the bound, so a poor "

@@ -39,9 +39,15 @@ class FlipModel(NamedTuple):
 
 class Flips(NamedTuple):
     model: FlipModel
-    expected: float
-    """The sum over all rows of the probability of a flip."""
+    expected: Array
+    """For each label, the sum over its rows of the probability of a flip."""
     confusion: Array
+
+    @property
+    def rates(self) -> Array:
+        """The share of each true class that is flipped, free of the model's imagined rows."""
+        true_rows = self.confusion.sum(axis=1) - self.expected + self.expected[::-1]
+        return np.asarray(self.expected[::-1] / np.maximum(true_rows, 1))
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ class FitFlips(CountScores[Flips]):
         fitted = _likeliest(middles, counts)
         chances = fitted.probability(np.array([-middles, middles]), np.array([[0], [1]]))
         model = fitted._replace(overlap=fitted.overlap * self.unit)
-        return Flips(model, float((counts * chances).sum()), self.confusion(combined))
+        return Flips(model, (counts * chances).sum(axis=1), self.confusion(combined))
 
 
 def _likeliest(scores: Array, counts: Array) -> FlipModel:

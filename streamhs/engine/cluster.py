@@ -186,7 +186,13 @@ class _Patience:
 
 
 def _seconds(setting: tuple[str, str]) -> float:
-    return float(dask.utils.parse_timedelta(dask.config.get(*setting)))
+    value = dask.config.get(*setting)
+    try:
+        return float(dask.utils.parse_timedelta(value))
+    except (KeyError, ValueError, TypeError, IndexError):
+        raise ClusterError(
+            f"{setting[0]} is {value!r} in dask's configuration. Give a time, such as 60s."
+        ) from None
 
 
 def _ignore(_: Any) -> None:

@@ -28,6 +28,8 @@ SCRATCH_PER_ROW = 96
 EXTRA_PER_KEPT_ROW = 48
 # The stored bytes, the decoded chunk, and a codec's own copy.
 DECODE_COPIES = 3
+# The allocator keeps about this many freed chunks for zarr's own threads.
+RETAINED_CHUNKS = 2
 # Vectors of d numbers that a solver holds: L-BFGS history, a preconditioner and partial sums.
 SOLVER_VECTORS = 128
 # An object store answers slowly and in parallel, so more threads than cores pay.
@@ -43,6 +45,7 @@ class Plan:
     block_rows: int
     """A span is cut into blocks of at most this many rows."""
     thread_bytes: int
+    max_threads: int
 
     @classmethod
     def of(cls, dataset: Dataset, memory: int, block_bytes: int | None = None) -> Self:
@@ -57,7 +60,7 @@ class Plan:
         cause, remedy = f"has {dataset.n_features} features", ""
         if chunk * DECODE_COPIES > READING * memory / 2:
             cause = f"has chunks of {format_size(chunk)} that must be decoded whole"
-            remedy = ", or rewrite it once with `streamhs ingest` and that budget"
+            remedy = ", here or to `streamhs ingest` to rewrite it once"
         raise BudgetError(
             f"{dataset.name or 'The data'} {cause}. That needs {format_size(need)}, and memory is "
             f"{format_size(memory)}. Pass --memory {format_size(need)}{remedy}."
@@ -72,7 +75,8 @@ class Plan:
         # A row may be held as stored, as converted, and with its label.
         per_row = row_bytes + prod(source.shape[1:]) * source.dtype.itemsize + 16
         fixed = block_rows * SCRATCH_PER_ROW + sum(map(_decoding_bytes, dataset.sources))
-        fitting = int(READING * memory - fixed) // per_row
+        reading = int(READING * memory) - RETAINED_CHUNKS * source.decoded_bytes
+        fitting = (reading - fixed) // per_row
         if fitting < block_rows or 8 * SOLVER_VECTORS * dataset.n_features > MATRICES * memory:
             return None
 
@@ -86,11 +90,9 @@ class Plan:
             starts = (np.arange(0, n, grain)[:, None] + within).ravel()
         bounds = np.append(starts[starts < n], n)
         thread_bytes = fixed + int(np.diff(bounds).max(initial=0)) * per_row
-        return cls(memory, row_bytes, bounds, block_rows, thread_bytes)
-
-    @property
-    def max_threads(self) -> int:
-        return max(int(READING * self.memory // self.thread_bytes), 1)
+        return cls(
+            memory, row_bytes, bounds, block_rows, thread_bytes, max(reading // thread_bytes, 1)
+        )
 
     @property
     def working_rows(self) -> int:

@@ -9,6 +9,7 @@ from streamhs.data.source import Array
 from streamhs.engine.job import Job
 from streamhs.engine.jobs import Gather
 from streamhs.engine.passes import Passes
+from streamhs.engine.plan import EXTRA_PER_KEPT_ROW, PILOT
 from streamhs.kernels.draws import chosen
 
 # A direction is known to about √(d/n), which these bring within reach of a narrow band.
@@ -22,6 +23,11 @@ RARE_SHARE = 1 / 16
 
 def pilot_size(passes: Passes) -> int:
     return min(max(PILOT_ROWS, ROWS_PER_FEATURE * passes.n_features), passes.plan.pilot_rows)
+
+
+def memory_for_pilot(passes: Passes, rows: int) -> float:
+    """A budget whose pilot has this many rows, even after its runs are rounded down."""
+    return (rows + RUNS) * (passes.plan.row_bytes + EXTRA_PER_KEPT_ROW) / PILOT
 
 
 def draw_pilot(passes: Passes, seed: int) -> Block:

@@ -102,3 +102,9 @@ def test_a_constant_model_says_that_it_cannot_tell(halfspace):
 def test_a_bad_top_is_refused(halfspace, top):
     with pytest.raises(InputError, match="whole number"):
         streamhs.audit(halfspace([1, 0]), *Oracle(2).sample(10)[:2], top=top)
+
+
+def test_clean_labels_of_a_tiny_class_have_no_flip_rate(halfspace):
+    X = np.random.default_rng(0).standard_normal((5000, 1)) - 2.9
+    audit = streamhs.audit(halfspace([1]), X, np.where(X[:, 0] > 0, 1, -1))
+    assert audit.flip_rates == pytest.approx((0, 0), abs=1e-3)

@@ -124,3 +124,11 @@ def test_it_says_when_the_program_cannot_be_run(halfspace, rows, coef, memory, r
 def test_a_bad_epsilon_is_refused(halfspace, epsilon):
     with pytest.raises(InputError, match=r"below 0\.5"):
         streamhs.certify(halfspace([1, 0]), *Oracle(2).sample(10)[:2], epsilon=epsilon)
+
+
+def test_too_little_memory_is_told_an_amount_that_does(halfspace):
+    oracle = Oracle(400)
+    X, y, _ = oracle.sample(4000)
+    refused = streamhs.certify(halfspace(oracle.coef, memory="32MB"), X, y, epsilon=0.05)
+    amount = refused.verdict.removesuffix(".").split("--memory ")[1]
+    assert streamhs.certify(halfspace(oracle.coef, memory=amount), X, y, epsilon=0.05).feasible

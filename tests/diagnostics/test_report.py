@@ -118,3 +118,14 @@ def test_a_browser_draws_the_page_within_its_width(page, tmp_path, width):
     ).stdout
     seen = json.loads(re.search("<title>(.*?)</title>", dom)[1])
     assert seen == {"overflow": 0, "drawn": len(FIGURES), "scripts": 0, "heading": "Verdict"}
+
+
+@pytest.mark.parametrize("epsilon", [None, 0.05])
+def test_a_useless_model_gets_no_good_word(halfspace, epsilon):
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((50_000, 4)), np.where(random.random(50_000) < 0.3, 1, -1)
+    report = streamhs.report(halfspace([1, 0, 0, 0]), X, y, epsilon=epsilon)
+    assert report.findings.certificate.feasible
+    assert "good" not in {statement.tone for statement in report.verdict}
+    assert "worse than always" in report.verdict[0].text
+    assert any("far more than ε" in n for n in report.findings.certificate.notes) == bool(epsilon)

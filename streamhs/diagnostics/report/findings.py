@@ -27,6 +27,9 @@ BASELINE_RIDGE = 1.0
 BASELINE_DESCENTS = 3
 
 
+UNSTATED = "the lowest error seen"
+
+
 class Margins(NamedTuple):
     edges: Array
     """In standard deviations of the score. The outer bins also hold the tails."""
@@ -79,7 +82,7 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
     if epsilon is None:
         # The guarantee needs some halfspace to err on at most ε, and this one is seen to.
         lowest = min([evaluation.error, *(errors / n for errors in baseline)])
-        epsilon, source = min(max(lowest, 1 / n), 0.49), "the lowest error seen"
+        epsilon, source = min(max(lowest, 1 / n), 0.49), UNSTATED
     heaviest = np.argsort(-np.abs(study.influence), kind="stable")[:SHOWN_WEIGHTS].tolist()
     return Findings(
         study.model,

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from streamhs.diagnostics.certificate import EXCESSIVE_ERROR
 from streamhs.diagnostics.records import percentage
-from streamhs.diagnostics.report.findings import Findings
+from streamhs.diagnostics.report.findings import UNSTATED, Findings
 
 Tone = Literal["good", "mixed", "bad"]
 
@@ -29,8 +30,9 @@ def _on_error(findings: Findings) -> Statement:
         text += "They are all of one class, so there is no baseline to compare with."
     elif high >= result.majority_error:
         tone = "bad"
+        relation = "worse" if low > result.majority_error else "not clearly better"
         text += (
-            "That is not clearly better than always predicting the commoner class "
+            f"That is {relation} than always predicting the commoner class "
             f"({percentage(result.majority_error)})."
         )
     else:
@@ -86,7 +88,13 @@ def _on_guarantee(findings: Findings) -> Statement:
         f"The features look normal, and the model's direction passes the test for {share} wrong "
         "labels. "
     )
-    if certificate.epsilon == findings.evaluation.error:
-        text += "That is its own error, so a pass is expected. Give the noise rate to test it."
+    if findings.epsilon_source == UNSTATED:
+        text += f"That is {UNSTATED}, so a pass is expected. Give the noise rate to test it."
         return Statement("Guarantee", "mixed", text)
+    if findings.evaluation.error > EXCESSIVE_ERROR * certificate.epsilon:
+        text += (
+            "Yet its error is far higher: its sign or threshold is off, or no halfspace is that "
+            "good and the test says nothing."
+        )
+        return Statement("Guarantee", "bad", text)
     return Statement("Guarantee", "good", text + "The test does not cover its sign or threshold.")
