@@ -39,11 +39,10 @@ def _commands(
     folder: Path, rows: int, features: int
 ) -> Iterator[tuple[str, float, int, float | None]]:
     store, model = folder / "store.zarr", folder / "model.json"
-    few = "--max-passes", 6  # More passes would take no more memory.
     commands = {
         "generate": ("generate", store, "--rows", rows, "--features", features),
-        "fit --solver opgd": ("fit", store, "-o", model, "--solver", "opgd", *few),
-        "fit --solver convex": ("fit", store, "-o", model, "--solver", "convex", *few),
+        "fit --solver opgd": ("fit", store, "-o", model, "--solver", "opgd"),
+        "fit --solver convex": ("fit", store, "-o", model, "--solver", "convex"),
         "fit": ("fit", store, "-o", model),
         "predict": ("predict", model, store, "-o", folder / "out.parquet"),
         "evaluate": ("evaluate", model, store),

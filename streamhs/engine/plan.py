@@ -90,9 +90,8 @@ class Plan:
             starts = (np.arange(0, n, grain)[:, None] + within).ravel()
         bounds = np.append(starts[starts < n], n)
         thread_bytes = fixed + int(np.diff(bounds).max(initial=0)) * per_row
-        return cls(
-            memory, row_bytes, bounds, block_rows, thread_bytes, max(reading // thread_bytes, 1)
-        )
+        threads = max(reading // thread_bytes, 1)
+        return cls(memory, row_bytes, bounds, block_rows, thread_bytes, threads)
 
     @property
     def working_rows(self) -> int:

@@ -110,7 +110,7 @@ def test_clean_labels_are_feasible_however_few_and_the_verdict_admits_it(halfspa
         (100, np.zeros(3), "1GB", "no direction"),
         (50, np.ones(1100), "1GB", "1100 features"),
         (50, np.ones(20), "1GB", "too few"),
-        (3300, np.ones(400), "32MB", "more memory"),
+        (3300, np.ones(400), "32MB", "needs --memory"),
     ],
 )
 def test_it_says_when_the_program_cannot_be_run(halfspace, rows, coef, memory, reason):
