@@ -35,7 +35,7 @@ def main() -> None:
     claims = grouped(results("claims"), "varied")
     FIGURES.mkdir(exist_ok=True)
 
-    figure = Figure((6.4, 3.6), layout="constrained")
+    figure = Figure((6.4, 4), layout="constrained")
     _against_noise(figure.subplots(), claims["epsilon",])
     figure.savefig(FIGURES / "noise.png", dpi=110)
 
@@ -45,9 +45,13 @@ def main() -> None:
     _lines(by_features, claims["features",], "features", "error", "Features, d (ε = 0.02)", "Error")
     opgd = [r | {"inverse": 1 / r["epsilon"]} for r in claims["epsilon",] if r["method"] == "opgd"]
     _lines(rounds, opgd, "inverse", "rounds", "1/ε", "Rounds")
-    rounds.set_yscale("linear")
+    for axes in (by_rows, by_features):
+        axes.set_ylim(bottom=0)
+        axes.yaxis.set_major_formatter("{x:.0%}")
     by_width = [r | {"method": f"d = {r['features']}"} for r in claims["values",]]
     _lines(times, by_width, "values", "seconds", "N·d", "Seconds for a round")
+    times.set_yscale("log")
+    times.tick_params(which="minor", labelbottom=False, labelleft=False)
     figure.savefig(FIGURES / "claims.png", dpi=100)
 
 
@@ -58,16 +62,17 @@ def _against_noise(axes: Axes, records: list[Record]) -> None:
         "Error / ε (1 is the true halfspace)",
     )
     _lines(axes, ratios, "epsilon", "ratio", across, up)
-    axes.set(yscale="linear", ylim=(0, None))
+    axes.set_yscale("log", base=2)
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_major_formatter("{x:.1%}")
 
 
 def _lines(axes: Axes, records: list[Record], x: str, y: str, across: str, up: str) -> None:
     for (method,), own in grouped(records, "method").items():
         axes.plot([r[x] for r in own], [r[y] for r in own], "o-", label=NAMES.get(method, method))
-    axes.set(xscale="log", yscale="log", xlabel=across, ylabel=up)
+    axes.set(xscale="log", xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, columnspacing=1)
 
 
 def _machine() -> str:

@@ -28,7 +28,8 @@ def headline(results: Results) -> str:
     shown = ("SGDClassifier, one epoch", "LogisticRegression, in memory", "dask-ml lbfgs")
     rows = [(r["fitter"], _time(r), _error(r)) for r in (ours, *map(fits.get, shown))]
     real_ratio = _real_ratio(results("real"), "streamhs")
-    title = f"{ours['gib']:.0f} GiB, 64 features, {ours['planted_error']:.1%} of labels flipped"
+    flipped = f"{ours['planted_error']:.0%} of labels flipped far from the boundary"
+    title = f"{ours['gib']:.0f} GiB cached, 64 features, {flipped}"
     return (
         f"{markdown([title, 'Seconds', 'Error'], rows)}\n\n"
         f"- On six public data sets, with and without planted noise, its held-out error is "
