@@ -31,6 +31,11 @@ class Source(ABC):
     lazy: bool = False
     """Whether dask must compute its rows."""
 
+    @property
+    def is_fast(self) -> bool:
+        """Whether kernels can read its chunks where they lie."""
+        return False
+
     @abstractmethod
     def read(self, start: int, stop: int, verify: bool = False) -> Array:
         """Rows start to stop. With `verify`, check the chunks that begin among them."""

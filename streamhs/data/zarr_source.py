@@ -70,7 +70,6 @@ class ZarrSource(Source):
 
     @property
     def is_fast(self) -> bool:
-        """Whether kernels can read its chunks where they lie."""
         raw = self._raw
         if raw is None or self._packing or raw.order != "C" or not raw.dtype.isnative:
             return False

@@ -13,7 +13,7 @@ from streamhs.data.source import Array, Source
 from streamhs.data.writer import rows_per_chunk
 from streamhs.data.zarr_source import DECODE_BATCH_BYTES
 from streamhs.errors import BudgetError
-from streamhs.sizes import format_size
+from streamhs.sizes import MIB, format_size
 
 # Shares of the budget. The working set is briefly held twice, while no thread is reading.
 READING = 0.4
@@ -32,6 +32,8 @@ DECODE_COPIES = 3
 RETAINED_CHUNKS = 2
 # Vectors of d numbers that a solver holds: L-BFGS history, a preconditioner and partial sums.
 SOLVER_VECTORS = 128
+# Joining mapped chunks copies them, which pays only for smaller ones.
+MAPPED_ALONE_FROM = 3 * MIB
 # An object store answers slowly and in parallel, so more threads than cores pay.
 REMOTE_THREADS = 8
 
@@ -84,7 +86,8 @@ class Plan:
         if n <= block_rows:
             starts = np.zeros(1, np.int64)
         elif grain <= block_rows:
-            starts = np.arange(0, n, block_rows // grain * grain)
+            is_alone = source.is_fast and grain * row_bytes >= MAPPED_ALONE_FROM
+            starts = np.arange(0, n, grain if is_alone else block_rows // grain * grain)
         else:  # Cut each chunk, into as few parts as fit if each part must decode it again.
             within = np.arange(0, min(grain, n), fitting if source.decoded_bytes else block_rows)
             starts = (np.arange(0, n, grain)[:, None] + within).ravel()

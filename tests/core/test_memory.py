@@ -8,6 +8,7 @@ import pytest
 
 import streamhs
 from streamhs.data.dataset import Dataset
+from streamhs.data.opening import Request, opened
 from streamhs.data.source import ArraySource
 from streamhs.engine.plan import READING, Plan
 from streamhs.schema import Schema
@@ -71,3 +72,11 @@ def test_a_job_that_cannot_fit_is_told_an_amount_that_does():
     assert Plan.of(hollow(100, 500_000), amount).max_threads >= 1
     with pytest.raises(streamhs.BudgetError):
         Plan.of(hollow(100, 500_000), int(0.9 * amount))
+
+
+def test_chunks_smaller_than_a_block_are_still_read_in_place(tmp_path):
+    streamhs.generate(tmp_path / "rows.zarr", 70_000, 64, memory="256MB")
+    with opened(Request(tmp_path / "rows.zarr"), 10**9) as dataset:
+        plan = Plan.of(dataset, 10**9)
+        assert plan.block_rows > dataset.features.grain
+        assert not dataset.read(*plan.bounds[:2].tolist()).features.flags.writeable
