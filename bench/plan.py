@@ -88,5 +88,6 @@ def _fit(runs: list[Record]) -> Law:
 
 
 def _line(x: NDArray, y: NDArray) -> tuple[float, float]:
-    slope, intercept = np.polyfit(x, y, 1).round(2).tolist()
-    return intercept, slope
+    """A line that does not fall: carried to a small ε, one that did would promise too much."""
+    slope = max(float(np.polyfit(x, y, 1)[0]), 0.0)
+    return round(float(np.mean(y - slope * x)), 2), round(slope, 2)

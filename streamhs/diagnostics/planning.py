@@ -23,9 +23,9 @@ class Law(NamedTuple):
 
 
 LAWS = {
-    "auto": Law(factor=1.62, power=1.05, rounds=(11.62, 0.38), passes=(2.66, 0.06)),
-    "opgd": Law(factor=0.873, power=1.4, rounds=(3.25, 6.17), passes=(4.38, 6.17)),
-    "convex": Law(factor=0.634, power=1.58, rounds=(4.69, 0.41), passes=(4.27, 0.66)),
+    "auto": Law(factor=1.09, power=1.22, rounds=(12.96, 0.0), passes=(2.41, 0.0)),
+    "opgd": Law(factor=0.991, power=1.28, rounds=(3.25, 6.17), passes=(4.38, 6.17)),
+    "convex": Law(factor=0.634, power=1.58, rounds=(4.81, 0.38), passes=(4.08, 0.69)),
 }
 FITTED_FEATURES = (4, 64)
 FITTED_EPSILONS = (0.01, 0.1)
