@@ -20,7 +20,7 @@ from streamhs.errors import InputError
 from streamhs.model import Model
 from streamhs.paths import PathLike
 from streamhs.prediction import predict_array
-from streamhs.schema import Label, label_key
+from streamhs.schema import Label, label_key, label_order
 from streamhs.settings import Settings
 from streamhs.training import train
 
@@ -226,7 +226,7 @@ def as_request(X: Any, y: Any = None) -> Request:
 
 def _sign(model: Model) -> int:
     """−1 if `positive` put two labels out of order. scikit-learn's scorers need them sorted."""
-    first, second = ((isinstance(label, str), label) for label in model.classes)
+    first, second = map(label_order, model.classes)
     return -1 if first > second and not model.is_one_against_rest else 1
 
 

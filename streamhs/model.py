@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streamhs.calibration import Calibration
 from streamhs.errors import InputError, StorageError
 from streamhs.paths import PathLike, filesystem, new_file, storage_errors
-from streamhs.schema import Label, Schema
+from streamhs.schema import Label, Schema, rest_label
 
 MODEL_FORMAT_VERSION = 1
 
@@ -51,7 +51,7 @@ class Model:
 
     @property
     def is_one_against_rest(self) -> bool:
-        return self.schema.positive is not None and self.classes[0] == f"not {self.classes[1]}"
+        return self.schema.positive is not None and self.classes[0] == rest_label(self.classes[1])
 
     def labels(self, codes: NDArray[Any]) -> NDArray[Any]:
         """The user's labels for class codes, or for a mask of the second class."""

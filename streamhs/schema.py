@@ -30,6 +30,16 @@ class Schema:
         return cls(**{f.name: record[f.name] for f in fields(cls) if f.name in record})
 
 
+def rest_label(positive: Label) -> str:
+    """The name of the class that holds every label but this one."""
+    return f"not {positive}"
+
+
+def label_order(label: Label) -> tuple[bool, Any]:
+    """Sorts labels of any types, with numbers before text."""
+    return isinstance(label, str), label
+
+
 def label_key(label: Label) -> int | float | str:
     """What two spellings of one label share: `Spam` and `spam `, or `1`, `1.0` and `True`."""
     if not isinstance(label, str):

@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from streamhs.data.source import Array
 from streamhs.errors import InputError
-from streamhs.schema import Label, label_key
+from streamhs.schema import Label, label_key, label_order, rest_label
 
 # More than any set of classes, and few enough to count in a continuous column.
 MAX_DISTINCT = 10_000
@@ -76,7 +76,7 @@ class Labels:
                 f"Unknown label type: {where} has more than {MAX_DISTINCT} different values, like "
                 "a continuous target. Give a column of class labels."
             )
-        stored: list[Any] = sorted(census.counts, key=lambda value: (isinstance(value, str), value))
+        stored: list[Any] = sorted(cast(dict[Label, int], census.counts), key=label_order)
         if names and not set(stored) <= set(range(len(names))):
             raise InputError(f"{where} holds {stored}, not indexes into its labels {names}.")
         self._label_of = {value: names[value] if names else value for value in stored}
@@ -98,7 +98,7 @@ class Labels:
                 )
             label = positive if positive in groups else matches[0]
             rest = [other for other in groups if other != label]
-            classes = (rest[0], label) if len(rest) == 1 else (f"not {label}", str(label))
+            classes = (rest[0], label) if len(rest) == 1 else (rest_label(label), str(label))
             return self._coding(classes, groups[label])
         if len(groups) > 2:
             fractions = any(isinstance(label, float) and label % 1 for label in groups)

@@ -22,7 +22,7 @@ from streamhs.kernels.tiles import weighted_sums
 from streamhs.model import Halfspace
 from streamhs.sizes import format_size
 from streamhs.solvers.pilot import memory_for_pilot
-from streamhs.solvers.whitening import FULL_WHITENING_LIMIT, SQUARE_MATRICES, affordable_rows
+from streamhs.solvers.whitening import FULL_WHITENING_LIMIT, affordable_rows, full_whitening_bytes
 
 BINS = 256
 BANDS = BINS * (BINS + 1) // 2
@@ -123,7 +123,7 @@ def obstacle(study: Study) -> str | None:
     if study.passes.n_rows < (enough := ROWS_PER_FEATURE * d):
         return f"{study.passes.n_rows} rows are too few to whiten {d} features"
     if not study.frame.is_full or rows < enough:
-        need = max(SQUARE_MATRICES * 8 * d * d / MATRICES, memory_for_pilot(study.passes, enough))
+        need = max(full_whitening_bytes(d) / MATRICES, memory_for_pilot(study.passes, enough))
         return f"whitening {d} features in full needs --memory {format_size(need)}"
     return None
 

@@ -44,7 +44,7 @@ class Whitening:
     @classmethod
     def of(cls, sample: Block, matrix_bytes: int, seed: int) -> Self:
         d = sample.features.shape[1]
-        is_full = d <= FULL_WHITENING_LIMIT and SQUARE_MATRICES * 8 * d * d <= matrix_bytes
+        is_full = d <= FULL_WHITENING_LIMIT and full_whitening_bytes(d) <= matrix_bytes
         rows = affordable_rows(d)
         X = sample.features[:: -(-sample.n_rows // rows)]
         share = sample.row_weights[:: -(-sample.n_rows // rows)] * _outlier_discount(X)
@@ -119,6 +119,10 @@ class Whitening:
 
     def _beside_basis(self, vector: Array) -> Array:
         return np.asarray(vector - self.basis @ (vector @ self.basis))
+
+
+def full_whitening_bytes(n_features: int) -> int:
+    return SQUARE_MATRICES * 8 * n_features**2
 
 
 def affordable_rows(n_features: int) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streamhs.data.ingest.table import LabelCells, listing, quoted
 from streamhs.errors import InputError
 from streamhs.events import notice
-from streamhs.schema import Label, label_key
+from streamhs.schema import Label, label_key, rest_label
 from streamhs.sizes import MIB
 
 # Labels beyond these share one code, so that a column of prices costs no memory.
@@ -123,7 +123,7 @@ class LabelSpool:
             notice(f"{self._place} has no row with the positive label {quoted(positive)}.")
         positive = found.value if found else positive
         others = [known.value for known in self._classes.values() if known is not found]
-        negative = others[0] if len(others) == 1 else f"not {positive}"
+        negative = others[0] if len(others) == 1 else rest_label(positive)
         return Coding(y_of_code, _of_one_type([negative, positive]), positive)
 
     def _census(self, most: int = 20, complete: bool = True) -> str:
