@@ -19,8 +19,9 @@ def source(
     `drop`, `missing`, `dtype`, `separator`, `decimal` and `header`, as on the command line.
     """
     drop = options.pop("drop", None)
-    columns = [drop] if isinstance(drop, str | Integral) else () if drop is None else drop
-    read = ReadOptions(drop=tuple(map(str, columns)), **options)
+    if isinstance(drop, str | Integral):
+        drop = [drop]
+    read = ReadOptions(drop=() if drop is None else tuple(drop), **options)
     return Request(path, None, read, x_name, y_name)
 
 

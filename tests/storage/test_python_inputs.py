@@ -191,6 +191,13 @@ def test_an_arrow_table_is_matched_by_name_and_its_nulls_are_found():
         fitted.predict(table.set_column(0, "a", pa.array([1] * 299 + [None])))
 
 
+def test_a_number_to_drop_is_a_position_even_where_columns_are_named_by_number(tmp_path):
+    X, y, _ = streamhs.Oracle(3).sample(300)
+    pd.DataFrame(X, columns=[2, 1, 0]).assign(label=y).to_csv(tmp_path / "rows.csv", index=False)
+    fitted = streamhs.HalfspaceClassifier().fit(streamhs.source(tmp_path / "rows.csv", drop=[0]))
+    assert fitted.feature_names_in_.tolist() == ["1", "0"]
+
+
 def test_options_for_files_are_not_ignored(tmp_path):
     X, y, _ = streamhs.Oracle(5).sample(300)
     frame(X).assign(label=y).to_csv(tmp_path / "rows.csv", index=False)
