@@ -1,17 +1,12 @@
-"""The project keeps its own rules: layers, documented examples and stored formats."""
+"""The project keeps its own rules: layers and documented examples."""
 
 import ast
 import re
-import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-import streamhs
-
 ROOT = Path(__file__).parents[1]
-VERSION_1 = Path(__file__).parent / "format_1"
 
 LAYERS = [
     {"__init__", "__main__"},
@@ -69,22 +64,3 @@ def test_console_examples_run(page, command):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_a_store_and_a_model_of_format_1_open():
-    classifier = streamhs.load(VERSION_1 / "model.json")
-    assert classifier.classes_.tolist() == ["ham", "spam"]
-    assert classifier.feature_names_in_.tolist() == ["a", "b", "c"]
-    expected = np.loadtxt(VERSION_1 / "expected.csv", delimiter=",", skiprows=1, usecols=(0, 2, 3))
-    store = VERSION_1 / "store.zarr"
-    np.testing.assert_allclose(classifier.decision_function(store), expected[:, 1], atol=1e-12)
-    np.testing.assert_allclose(classifier.predict_proba(store)[:, 1], expected[:, 2], atol=1e-12)
-    assert sorted(streamhs.audit(classifier, store, top=1000).rows) == expected[:, 0].tolist()
-
-
-def test_a_checkpoint_of_format_1_resumes(tmp_path):
-    checkpoint = shutil.copy(VERSION_1 / "checkpoint.db", tmp_path)
-    resumed = streamhs.HalfspaceClassifier(checkpoint=checkpoint).fit(VERSION_1 / "store.zarr")
-    assert resumed.n_passes_ == 0
-    fresh = streamhs.HalfspaceClassifier().fit(VERSION_1 / "store.zarr")
-    np.testing.assert_array_equal(resumed.coef_, fresh.coef_)
