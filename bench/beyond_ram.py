@@ -8,8 +8,8 @@ import streamhs
 from bench.harness import GIB, Options, Record, seconds
 from bench.processes import measured
 from bench.stores import chunk_files, evict, read_files, rows_in
-from streamhs.engine.plan import wanted_threads
-from streamhs.gaussian import disagreement
+from streamhs.engine.memory_plan import wanted_threads
+from streamhs.support.gaussian import disagreement
 
 FEATURES, NOISE = 64, 0.05
 

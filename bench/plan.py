@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 import streamhs
 from bench.harness import Options, Record
-from streamhs.data.synthetic import Examples
-from streamhs.diagnostics.planning import EXCESS, FITTED_EPSILONS, FITTED_FEATURES, LAWS, Law
+from streamhs.data.synthetic.oracle import Examples
 from streamhs.diagnostics.records import DELTA
+from streamhs.diagnostics.theory.needs import EXCESS, FITTED_EPSILONS, FITTED_FEATURES, LAWS, Law
 
 DISTRIBUTIONS = (("random", 0.0), ("margin", 0.0), ("pull", 0.0), ("far", 1.0), ("one-sided", 1.0))
 GROWTH = 1.5
@@ -42,7 +42,7 @@ def run(options: Options) -> list[Record]:
 
     laws = {solver: _fit([r for r in runs if r["solver"] == solver]) for solver in LAWS}
     table = "".join(f'    "{solver}": {law!r},\n' for solver, law in laws.items())
-    print(f"For streamhs/diagnostics/planning.py:\nLAWS = {{\n{table}}}", file=sys.stderr)
+    print(f"For streamhs/diagnostics/theory/needs.py:\nLAWS = {{\n{table}}}", file=sys.stderr)
     return runs + [
         {"kind": "law", "solver": solver, "factor": law.factor, "power": law.power}
         for solver, law in laws.items()

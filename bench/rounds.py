@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from streamhs.data.opening import Request
-from streamhs.engine.reading import read_labels, reading, use_coding
-from streamhs.gaussian import NORMAL
+from streamhs.engine.open_passes import open_passes, read_labels, use_coding
+from streamhs.inputs.opening import Request
 from streamhs.kernels.tiles import working_dtype
-from streamhs.model import Halfspace
+from streamhs.model.fitted import Halfspace
 from streamhs.solvers.sums import BandSums, SumBand
+from streamhs.support.gaussian import NORMAL
 
 # The share of the rows in the band, midway through a fit and in its first round.
 TYPICAL_BAND, WIDEST_BAND = 0.1, 0.68
@@ -28,7 +28,7 @@ def half_width(share: float) -> float:
 @contextmanager
 def rounds(store: Path, threads: int | None = None) -> Iterator[Callable[..., BandSums]]:
     """Gives a function that makes a round. Kernels are loaded, and checksums already verified."""
-    with reading(Request(store), "1GB", threads) as passes:
+    with open_passes(Request(store), "1GB", threads) as passes:
         use_coding(passes, read_labels(passes).for_training(None))
         d, dtype = passes.n_features, passes.dataset.dtype
         weights = direction(d) / (30 if dtype == np.int8 else 1)

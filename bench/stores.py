@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import streamhs
-from streamhs.data.writer import new_store, rows_per_chunk
-from streamhs.paths import require_free_space
+from streamhs.data.zarr.store_writer import new_store, rows_per_chunk
+from streamhs.support.paths import require_free_space
 
 DISTINCT_BYTES = 2**26
 

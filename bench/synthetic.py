@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 import streamhs
 from bench.classifiers import LEARNERS
 from bench.harness import Options, Record
-from streamhs.gaussian import disagreement
-from streamhs.settings import ADVERSARIES
+from streamhs.data.synthetic import ADVERSARIES
+from streamhs.support.gaussian import disagreement
 
 FEATURES = 32
 CONDITION = 1e3

@@ -13,9 +13,9 @@ import streamhs
 from bench.harness import Options, Record, best_seconds, seconds
 from bench.rounds import TYPICAL_BAND, WIDEST_BAND, direction, half_width, rounds
 from bench.stores import chunk_files, evict, read_files, repeating_store, rows_in, sum_mapped
-from streamhs.engine.cluster import connected
-from streamhs.engine.plan import wanted_threads
-from streamhs.kernels.band import BINS, REACH
+from streamhs.engine.cluster.connection import connected
+from streamhs.engine.memory_plan import wanted_threads
+from streamhs.kernels.band_gradient import BINS, REACH
 
 CORES = wanted_threads(None)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import streamhs
-from streamhs.settings import CHOICES
+from streamhs.solvers.settings import CHOICES
 
 DTYPES = ("float16", "float32", "float64", "int8", "uint8")
 

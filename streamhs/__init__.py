@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streamhs._version import __version__
-from streamhs.errors import (
+from streamhs.support import moved
+from streamhs.support.errors import (
     BudgetError,
     ClusterError,
     DamageError,
@@ -13,13 +13,14 @@ from streamhs.errors import (
     StreamhsError,
     StreamhsWarning,
 )
+from streamhs.support.version import __version__
 
 if TYPE_CHECKING:
-    from streamhs.api import audit, certify, evaluate, figures, report, soft_margins
-    from streamhs.data.synthetic import Oracle, generate
-    from streamhs.diagnostics.planning import plan
-    from streamhs.estimator import HalfspaceClassifier, load
-    from streamhs.inputs import ingest, source
+    from streamhs.api.data import ingest, source
+    from streamhs.api.diagnostics import audit, certify, evaluate, figures, report, soft_margins
+    from streamhs.api.estimator import HalfspaceClassifier, load
+    from streamhs.data.synthetic.oracle import Oracle, generate
+    from streamhs.diagnostics.theory.needs import plan
 
 __all__ = [
     "BudgetError",
@@ -47,11 +48,11 @@ __all__ = [
 
 # Loaded on first use, so that workers and `streamhs --help` do not wait for scikit-learn.
 _HOMES = {
-    "api": ("audit", "certify", "evaluate", "figures", "report", "soft_margins"),
-    "data.synthetic": ("Oracle", "generate"),
-    "diagnostics.planning": ("plan",),
-    "estimator": ("HalfspaceClassifier", "load"),
-    "inputs": ("ingest", "source"),
+    "api.diagnostics": ("audit", "certify", "evaluate", "figures", "report", "soft_margins"),
+    "data.synthetic.oracle": ("Oracle", "generate"),
+    "diagnostics.theory.needs": ("plan",),
+    "api.estimator": ("HalfspaceClassifier", "load"),
+    "api.data": ("ingest", "source"),
 }
 
 
@@ -64,3 +65,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+moved.keep_old_modules()

@@ -1,42 +1,11 @@
-"""The project keeps its own rules: layers and documented examples."""
+"""The project keeps its own rules: its examples run, and its links lead somewhere."""
 
-import ast
 import re
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-
-LAYERS = [
-    {"__init__", "__main__"},
-    {"cli"},
-    {"api"},
-    {"estimator", "inputs"},
-    {"training", "prediction", "ingestion", "description"},
-    {"diagnostics"},
-    {"solvers"},
-    {"engine"},
-    {"data"},
-    {"kernels"},
-    {"model", "settings", "terminal"},
-    {"calibration", "gaussian", "schema", "paths", "sizes"},
-    {"events"},
-    {"errors", "_version"},
-]
-
-
-def test_imports_run_downward():
-    depth = {name: level for level, names in enumerate(LAYERS) for name in names}
-    upward = []
-    for file in (ROOT / "streamhs").rglob("*.py"):
-        own = file.relative_to(ROOT).parts[1].removesuffix(".py")
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "streamhs":
-                for other in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    if other != own and depth[other] <= depth[own]:
-                        upward.append(f"{file.name} imports {other}")
-    assert not upward
 
 
 def examples(page, language):

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from streamhs._version import __version__
-from streamhs.cli import data, demo, diagnostics, models
+from streamhs.cli import demo, diagnostics, models, stores
 from streamhs.cli.options import command
-from streamhs.errors import StreamhsError, StreamhsWarning
-from streamhs.terminal import tell
+from streamhs.support.errors import StreamhsError, StreamhsWarning
+from streamhs.support.terminal import tell
+from streamhs.support.version import __version__
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 
 COMMANDS = (
-    *(demo.demo, data.generate, data.ingest, data.info, models.fit, models.predict),
+    *(demo.demo, stores.generate, stores.ingest, stores.info, models.fit, models.predict),
     *(diagnostics.evaluate, diagnostics.audit, diagnostics.certify),
     *(diagnostics.report, diagnostics.plan),
 )

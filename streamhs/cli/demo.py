@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from streamhs.cli.printing import percent, print_lines
-from streamhs.terminal import shown
+from streamhs.support.terminal import shown
 
 ROWS, FEATURES, NOISE, THRESHOLD = 1_000_000, 32, 0.05, 1.0
 FRESH_ROWS = 200_000
@@ -16,11 +16,11 @@ TITLE = "streamhs demo report"
 
 def demo() -> None:
     """Fit a store with adversarial labels, compare with logistic regression, and write a report."""
-    from streamhs.data.opening import Request
-    from streamhs.data.synthetic import generate
+    from streamhs.data.synthetic.oracle import generate
     from streamhs.diagnostics.report import Report, investigate
-    from streamhs.settings import Settings
-    from streamhs.training import train
+    from streamhs.inputs.opening import Request
+    from streamhs.solvers.settings import Settings
+    from streamhs.workflows.train import train
 
     print(
         f"{ROWS} rows of {FEATURES} features. An adversary flips {NOISE:.0%} of the labels, far "

@@ -15,10 +15,10 @@ from streamhs.cli.options import (
 )
 from streamhs.cli.printing import percent, print_result, with_interval
 from streamhs.diagnostics.records import DELTA, as_json
-from streamhs.paths import check_file_target, keep_inputs
+from streamhs.support.paths import check_file_target, keep_inputs
 
 if TYPE_CHECKING:
-    from streamhs.diagnostics.certificate import Certificate
+    from streamhs.diagnostics.theory.certificate import Certificate
 
 Epsilon = Annotated[float, typer.Option(help="The share of wrong labels.", show_default=False)]
 Delta = Annotated[float, typer.Option(help="The chance of being wrong that you accept.")]
@@ -34,7 +34,7 @@ def evaluate(
 ) -> None:
     """Measure a model's error, precision, recall and AUC on labelled data."""
     from streamhs.diagnostics import evaluation
-    from streamhs.model import Model
+    from streamhs.model.fitted import Model
 
     loaded, request = Model.load(model), reading.request(data)
     with running.started():
@@ -70,7 +70,7 @@ def audit(
     keep_inputs(out, model, *data)
     from streamhs.data.table_writer import check_table_target
     from streamhs.diagnostics.audit import audit as find_suspects
-    from streamhs.model import Model
+    from streamhs.model.fitted import Model
 
     check_table_target(out, overwrite)
     loaded, request = Model.load(model), reading.request(data)
@@ -102,8 +102,8 @@ def certify(
     json: AsJson = False,
 ) -> None:
     """Test a model's direction against every band, and the features for normality."""
-    from streamhs.diagnostics import certificate
-    from streamhs.model import Model
+    from streamhs.diagnostics.theory import certificate
+    from streamhs.model.fitted import Model
 
     loaded, request = Model.load(model), reading.request(data)
     with running.started():
@@ -136,7 +136,7 @@ def report(
     keep_inputs(out, model, *data)
     check_file_target(out)
     from streamhs.diagnostics.report import investigate
-    from streamhs.model import Model
+    from streamhs.model.fitted import Model
 
     loaded, request = Model.load(model), reading.request(data)
     with running.started():
@@ -158,10 +158,10 @@ def plan(
     json: AsJson = False,
 ) -> None:
     """Estimate the rows, bytes, rounds and memory that a fit needs."""
-    from streamhs.diagnostics import planning
-    from streamhs.sizes import format_size
+    from streamhs.diagnostics.theory.needs import plan as plan_fit
+    from streamhs.support.sizes import format_size
 
-    needs = planning.plan(features, epsilon, delta, solver)
+    needs = plan_fit(features, epsilon, delta, solver)
     lines = {
         "Rows": f"{needs.rows}, to come within ε/2 of this solver's error on unlimited rows",
         "Store": f"{format_size(needs.bytes)} as float32",

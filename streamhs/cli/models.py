@@ -16,9 +16,9 @@ from streamhs.cli.options import (
     output,
 )
 from streamhs.cli.printing import percent, print_result, with_interval
-from streamhs.errors import InputError
-from streamhs.paths import check_file_target, keep_inputs
-from streamhs.settings import Settings
+from streamhs.solvers.settings import Settings
+from streamhs.support.errors import InputError
+from streamhs.support.paths import check_file_target, keep_inputs
 
 
 def _training(text: str) -> Any:
@@ -57,7 +57,7 @@ def fit(
     settings = training.settings(running.memory)
     keep_inputs(out, *data, checkpoint)
     check_file_target(out)
-    from streamhs.training import train
+    from streamhs.workflows.train import train
 
     with running.started():
         started = time.perf_counter()
@@ -98,8 +98,8 @@ def predict(
 ) -> None:
     """Write each row's number, predicted label, score and probability."""
     keep_inputs(out, model, *data)
-    from streamhs.model import Model
-    from streamhs.prediction import predict_to_file
+    from streamhs.model.fitted import Model
+    from streamhs.workflows.predict import predict_to_file
 
     loaded, request = Model.load(model), reading.request(data)
     with running.started():

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamhs.errors import ClusterError, InputError
-from streamhs.terminal import shown
+from streamhs.support.errors import ClusterError, InputError
+from streamhs.support.terminal import shown
 
 if TYPE_CHECKING:
-    from streamhs.data.opening import Request
+    from streamhs.inputs.opening import Request
 
 Data = Annotated[
     list[str], typer.Argument(help="A zarr store, or files that ingest reads.", show_default=False)
@@ -51,7 +51,7 @@ class Reading:
     y_name: Annotated[str, _reading("A store's array of labels.")] = "y"
 
     def request(self, data: list[str], compression: str = "none") -> "Request":
-        from streamhs.inputs import source
+        from streamhs.api.data import source
 
         return source(data, **vars(self), compression=compression)
 
@@ -79,7 +79,7 @@ class Running:
         if self.scheduler is not None and self.workers is not None:
             raise InputError("--scheduler joins a cluster and --workers starts one. Give only one.")
         try:
-            from streamhs.engine.cluster import connected
+            from streamhs.engine.cluster.connection import connected
         except ModuleNotFoundError:
             raise ClusterError(
                 "A cluster needs dask.distributed. Install streamhs with its cluster extra."

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from streamhs.terminal import printable
+from streamhs.support.terminal import printable
 
 
 def print_result(record: Mapping[str, Any], as_json: bool, lines: Mapping[str, object]) -> None:

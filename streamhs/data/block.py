@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamhs.data.source import Array
+from streamhs.support.types import Array
 
 
 class Block(NamedTuple):

@@ -7,9 +7,10 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.labels import Coding
-from streamhs.data.source import Array, ArraySource, NoColumns, Source, dense
-from streamhs.errors import InputError
-from streamhs.schema import MAX_FEATURES, Schema
+from streamhs.data.reader import ArrayReader, NoColumns, Reader, dense
+from streamhs.model.schema import MAX_FEATURES, Schema
+from streamhs.support.errors import InputError
+from streamhs.support.types import Array
 
 
 class CodeCache(dict[tuple[int, int], Array]):
@@ -21,14 +22,14 @@ class CodeCache(dict[tuple[int, int], Array]):
 
 @dataclass(frozen=True)
 class Dataset:
-    features: Source
-    labels: Source | None
+    features: Reader
+    labels: Reader | None
     schema: Schema
     name: str = ""
     """The user's name for the data, as the start of a message."""
     attributes: dict[str, Any] = field(default_factory=dict)
     """Those of a store that streamhs wrote."""
-    source_rows: Source | None = None
+    original_rows: Reader | None = None
     """The user's own row numbers, where rows were dropped."""
     columns: Array | None = None
     """Which stored columns to read, where a model wants them in another order."""
@@ -61,8 +62,8 @@ class Dataset:
         return self.n_features * self.dtype.itemsize
 
     @property
-    def sources(self) -> list[Source]:
-        return [s for s in (self.features, self.labels, self.source_rows) if s is not None]
+    def readers(self) -> list[Reader]:
+        return [s for s in (self.features, self.labels, self.original_rows) if s is not None]
 
     def where(self, array: str) -> str:
         return f"{self.name}: {array}" if self.name else array
@@ -94,8 +95,8 @@ class Dataset:
 
     def read(self, start: int, stop: int, verify: bool = False) -> Block:
         features = self.features.read(start, stop, verify)
-        if verify and self.source_rows:
-            self.source_rows.read(start, stop, verify)
+        if verify and self.original_rows:
+            self.original_rows.read(start, stop, verify)
         codes = None if self.cache is None else self.cache.get((start, stop))
         if codes is None:
             stored = self.labels.read(start, stop, verify) if self.labels else None
@@ -111,11 +112,11 @@ class Dataset:
 
     def row_numbers(self, positions: Array) -> Array:
         """The user's own numbers for the rows at `positions`, in any order."""
-        if self.source_rows is None or not len(positions):
+        if self.original_rows is None or not len(positions):
             return positions
         rising, order = np.unique(positions, return_inverse=True)
-        groups = np.split(rising, np.flatnonzero(np.diff(rising // self.source_rows.grain)) + 1)
-        return np.concatenate([self.source_rows.take(group) for group in groups])[order]
+        groups = np.split(rising, np.flatnonzero(np.diff(rising // self.original_rows.grain)) + 1)
+        return np.concatenate([self.original_rows.take(group) for group in groups])[order]
 
     def labels_only(self) -> Self:
         grain = self.labels.grain if self.labels else 1
@@ -125,8 +126,8 @@ class Dataset:
         """This Dataset for one span, whose rows dask has computed."""
         return replace(
             self,
-            features=self.features if features is None else ArraySource(dense(features), start),
-            labels=self.labels if labels is None else ArraySource(dense(labels), start),
+            features=self.features if features is None else ArrayReader(dense(features), start),
+            labels=self.labels if labels is None else ArrayReader(dense(labels), start),
         )
 
     def explain_not_finite(self, block: Block) -> InputError:
@@ -166,8 +167,12 @@ class Sample(Dataset):
 
     @classmethod
     def of(cls, block: Block, parent: Dataset) -> Self:
-        features = ArraySource(block.features)
-        facts = {"name": parent.name, "source_rows": parent.source_rows, "coding": parent.coding}
+        features = ArrayReader(block.features)
+        facts = {
+            "name": parent.name,
+            "original_rows": parent.original_rows,
+            "coding": parent.coding,
+        }
         return cls(features, None, parent.schema, block=block, **facts)  # type: ignore[arg-type]
 
     def read(self, start: int, stop: int, verify: bool = False) -> Block:

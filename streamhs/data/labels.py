@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from streamhs.data.source import Array
-from streamhs.errors import InputError
-from streamhs.schema import Label, label_key, label_order, rest_label
+from streamhs.model.schema import Label, label_key, label_order, rest_label
+from streamhs.support.errors import InputError
+from streamhs.support.types import Array
 
 # More than any set of classes, and few enough to count in a continuous column.
 MAX_DISTINCT = 10_000

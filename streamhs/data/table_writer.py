@@ -7,10 +7,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from streamhs.data.source import Array
-from streamhs.data.writer import Appender, StoreWriter, new_store
-from streamhs.errors import InputError
-from streamhs.paths import PathLike, check_file_target, check_store_target, new_file
+from streamhs.data.zarr.store_writer import Appender, StoreWriter, new_store
+from streamhs.support.errors import InputError
+from streamhs.support.paths import PathLike, check_file_target, check_store_target, new_file
+from streamhs.support.types import Array
 
 Write = Callable[[dict[str, Array]], None]
 

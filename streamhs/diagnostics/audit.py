@@ -13,17 +13,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.opening import Request
-from streamhs.data.source import Array
 from streamhs.data.table_writer import Write, new_table
 from streamhs.diagnostics.flips import FitFlips, FlipModel, Flips
 from streamhs.diagnostics.records import check_count
 from streamhs.diagnostics.study import Study, studying
 from streamhs.engine.job import Job, Together, scores_of
-from streamhs.events import notice, warn
-from streamhs.model import Halfspace, Model
-from streamhs.paths import PathLike
-from streamhs.schema import Label
+from streamhs.inputs.opening import Request
+from streamhs.model.fitted import Halfspace, Model
+from streamhs.model.schema import Label
+from streamhs.support.events import notice, warn
+from streamhs.support.paths import PathLike
+from streamhs.support.types import Array
 
 CAUTION = (
     "Near the boundary, overlap of the classes and wrong labels cannot be told apart. Trust the "

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.opening import Request
-from streamhs.data.source import Array
 from streamhs.diagnostics.histogram import CountScores
 from streamhs.diagnostics.study import Study, studying
 from streamhs.engine.job import Job, scores_of
-from streamhs.engine.reading import reading_for
-from streamhs.gaussian import disagreement, error_interval
-from streamhs.model import Halfspace, Model
-from streamhs.schema import Label, label_key
+from streamhs.engine.open_passes import open_passes_for
+from streamhs.inputs.opening import Request
+from streamhs.model.fitted import Halfspace, Model
+from streamhs.model.schema import Label, label_key
+from streamhs.support.gaussian import disagreement, error_interval
+from streamhs.support.types import Array
 
 # Each class's scores are cut at this many quantiles, so few pairs of rows share a bin.
 QUANTILES = 2047
@@ -48,7 +48,7 @@ def evaluate(model: Model, request: Request, memory: str | int, n_jobs: int | No
 
 
 def accuracy(model: Model, request: Request, memory: str | int, n_jobs: int | None) -> float:
-    with reading_for(model, request, memory, n_jobs) as passes:
+    with open_passes_for(model, request, memory, n_jobs) as passes:
         errors = passes.run(CountErrors(model.halfspace), "evaluating")
     return (passes.n_rows - errors) / passes.n_rows
 

@@ -13,9 +13,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from streamhs.data.source import Array
 from streamhs.diagnostics.histogram import CountScores
 from streamhs.diagnostics.study import Study
+from streamhs.support.types import Array
 
 # Distances from the boundary, over the median one. A bin is 4% wide, however sharp the boundary.
 DISTANCES = np.geomspace(1e-6, 1e3, 511)

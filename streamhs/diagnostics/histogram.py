@@ -6,10 +6,10 @@ from typing import TypeVar
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.source import Array
 from streamhs.engine.job import Job, scores_of
 from streamhs.kernels.counts import bins_of
-from streamhs.model import Halfspace
+from streamhs.model.fitted import Halfspace
+from streamhs.support.types import Array
 
 R = TypeVar("R")
 

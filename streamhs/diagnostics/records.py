@@ -4,7 +4,7 @@ from dataclasses import fields, is_dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from streamhs.errors import InputError
+from streamhs.support.errors import InputError
 
 DELTA = 0.05
 

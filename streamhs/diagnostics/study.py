@@ -9,15 +9,15 @@ from functools import cached_property
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.opening import Request
-from streamhs.data.source import Array
-from streamhs.engine.jobs import InOrder, Score
+from streamhs.engine.gather import InOrder, Score
+from streamhs.engine.open_passes import open_passes_for
 from streamhs.engine.passes import Passes
-from streamhs.engine.reading import reading_for
-from streamhs.errors import InputError
-from streamhs.model import Model
-from streamhs.solvers.pilot import draw_pilot
-from streamhs.solvers.whitening import Whitening
+from streamhs.inputs.opening import Request
+from streamhs.model.fitted import Model
+from streamhs.sampling.pilot import draw_pilot
+from streamhs.sampling.whitening import Whitening
+from streamhs.support.errors import InputError
+from streamhs.support.types import Array
 
 # The pilot only places grids and units, so it needs no seed of the user's.
 SEED = 0
@@ -83,7 +83,7 @@ def studying(
         )
     if not np.isfinite([*model.coef, model.intercept]).all():
         raise InputError("coef_ or intercept_ holds NaN or infinity. Fix it, or fit again.")
-    with reading_for(model, request, memory, n_jobs) as passes:
+    with open_passes_for(model, request, memory, n_jobs) as passes:
         with np.errstate(divide="ignore"):  # The data may hold no row of one class.
             pilot = draw_pilot(passes, SEED)
         yield Study(model, passes, pilot)

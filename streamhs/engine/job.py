@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.source import Array
 from streamhs.kernels.tiles import score_rows
-from streamhs.model import Halfspace
+from streamhs.model.fitted import Halfspace
+from streamhs.support.types import Array
 
 R = TypeVar("R")
 T = TypeVar("T")

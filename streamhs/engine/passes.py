@@ -9,15 +9,15 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset, Sample
-from streamhs.data.source import Array
-from streamhs.engine.checkpoint import Checkpoint, digest
+from streamhs.engine.gather import Gather, InOrder
 from streamhs.engine.job import Job
-from streamhs.engine.jobs import Gather, InOrder
-from streamhs.engine.plan import WORKING_SET, Plan, wanted_threads
+from streamhs.engine.journal import Journal, digest
+from streamhs.engine.memory_plan import WORKING_SET, MemoryPlan, wanted_threads
 from streamhs.engine.schedulers import Scheduler, Threads
-from streamhs.engine.tasks import Span, Work
-from streamhs.events import Advance, progress
-from streamhs.sizes import MIB
+from streamhs.engine.task_graph import Span, Work
+from streamhs.support.events import Advance, progress
+from streamhs.support.sizes import MIB
+from streamhs.support.types import Array
 
 R = TypeVar("R")
 
@@ -30,10 +30,10 @@ THREADS_PAY_FROM = 12 * MIB
 @dataclass
 class Passes:
     dataset: Dataset
-    plan: Plan
+    plan: MemoryPlan
     scheduler: Scheduler
     n_jobs: int | None = None
-    checkpoint: Checkpoint | None = None
+    checkpoint: Journal | None = None
     made: int = 0
     """The full passes asked for so far, counting those that a checkpoint answered."""
     rows_read: int = 0
@@ -90,21 +90,21 @@ class Passes:
     def scan_labels(self, job: Job[R]) -> R:
         """A pass over the labels alone. It is too cheap to count, or to save."""
         labels = self.dataset.labels_only()
-        scan = replace(self, dataset=labels, plan=Plan.of(labels, self.plan.memory))
+        scan = replace(self, dataset=labels, plan=MemoryPlan.of(labels, self.plan.memory))
         with progress("Reading labels", self.n_rows) as advance:
             return scan._reduce(job, scan._spans(), advance)
 
     def over(self, block: Block) -> Self:
         """Passes over some rows in memory. They read nothing, and count for nothing here."""
         sample = Sample.of(block, self.dataset)
-        plan = Plan.of(sample, self.plan.memory, SAMPLE_BLOCK_BYTES)
+        plan = MemoryPlan.of(sample, self.plan.memory, SAMPLE_BLOCK_BYTES)
         threads = min(wanted_threads(self.n_jobs), plan.max_threads)
         is_small = block.features.nbytes < THREADS_PAY_FROM
         return type(self)(sample, plan, Threads(1 if is_small else threads), self.n_jobs)
 
     def check_unchanged(self) -> None:
-        for source in self.dataset.sources:
-            source.check_unchanged()
+        for reader in self.dataset.readers:
+            reader.check_unchanged()
 
     def check_sample(self) -> None:
         """Verify the chunks that a sample was drawn from, if no pass has."""

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import dask.threaded
 
 from streamhs.data.dataset import Dataset
-from streamhs.engine.plan import Plan, wanted_threads
-from streamhs.engine.tasks import Span, Work, build_graph, is_lazy
-from streamhs.events import Advance, notice
+from streamhs.engine.memory_plan import MemoryPlan, wanted_threads
+from streamhs.engine.task_graph import Span, Work, build_graph, is_lazy
+from streamhs.support.events import Advance, notice
 
 # Enough for threads to finish together, and few enough that dask's overhead does not show.
 TASKS_PER_THREAD = 4
@@ -21,14 +21,14 @@ class Scheduler(Protocol):
     def slots(self) -> int:
         """How many tasks can run at once."""
 
-    def reduce(self, work: Work, spans: list[Span], plan: Plan, advance: Advance) -> Any: ...
+    def reduce(self, work: Work, spans: list[Span], plan: MemoryPlan, advance: Advance) -> Any: ...
 
 
 @dataclass(frozen=True)
 class Threads:
     slots: int
 
-    def reduce(self, work: Work, spans: list[Span], plan: Plan, advance: Advance) -> Any:
+    def reduce(self, work: Work, spans: list[Span], plan: MemoryPlan, advance: Advance) -> Any:
         abandoned = threading.Event()
         work = replace(work, advance=advance, abandoned=abandoned)
         if min(len(spans), self.slots) == 1 and not is_lazy(work.dataset):
@@ -41,11 +41,11 @@ class Threads:
             abandoned.set()  # After an error or Ctrl-C, running tasks stop at their next span.
 
 
-def choose_scheduler(dataset: Dataset, plan: Plan, n_jobs: int | None) -> Scheduler:
+def choose_scheduler(dataset: Dataset, plan: MemoryPlan, n_jobs: int | None) -> Scheduler:
     """The active dask Client if there is one and workers can reach the data, or else threads."""
     if client := _active_client():
-        if all(source.portable for source in dataset.sources):
-            from streamhs.engine.cluster import Cluster
+        if all(reader.portable for reader in dataset.readers):
+            from streamhs.engine.cluster.scheduler import Cluster
 
             return Cluster.checked(client, dataset)
         notice("The data is in this process's memory, so it is read here and not on the cluster.")

@@ -4,7 +4,8 @@ import numpy as np
 
 from streamhs.kernels.compiler import kernel
 from streamhs.kernels.simd import load_one
-from streamhs.kernels.tiles import TILE_ROWS, Array, readable
+from streamhs.kernels.tiles import TILE_ROWS, readable
+from streamhs.support.types import Array
 
 # A standardised column has this many equal bins on ±COLUMN_REACH; the outer two take the tails.
 COLUMN_BINS = 128

@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamhs.kernels.compiler import inlined, kernel
-from streamhs.kernels.tiles import Array, readable
+from streamhs.kernels.tiles import readable
+from streamhs.support.types import Array
 
 Lottery = tuple[np.uint64, np.uint64]
 

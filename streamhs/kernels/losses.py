@@ -5,7 +5,8 @@ from enum import IntEnum
 import numpy as np
 
 from streamhs.kernels.compiler import inlined, kernel, loop
-from streamhs.kernels.tiles import TILE_ROWS, Array, add_rows, readable, score_tile, tile_rows
+from streamhs.kernels.tiles import TILE_ROWS, add_rows, readable, score_tile, tile_rows
+from streamhs.support.types import Array
 
 
 class Loss(IntEnum):

@@ -4,7 +4,8 @@ import numpy as np
 
 from streamhs.kernels.compiler import kernel
 from streamhs.kernels.draws import Lottery, wins
-from streamhs.kernels.tiles import TILE_ROWS, Array, readable, score_tile, tile_rows
+from streamhs.kernels.tiles import TILE_ROWS, readable, score_tile, tile_rows
+from streamhs.support.types import Array
 
 # Rows are held out in fours, which is how many are scored at once.
 HELD_OUT_RUN = 4

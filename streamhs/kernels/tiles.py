@@ -8,12 +8,10 @@ precision of `centre`, and subtract it first: float32 cannot hold w·x + t for a
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamhs.kernels.compiler import inlined, kernel, loop
 from streamhs.kernels.simd import LANES, load, load_one, spread, store, store_totals
-
-Array = NDArray[Any]
+from streamhs.support.types import Array
 
 # Float32 sums over this many rows keep six digits. They are then flushed to float64.
 TILE_ROWS = 1024

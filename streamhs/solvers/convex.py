@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.source import Array
 from streamhs.engine.passes import Passes
 from streamhs.kernels.losses import Loss
-from streamhs.settings import Settings
+from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.lbfgs import CONVERGED, Descent
 from streamhs.solvers.problem import Objective, Problem
 from streamhs.solvers.result import PASS_LIMIT, Fit, Round
-from streamhs.solvers.whitening import Whitening
+from streamhs.solvers.settings import Settings
+from streamhs.support.types import Array
 
 # In mean loss. Coefficients are then right to about its square root.
 TOLERANCE = 1e-10

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from streamhs.data.source import Array
 from streamhs.solvers.result import PASS_LIMIT
+from streamhs.support.types import Array
 
 MEMORY = 10
 SUFFICIENT_DECREASE = 1e-4

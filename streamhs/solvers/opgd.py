@@ -8,16 +8,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.source import Array
 from streamhs.engine.passes import Passes
-from streamhs.events import warn
-from streamhs.gaussian import NORMAL, distance_from_normal, dkw_width, normal_mass
-from streamhs.kernels.band import BINS, REACH
-from streamhs.model import Halfspace
-from streamhs.settings import Settings
+from streamhs.kernels.band_gradient import BINS, REACH
+from streamhs.model.fitted import Halfspace
+from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.result import PASS_LIMIT, Fit, Round
+from streamhs.solvers.settings import Settings
 from streamhs.solvers.sums import BandSums, SumBand, SumMoments
-from streamhs.solvers.whitening import Whitening
+from streamhs.support.events import warn
+from streamhs.support.gaussian import NORMAL, distance_from_normal, dkw_width, normal_mass
+from streamhs.support.types import Array
 
 # The chance that any round's DKW band fails. It is split evenly over the rounds.
 DELTA = 0.05

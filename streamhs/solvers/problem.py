@@ -8,13 +8,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.source import Array
 from streamhs.engine.job import scores_of
 from streamhs.engine.passes import Passes
 from streamhs.kernels.losses import Loss, loss_values
+from streamhs.sampling.whitening import SLICE_BYTES, Whitening, affordable_rows
 from streamhs.solvers.lbfgs import Descent, Evaluation, minimize
 from streamhs.solvers.sums import HeldOut, SumLoss
-from streamhs.solvers.whitening import SLICE_BYTES, Whitening, affordable_rows
+from streamhs.support.types import Array
 
 # Up to this width a curvature matrix costs less than the evaluations it saves in memory.
 CHEAP_MATRIX_FEATURES = 128

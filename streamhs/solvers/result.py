@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamhs.model import Halfspace
+from streamhs.model.fitted import Halfspace
 
 PASS_LIMIT = "reached max_passes"
 

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.source import Array
 from streamhs.engine.job import Job, finite
-from streamhs.kernels.band import band_sums
+from streamhs.kernels.band_gradient import band_sums
 from streamhs.kernels.draws import chosen
 from streamhs.kernels.losses import Loss, loss_sums
 from streamhs.kernels.survey import HELD_OUT_RUN
 from streamhs.kernels.tiles import weighted_sums
-from streamhs.model import Halfspace
+from streamhs.model.fitted import Halfspace
+from streamhs.support.types import Array
 
 
 class HeldOut(NamedTuple):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from streamhs import HalfspaceClassifier
-from streamhs.calibration import Calibration
-from streamhs.model import Model
-from streamhs.schema import Schema
+from streamhs.model.fitted import Model
+from streamhs.model.probabilities import Calibration
+from streamhs.model.schema import Schema
 
 
 @pytest.fixture(scope="session")

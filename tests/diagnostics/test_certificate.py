@@ -4,9 +4,9 @@ from scipy.optimize import brentq
 
 import streamhs
 from streamhs import InputError, Oracle
-from streamhs.diagnostics.bands import paper_bound, sharp_bound
-from streamhs.gaussian import disagreement
-from streamhs.settings import ADVERSARIES
+from streamhs.data.synthetic import ADVERSARIES
+from streamhs.diagnostics.theory.feasibility import paper_bound, sharp_bound
+from streamhs.support.gaussian import disagreement
 
 
 def turned(oracle, share, toward):

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 import streamhs
-from streamhs.gaussian import disagreement
+from streamhs.support.gaussian import disagreement
 
 
 @pytest.mark.parametrize(("rows", "tolerance"), [(500, 1e-12), (100_000, 1e-5)])

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
-from streamhs.data.opening import Request
 from streamhs.diagnostics.records import check_count, check_share
 from streamhs.diagnostics.report.figures import draw
 from streamhs.diagnostics.report.findings import Findings, gather
 from streamhs.diagnostics.report.page import render
 from streamhs.diagnostics.report.verdict import Statement, verdict
 from streamhs.diagnostics.study import studying
-from streamhs.model import Model
-from streamhs.paths import PathLike, new_file
+from streamhs.inputs.opening import Request
+from streamhs.model.fitted import Model
+from streamhs.support.paths import PathLike, new_file
 
 TITLE = "streamhs report"
 

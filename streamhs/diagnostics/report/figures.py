@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.findings import Findings
-from streamhs.terminal import printable
+from streamhs.support.terminal import printable
 
 # Small enough that the text can still be read at the width of a phone.
 SIZE = (4.6, 3.3)

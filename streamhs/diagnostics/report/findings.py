@@ -5,19 +5,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamhs.data.source import Array
 from streamhs.diagnostics.audit import Audit, MostSuspect, list_suspects, pages
-from streamhs.diagnostics.certificate import Certificate, evidence_job, judge
 from streamhs.diagnostics.evaluation import CountErrors, Evaluate, Evaluation
 from streamhs.diagnostics.flips import FitFlips
 from streamhs.diagnostics.histogram import CountScores
 from streamhs.diagnostics.records import DELTA
-from streamhs.diagnostics.soft_margin import MeasureMargins, SoftMargins
 from streamhs.diagnostics.study import Study
+from streamhs.diagnostics.theory.certificate import Certificate, evidence_job, judge
+from streamhs.diagnostics.theory.soft_margin import MeasureMargins, SoftMargins
 from streamhs.engine.job import Job, Together
 from streamhs.kernels.losses import Loss
-from streamhs.model import Halfspace, Model
+from streamhs.model.fitted import Halfspace, Model
 from streamhs.solvers.problem import Objective, Problem
+from streamhs.support.types import Array
 
 SHOWN_WEIGHTS = 12
 SHOWN_BINS = 60

@@ -10,11 +10,11 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from streamhs._version import __version__
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.figures import draw, plain
 from streamhs.diagnostics.report.findings import Findings
 from streamhs.diagnostics.report.verdict import verdict
+from streamhs.support.version import __version__
 
 # The browser draws the text, since it has fonts for every script. The salt fixes the element ids.
 SVG_SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "streamhs", "svg.image_inline": True}

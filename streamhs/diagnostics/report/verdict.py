@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from streamhs.diagnostics.certificate import EXCESSIVE_ERROR
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.findings import UNSTATED, Findings
+from streamhs.diagnostics.theory.certificate import EXCESSIVE_ERROR
 
 Tone = Literal["good", "mixed", "bad"]
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamhs.data.source import Array
 from streamhs.engine.job import Together
 from streamhs.kernels.losses import Loss
-from streamhs.solvers.auto.bands import Stage
 from streamhs.solvers.auto.selection import Judge, Mistakes
+from streamhs.solvers.auto.stages import Stage
 from streamhs.solvers.auto.working_set import REACH, Collect, WorkingSet, affordable_radius, narrow
 from streamhs.solvers.problem import Objective, Problem, normalised
 from streamhs.solvers.result import PASS_LIMIT, Round, Validation
 from streamhs.solvers.sums import HeldOut
+from streamhs.support.types import Array
 
 # The working set stands if it held this share of the rows that ended up in the band.
 COVERAGE = 0.97

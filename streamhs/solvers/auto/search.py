@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.source import Array
 from streamhs.kernels.losses import Loss, loss_values
-from streamhs.solvers.auto.bands import Stage
 from streamhs.solvers.auto.selection import Mistakes
+from streamhs.solvers.auto.stages import Stage
 from streamhs.solvers.auto.starts import JOINING_WIDTH, band_path
 from streamhs.solvers.problem import Objective, Problem, normalised
+from streamhs.support.types import Array
 
 FOLDS = 3
 # On standardised features. 1 is scikit-learn's default, and the baseline that we report.

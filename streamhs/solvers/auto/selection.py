@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.source import Array
 from streamhs.engine.job import Job, finite
-from streamhs.gaussian import error_interval
 from streamhs.kernels.draws import lottery
 from streamhs.kernels.survey import held_out_scores
-from streamhs.model import Halfspace
+from streamhs.model.fitted import Halfspace
 from streamhs.solvers.result import Validation
 from streamhs.solvers.sums import HeldOut
+from streamhs.support.gaussian import error_interval
+from streamhs.support.types import Array
 
 # A later candidate has a narrower band, and so more variance. It must win by this many standard
 # errors of the difference.

@@ -7,14 +7,14 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
-from streamhs.settings import Settings
-from streamhs.solvers.auto.bands import Stage
+from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.auto.refine import Refinement
 from streamhs.solvers.auto.search import FOLDS, PLAIN, PLAIN_RIDGE, Search, refitted
+from streamhs.solvers.auto.stages import Stage
 from streamhs.solvers.problem import Problem, normalised
 from streamhs.solvers.result import Fit, Round
+from streamhs.solvers.settings import Settings
 from streamhs.solvers.sums import HeldOut
-from streamhs.solvers.whitening import Whitening
 
 MAX_PASSES = 12
 # Rows in memory rejoin the training at the end, so more of them can be spared.

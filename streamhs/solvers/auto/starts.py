@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamhs.data.source import Array
 from streamhs.kernels.losses import Loss
-from streamhs.solvers.auto.bands import WIDEST, Stage, distance, tolerance
+from streamhs.solvers.auto.stages import WIDEST, Stage, distance, tolerance
 from streamhs.solvers.problem import Objective, Problem, normalised
+from streamhs.support.types import Array
 
 # In wider bands all starts slide into one valley, so the robust ones join here.
 JOINING_WIDTH = 0.5

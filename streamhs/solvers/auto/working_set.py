@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.source import Array
 from streamhs.engine.job import Job, finite
 from streamhs.kernels.survey import rows_within
-from streamhs.model import Halfspace
-from streamhs.solvers.auto.bands import Stage
+from streamhs.model.fitted import Halfspace
+from streamhs.sampling.pilot import sampling_weights
 from streamhs.solvers.auto.selection import Mistakes
-from streamhs.solvers.pilot import sampling_weights
+from streamhs.solvers.auto.stages import Stage
 from streamhs.solvers.problem import Objective, Problem
 from streamhs.solvers.sums import HeldOut
+from streamhs.support.types import Array
 
 # A working set reaches this many band widths from the boundary, so the boundary has room to move.
 REACH = 2.5

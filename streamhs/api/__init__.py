@@ -1,0 +1,1 @@
+"""The public Python names. Only this layer imports scikit-learn."""

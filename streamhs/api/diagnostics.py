@@ -1,0 +1,109 @@
+"""The diagnostics of a fitted classifier.
+
+Each takes X and y as `fit` does, or one path or URL for both, and runs within the classifier's
+`memory` and `n_jobs`, or on the active dask Client.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from streamhs.api.estimator import HalfspaceClassifier, as_request, model_of
+from streamhs.diagnostics import audit as auditing
+from streamhs.diagnostics import evaluation
+from streamhs.diagnostics.records import DELTA
+from streamhs.diagnostics.theory import certificate, soft_margin
+from streamhs.inputs.opening import Request, locations
+from streamhs.support.paths import PathLike, check_file_target, keep_inputs
+from streamhs.support.terminal import shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from streamhs.diagnostics.report import Report
+
+R = TypeVar("R")
+
+
+def evaluate(clf: HalfspaceClassifier, X: Any, y: Any = None) -> evaluation.Evaluation:
+    """The error with its interval, balanced error, precision, recall, AUC and confusion matrix."""
+    return _run(evaluation.evaluate, clf, X, y)
+
+
+def audit(
+    clf: HalfspaceClassifier,
+    X: Any,
+    y: Any = None,
+    top: int | None = 1000,
+    *,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+) -> auditing.Audit:
+    """The `top` rows whose labels are most likely wrong, and each class's flip rate.
+
+    `top=None` gives every row that the model contradicts. With `out`, a .csv, .parquet or .zarr,
+    the rows are streamed there and the result keeps only the most suspect few.
+    """
+    _keep_data(out, X)
+    return _run(auditing.audit, clf, X, y, top, out, overwrite)
+
+
+def certify(
+    clf: HalfspaceClassifier, X: Any, y: Any = None, *, epsilon: float, delta: float = DELTA
+) -> certificate.Certificate:
+    """Whether the model's direction is feasible for a share `epsilon` of wrong labels.
+
+    `delta` is the chance that sampling makes a feasible direction, or normal features, fail.
+    """
+    return _run(certificate.certify, clf, X, y, epsilon, delta)
+
+
+def soft_margins(
+    clf: HalfspaceClassifier, X: Any, y: Any = None, *, loss: str = "logistic", delta: float = DELTA
+) -> soft_margin.SoftMargins:
+    """The share of rows near the boundary, and the bound it gives on "logistic" or "hinge" loss."""
+    return _run(soft_margin.soft_margins, clf, X, y, loss, delta)
+
+
+def report(
+    clf: HalfspaceClassifier,
+    X: Any,
+    y: Any = None,
+    *,
+    out: PathLike | None = None,
+    epsilon: float | None = None,
+    top: int = 20,
+) -> "Report":
+    """All the diagnostics, from one pass. With `out`, also writes them as one HTML file.
+
+    Without `epsilon`, the certificate uses the fit's, or else the lowest error seen.
+    """
+    from streamhs.diagnostics.report import investigate  # Matplotlib is slow to import.
+
+    if out is not None:
+        _keep_data(out, X)
+        check_file_target(out)
+    result = _run(investigate, clf, X, y, epsilon, top)
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def figures(
+    clf: HalfspaceClassifier, X: Any, y: Any = None, *, epsilon: float | None = None
+) -> dict[str, "Figure"]:
+    """The report's plots: errors, margins, rounds, soft_margins, certificate and weights."""
+    return report(clf, X, y, epsilon=epsilon).figures()
+
+
+def _run(
+    diagnostic: Callable[..., R], clf: HalfspaceClassifier, X: Any, y: Any, *options: Any
+) -> R:
+    model = model_of(clf)
+    with shown() if clf.verbose else nullcontext():
+        return diagnostic(model, as_request(X, y), clf.memory, clf.n_jobs, *options)
+
+
+def _keep_data(out: PathLike | None, X: Any) -> None:
+    if out is not None:
+        keep_inputs(out, *locations(Request.of(X).X))

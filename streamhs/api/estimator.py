@@ -1,0 +1,239 @@
+"""The scikit-learn face of streamhs."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from streamhs.diagnostics.evaluation import accuracy
+from streamhs.inputs.in_memory import is_arrow_table, library_of
+from streamhs.inputs.opening import Request, locations
+from streamhs.model.fitted import Model
+from streamhs.model.schema import Label, label_key, label_order
+from streamhs.solvers.settings import Settings
+from streamhs.support.errors import InputError
+from streamhs.support.paths import PathLike
+from streamhs.support.types import Array
+from streamhs.workflows.predict import predict_array
+from streamhs.workflows.train import train
+
+
+class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A binary linear classifier that stays right when some labels are wrong.
+
+    X may be a NumPy array or memory map, a pandas or polars frame, a sparse matrix, a zarr array
+    or a dask collection. The path or URL of a store or file stands for both X and y.
+
+    Parameters
+    ----------
+    solver : {"auto", "opgd", "convex"}
+        "auto" is the most accurate and needs no tuning. "opgd" is online projected gradient
+        descent, with a guarantee for normal features. "convex" minimises a convex surrogate.
+    epsilon : float or None
+        The share of wrong labels, if known. "opgd" narrows its band down to it.
+    loss : {"logistic", "hinge", "exponential"}
+        The surrogate, for "convex".
+    class_weight : "balanced", dict or None
+        The cost of each class's errors, for "auto" and "convex".
+    max_passes : int or None
+        A cap on full passes. None is 12 for "auto", and each other solver's own stopping rule.
+    memory : str or int
+        What a process may use above its idle size.
+    n_jobs : int or None
+        Threads; all usable cores by default. An active dask Client is used when there is one.
+    checkpoint : path or None
+        Where to save progress after every pass, and to resume from.
+    random_state : int, RandomState or None
+        Seeds the pilot sample and the held-out rows.
+    verbose : bool
+        Whether to show progress and notices on stderr.
+    positive : label or None
+        Trains this label against all the others.
+    whiten : bool
+        Whether "opgd" and "convex" work in whitened coordinates.
+    schedule : {"practical", "paper"}
+        The angles and step of "opgd". The paper's needs `epsilon` and thousands of passes.
+    optimizer : {"lbfgs", "gd"}
+        For "convex": L-BFGS from a pilot fit, or plain gradient descent from 0.
+    alpha : float
+        For "convex": adds alpha/2·‖coef‖² to the mean loss. scikit-learn's C is 1/(alpha·N).
+    norm_bound : float or None
+        For "convex": keeps ‖coef‖ within this.
+
+    Attributes
+    ----------
+    coef_, intercept_, classes_
+        Of shapes (1, d), (1,) and (2,), in the user's own units and labels.
+    history_ : list of dict
+        A record for each round. `n_iter_` is their number.
+    n_passes_ : float
+        The feature bytes that the fit read, over their total.
+    stop_reason_ : str
+        Why the fit stopped.
+    validation_ : dict or None
+        For "auto": the held-out error and its interval, beside two baselines.
+    """
+
+    def __init__(
+        self,
+        solver: str = "auto",
+        *,
+        epsilon: float | None = None,
+        loss: str = "logistic",
+        class_weight: str | Mapping[Label, float] | None = None,
+        max_passes: int | None = None,
+        memory: str | int = "1GB",
+        n_jobs: int | None = None,
+        checkpoint: PathLike | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        verbose: bool = False,
+        positive: Label | None = None,
+        whiten: bool = True,
+        schedule: str = "practical",
+        optimizer: str = "lbfgs",
+        alpha: float = 0.0,
+        norm_bound: float | None = None,
+    ) -> None:
+        self.solver = solver
+        self.epsilon = epsilon
+        self.loss = loss
+        self.class_weight = class_weight
+        self.max_passes = max_passes
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+        self.verbose = verbose
+        self.positive = positive
+        self.whiten = whiten
+        self.schedule = schedule
+        self.optimizer = optimizer
+        self.alpha = alpha
+        self.norm_bound = norm_bound
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        options = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            options["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
+        settings = Settings(**options)
+        with self._display():
+            return self._adopt(train(as_request(X, y), settings, self.n_jobs, self.checkpoint))
+
+    def decision_function(self, X: Any) -> Any:
+        """coef·x + intercept for each row. A positive score predicts `classes_[1]`."""
+        return self._apply(X, partial(np.multiply, _sign(model_of(self))))
+
+    def predict(self, X: Any) -> Any:
+        return self._apply(X, partial(_labels, model_of(self)))
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each observed label, allowing for flips far from the boundary."""
+        return self._apply(X, partial(_probabilities, model_of(self)))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of the labels that the model agrees with."""
+        model = model_of(self)
+        if sample_weight is None:
+            with self._display():
+                return accuracy(model, as_request(X, y), self.memory, self.n_jobs)
+        if y is None:
+            raise InputError("sample_weight needs the labels as an array. Pass y too.")
+        if model.is_one_against_rest:
+            positive = label_key(model.classes[1])
+            y = model.labels(np.array([label_key(label) == positive for label in np.ravel(y)]))
+        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as one JSON file, atomically. `streamhs.load` reads it."""
+        model_of(self).save(path)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = True
+        return tags
+
+    def _adopt(self, model: Model) -> Self:
+        self._model, sign = model, _sign(model)
+        self.coef_, self.intercept_ = sign * model.coef[None], sign * np.array([model.intercept])
+        self.classes_ = model.labels(np.arange(2))[::sign]
+        self.n_features_in_ = len(model.coef)
+        if model.schema.feature_names:
+            self.feature_names_in_ = np.array(model.schema.feature_names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        self.history_ = model.training.get("history", [])
+        self.n_iter_ = len(self.history_)
+        self.n_passes_ = model.training.get("passes")
+        self.stop_reason_ = model.training.get("stop_reason")
+        self.validation_ = model.training.get("validation")
+        return self
+
+    def _apply(self, X: Any, convert: Any) -> Any:
+        with self._display():
+            return predict_array(model_of(self), as_request(X), convert, self.memory, self.n_jobs)
+
+    def _display(self) -> AbstractContextManager[None]:
+        if not self.verbose:
+            return nullcontext()
+        from streamhs.support.terminal import shown
+
+        return shown()
+
+
+def load(path: PathLike) -> HalfspaceClassifier:
+    """The fitted classifier in a model file."""
+    model = Model.load(path)
+    classifier = HalfspaceClassifier()
+    saved, known = model.training.get("options", {}), classifier.get_params()
+    classifier.set_params(**{name: value for name, value in saved.items() if name in known})
+    return classifier._adopt(model)
+
+
+def model_of(classifier: HalfspaceClassifier) -> Model:
+    """A fitted classifier's model, with any change that its user made to the coefficients."""
+    if not isinstance(classifier, HalfspaceClassifier):
+        raise InputError(f"Give a fitted HalfspaceClassifier, not a {type(classifier).__name__}.")
+    check_is_fitted(classifier)
+    coef, intercept = np.ravel(classifier.coef_).astype(float), np.ravel(classifier.intercept_)
+    sign = _sign(classifier._model)
+    return replace(classifier._model, coef=sign * coef, intercept=sign * float(intercept[0]))
+
+
+def as_request(X: Any, y: Any = None) -> Request:
+    """The data, with whatever we do not stream checked as scikit-learn would check it."""
+    if library_of(X) == "xarray":  # It may wrap a dask array, which must not be loaded.
+        X = X.data
+    is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2 and X.size
+    is_streamed = library_of(X) in ("pandas", "polars", "dask", "zarr", "scipy", "streamhs")
+    is_streamed |= is_arrow_table(X)
+    try:
+        if not (is_array or is_streamed or locations(X)):
+            X = check_array(X, ensure_all_finite=False, input_name="X")
+        if isinstance(y, np.ndarray) and not np.ma.is_masked(y):
+            y = column_or_1d(y, warn=True)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    return Request.of(X, y)
+
+
+def _sign(model: Model) -> int:
+    """−1 if `positive` put two labels out of order. scikit-learn's scorers need them sorted."""
+    first, second = map(label_order, model.classes)
+    return -1 if first > second and not model.is_one_against_rest else 1
+
+
+def _labels(model: Model, scores: Array) -> Array:
+    return model.labels(scores > 0)
+
+
+def _probabilities(model: Model, scores: Array) -> Array:
+    second = model.calibration.probability(scores)
+    return np.column_stack([1 - second, second][:: _sign(model)])

@@ -1,0 +1,122 @@
+"""Commands that make and describe stores."""
+
+from typing import Annotated, Any
+
+import typer
+
+from streamhs.cli.options import (
+    AsJson,
+    Compression,
+    Data,
+    Memory,
+    Overwrite,
+    Reading,
+    Running,
+    output,
+)
+from streamhs.cli.printing import print_result
+from streamhs.data.synthetic import ADVERSARIES
+from streamhs.support.terminal import shown
+
+LISTED = 10
+
+
+def generate(
+    out: Annotated[str, typer.Argument(help="The store to write.", show_default=False)],
+    rows: Annotated[int, typer.Option(help="How many rows.", show_default=False)],
+    features: Annotated[int, typer.Option(help="How many features.", show_default=False)],
+    noise: Annotated[float, typer.Option(help="The share of labels to flip.")] = 0.05,
+    adversary: Annotated[str, typer.Option(help=f"{', '.join(ADVERSARIES)}.")] = "far",
+    threshold: Annotated[float, typer.Option(help="t in the true label, sign(w·x + t).")] = 0.0,
+    seed: Annotated[int, typer.Option(help="Fixes the halfspace and the adversary.")] = 0,
+    draw: Annotated[int, typer.Option(help="Another gives fresh rows, as for a test set.")] = 0,
+    dtype: Annotated[str, typer.Option(help="float16, float32 or float64.")] = "float32",
+    compression: Compression = "none",
+    memory: Memory = "1GB",
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write normal rows, labelled by a planted halfspace and corrupted by an adversary."""
+    from streamhs.data.synthetic import oracle
+
+    with shown():
+        oracle.generate(
+            *(out, rows, features, noise, adversary, threshold, seed),
+            draw=draw,
+            dtype=dtype,
+            compression=compression,
+            memory=memory,
+            overwrite=overwrite,
+        )
+    record = {"store": out, "rows": rows, "features": features}
+    print_result(record, as_json, {"Store": out, "Rows": rows, "Features": features})
+
+
+def ingest(
+    files: Annotated[
+        list[str],
+        typer.Argument(help="CSV, Parquet, LIBSVM, ARFF or .npy files, or one store to rewrite."),
+    ],
+    out: Annotated[str, output("The store to write.")],
+    reading: Reading,
+    compression: Compression = "none",
+    memory: Memory = "1GB",
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Turn files, or a store with an awkward layout, into a fast store."""
+    from streamhs.inputs.opening import Request
+    from streamhs.workflows.describe import describe
+    from streamhs.workflows.ingest import make_store
+
+    with shown():
+        make_store(reading.request(files, compression), out, memory, overwrite)
+        facts = describe(Request(out), False, memory, None)
+    print_result({"store": out} | facts, as_json, {"Store": out} | _lines(facts))
+
+
+def info(
+    data: Data,
+    reading: Reading,
+    running: Running,
+    check: Annotated[bool, typer.Option("--check", help="Verify every chunk and value.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Describe some data: its shape, layout and labels."""
+    from streamhs.workflows.describe import describe
+
+    with running.started():
+        facts = describe(reading.request(data), check, running.memory, running.threads)
+    print_result(facts, as_json, _lines(facts))
+
+
+def _lines(facts: dict[str, Any]) -> dict[str, object]:
+    from streamhs.support.sizes import format_size
+
+    names, planted = facts["feature_names"], facts["planted"]
+    labels = [f"{entry['label']} ({entry['rows']} rows)" for entry in facts["labels"]]
+    chunks = " × ".join(map(str, facts["chunks"]))
+    route = "mapped" if facts["mapped"] else "decoded"
+    checksums = (
+        "and checksum is sound" if "crc32c" in facts["codecs"] else "reads; it has no checksums"
+    )
+    return {
+        "Rows": facts["rows"],
+        "Dropped rows": facts["dropped_rows"] or None,
+        "Features": f"{facts['features']}" + (f" ({_listed(names)})" if names else ""),
+        "Label column": facts["label_name"],
+        "Labels": _listed(labels) or "none",
+        "Values": f"{facts['dtype']}, {format_size(facts['bytes'])}",
+        "Chunks": ", ".join([chunks, f"zarr v{facts['zarr_format']}", *facts["codecs"], route]),
+        "Planted": planted
+        and "threshold {intercept:g}, {adversary} noise at {noise:g}, seed {seed}".format(
+            **planted
+        ),
+        "Check": f"every value is finite, and every chunk {checksums}"
+        if facts["checked"]
+        else None,
+    }
+
+
+def _listed(items: list[str]) -> str:
+    return ", ".join(items[:LISTED]) + (", …" if len(items) > LISTED else "")

@@ -1,0 +1,92 @@
+"""A Reader is an array that can be read by rows. How the bytes arrive is its secret."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamhs.support.types import Array
+
+
+def dense(chunk: Any) -> Array:
+    """A chunk that dask computed, as a plain array. Masked values become NaN, to be refused."""
+    if np.ma.is_masked(chunk):
+        return np.where(np.ma.getmaskarray(chunk), np.nan, np.ma.getdata(chunk))
+    return np.asarray(chunk.todense() if hasattr(chunk, "todense") else chunk)
+
+
+class Reader(ABC):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    grain: int = 1
+    """Reads are cheapest when they start and stop at multiples of this."""
+    decoded_bytes: int = 0
+    """The least that must be decoded to read one value. 0 means that any row can be read alone."""
+    portable: bool = False
+    """Whether another process can read it from a pickled copy."""
+    remote: bool = False
+    lazy: bool = False
+    """Whether dask must compute its rows."""
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether kernels can read its chunks where they lie."""
+        return False
+
+    @abstractmethod
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        """Rows start to stop. With `verify`, check the chunks that begin among them."""
+
+    def take(self, positions: Array) -> Array:
+        """A copy of the rows at these rising positions, which lie within one span."""
+        first = int(positions[0])
+        return self.read(first, int(positions[-1]) + 1).take(positions - first, axis=0)
+
+    def verify(self, start: int, stop: int) -> None:  # noqa: B027
+        """Check every chunk that holds some of these rows, wherever it begins."""
+
+    def prefetch(self, start: int, stop: int) -> None:  # noqa: B027
+        """Hint that these rows are wanted next."""
+
+    def rows_touched(self, start: int, stop: int, wanted: int) -> int:
+        """The rows that are really read to get `wanted` of those from start to stop."""
+        if not self.decoded_bytes:
+            return wanted
+        end = min(-(-stop // self.grain) * self.grain, self.shape[0])
+        return end - start // self.grain * self.grain
+
+    def graph(self, bounds: Array) -> tuple[Mapping[Any, Any], list[Any]]:
+        """For a lazy reader: a graph, and its key for each span."""
+        raise TypeError(f"{type(self).__name__} is not lazy")
+
+    def fingerprint(self) -> str | None:
+        """Text that differs when the values do, if that can be told without reading them."""
+        return None
+
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Raise if this process does not see what was there when the reader was opened."""
+
+
+class ArrayReader(Reader):
+    """A NumPy array or memory map, standing for the rows from `first` on."""
+
+    def __init__(self, array: Array, first: int = 0) -> None:
+        self._array, self._first = array, first
+        self.shape, self.dtype = (first + len(array), *array.shape[1:]), array.dtype
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        return self._array[start - self._first : stop - self._first]
+
+
+class NoColumns(Reader):
+    """Stands in for the features while only labels are read."""
+
+    portable = True
+
+    def __init__(self, n_rows: int, grain: int) -> None:
+        self.shape, self.dtype, self.grain = (n_rows, 0), np.dtype(np.float32), grain
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        return np.empty((stop - start, 0), self.dtype)

@@ -1,0 +1,135 @@
+"""Writes stores in the fast layout: zarr v3, whole-row chunks, crc32c."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import DTypeLike, NDArray
+from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
+from zarr.core.sync import sync
+
+from streamhs.support.errors import InputError
+from streamhs.support.paths import PathLike, new_folder
+from streamhs.support.sizes import MIB
+
+STORE_FORMAT_VERSION = 1
+COMPRESSIONS = ("none", "zstd", "blosc")
+
+# Large enough to hide the cost of opening a chunk, small enough to hold one per thread.
+CHUNK_BYTES = 16 * MIB
+# Narrow rows cost more in scores and row numbers than in features.
+MAX_CHUNK_ROWS = 2**18
+
+_WRITE_EVERY_CHUNK: Any = {"write_empty_chunks": True}
+
+
+def rows_per_chunk(row_bytes: int, memory: int) -> int:
+    """Rows in a chunk of ours, which is also the most that a kernel is given at once."""
+    fitting = min(min(CHUNK_BYTES, memory // 32) // row_bytes, MAX_CHUNK_ROWS, memory // 2048)
+    return 1 << (max(fitting, 1).bit_length() - 1)
+
+
+class Appender:
+    """An array that grows by rows and holds at most one chunk in memory."""
+
+    def __init__(
+        self, location: str, dtype: DTypeLike, chunk_shape: tuple[int, ...], compression: str
+    ) -> None:
+        if compression not in COMPRESSIONS:
+            raise InputError(
+                f"compression={compression!r} is unknown. Choose from {', '.join(COMPRESSIONS)}."
+            )
+        self._location = location
+        self._compression = compression
+        self._buffer = np.empty(chunk_shape, dtype)
+        self._buffered = 0
+        self._array: Any = None
+        self.n_rows = 0
+
+    def append(self, rows: NDArray[Any]) -> None:
+        """Add rows, cast to the array's dtype."""
+        while len(rows):
+            taken, rows = np.split(rows, [len(self._buffer) - self._buffered])
+            self._buffer[self._buffered : self._buffered + len(taken)] = taken
+            self._buffered += len(taken)
+            self.n_rows += len(taken)
+            if self._buffered == len(self._buffer):
+                self.flush()
+
+    def flush(self) -> None:
+        if self._array is None:
+            self._array = self._create()
+        if self._buffered:
+            # `resize` would walk every chunk each time, so the shape is stored only at the end.
+            shape = (self.n_rows, *self._buffer.shape[1:])
+            metadata, place = self._array.metadata.update_shape(shape), self._array.store_path
+            self._array = zarr.Array(zarr.AsyncArray(metadata, place, config=_WRITE_EVERY_CHUNK))
+            self._array[self.n_rows - self._buffered :] = self._buffer[: self._buffered]
+            self._buffered = 0
+
+    def finish(self) -> None:
+        self.flush()
+        self._array.resize(self._array.shape)
+
+    def _create(self) -> Any:
+        codecs = {"none": [], "zstd": [ZstdCodec(level=1)], "blosc": [BloscCodec(cname="lz4")]}
+        row_shape = self._buffer.shape[1:]
+        return zarr.create_array(
+            self._location,
+            shape=(0, *row_shape),
+            # An array that ends within its first chunk is not padded to a whole one.
+            chunks=(max(self._buffered, 1), *row_shape),
+            dtype=self._buffer.dtype,
+            fill_value=_unlikely_value(self._buffer.dtype),
+            compressors=[*codecs[self._compression], Crc32cCodec()],  # type: ignore[misc]
+        )
+
+
+class StoreWriter:
+    """The arrays and attributes of a store that is being written."""
+
+    def __init__(self, location: str) -> None:
+        self._location = location
+        self._arrays: list[Appender] = []
+        self.attributes: dict[str, Any] = {}
+
+    def array(
+        self, name: str, dtype: DTypeLike, chunk_shape: tuple[int, ...], compression: str = "none"
+    ) -> Appender:
+        self._arrays.append(Appender(f"{self._location}/{name}", dtype, chunk_shape, compression))
+        return self._arrays[-1]
+
+    def finish(self) -> None:
+        for array in self._arrays:
+            array.finish()
+        # The group is written last, so that what a killed run leaves is not a store.
+        ours = {"creator": "streamhs", "format_version": STORE_FORMAT_VERSION}
+        zarr.create_group(self._location, attributes=ours | self.attributes)
+
+
+@contextmanager
+def new_store(target: PathLike, overwrite: bool = False) -> Iterator[StoreWriter]:
+    """Write a store that appears under its name only once it is complete."""
+    with new_folder(target, overwrite) as draft:
+        writer = StoreWriter(draft)
+        try:
+            yield writer
+            writer.finish()
+        except (KeyboardInterrupt, SystemExit):
+            sync(_writes_in_flight())  # They would bring the draft back after it is removed.
+            raise
+
+
+async def _writes_in_flight() -> None:
+    if others := asyncio.all_tasks() - {asyncio.current_task()}:
+        await asyncio.wait(others, timeout=1)
+
+
+def _unlikely_value(dtype: np.dtype[Any]) -> Any:
+    """A fill value that other programs will not take for data, where the dtype has one."""
+    if dtype.kind == "f":
+        return np.nan
+    return np.iinfo(dtype).min if dtype.kind == "i" else None

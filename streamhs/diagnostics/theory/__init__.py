@@ -1,0 +1,1 @@
+"""What the two papers prove, tested on a model and its data."""

@@ -1,0 +1,198 @@
+"""Runs passes on dask.distributed. Workers read the chunks, and return only results."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import dask
+import distributed
+from dask.task_spec import Task, TaskRef
+
+from streamhs.data.dataset import Dataset
+from streamhs.engine.cluster.admission import Admission, version_fault, version_probe
+from streamhs.engine.memory_plan import MemoryPlan
+from streamhs.engine.task_graph import Graph, Span, Work, build_graph
+from streamhs.support.errors import ClusterError
+from streamhs.support.events import Advance, warn
+from streamhs.support.sizes import MIB
+
+# A task costs the scheduler milliseconds, and a lost one is redone whole.
+TASKS_PER_THREAD = 2
+LARGEST_TASK = 1024 * MIB
+POLL_SECONDS = 0.25
+
+# Both can be set in dask's configuration. A warning comes after a fifth of either.
+WORKER_TIMEOUT = ("streamhs.worker-timeout", "60s")
+STALL_TIMEOUT = ("streamhs.stall-timeout", "600s")
+
+
+@dataclass
+class Cluster:
+    client: Any
+    admission: Admission
+    slots: int = 1
+    _checked: set[str] = field(default_factory=set)
+
+    @classmethod
+    def checked(cls, client: Any, dataset: Dataset) -> Self:
+        cluster = cls(client, Admission([reader for reader in dataset.readers if not reader.lazy]))
+        with cluster._asking_scheduler():
+            found = client.run_on_scheduler(
+                version_probe(), callback_timeout=_seconds(WORKER_TIMEOUT)
+            )
+        if fault := version_fault(found):
+            raise ClusterError(f"The dask scheduler {fault}")
+        waiting = _Patience(WORKER_TIMEOUT, "The cluster has no workers")
+        while not cluster._check_new_workers():
+            waiting.check()
+            time.sleep(POLL_SECONDS)
+        return cluster
+
+    def reduce(self, work: Work, spans: list[Span], plan: MemoryPlan, advance: Advance) -> Any:
+        self._check_new_workers()
+        graph, marks = self._graph(work, spans, plan)
+        with self._asking_scheduler():
+            root, *done = self.client.get(graph.tasks, [graph.root, *marks], sync=False)
+        pending = dict(zip(done, marks.values(), strict=True))
+        try:
+            self._wait(root, pending, advance)
+            return root.result(timeout=_seconds(STALL_TIMEOUT))
+        except ClusterError:
+            raise
+        except Exception as error:
+            self._check_new_workers()  # One that has just joined may be the real cause.
+            if isinstance(error, distributed.KilledWorker | CancelledError | TimeoutError):
+                raise ClusterError(
+                    f"The cluster lost the pass ({error}). Check the workers' logs and memory "
+                    "limits; --checkpoint keeps the passes that finish."
+                ) from None
+            raise
+        finally:
+            for future in (root, *pending):  # This also cancels what has not run.
+                future.release()
+
+    def _graph(
+        self, work: Work, spans: list[Span], plan: MemoryPlan
+    ) -> tuple[Graph, dict[Any, int]]:
+        """The graph, and a mark for each reading task with the bytes that it covers."""
+        span_bytes = plan.row_bytes * (spans[0].stop - spans[0].start)
+        spans_per_task = min(
+            -(-len(spans) // (TASKS_PER_THREAD * self.slots)), LARGEST_TASK // span_bytes
+        )
+        graph = build_graph(work, spans, plan.bounds, max(spans_per_task, 1))
+        # Holding on to a reading task would keep its result on the worker; its mark is tiny.
+        marks = {}
+        for key, n_bytes in graph.leaves.items():
+            task, mark = graph.tasks[key], (f"done-{key[0]}", key[1])
+            guarded = partial(self.admission.guarded, plan.max_threads, task.func)
+            graph.tasks[key] = Task(key, guarded, *task.args)
+            graph.tasks[mark], marks[mark] = Task(mark, _ignore, TaskRef(key)), n_bytes
+        return graph, marks
+
+    def _wait(self, root: Any, pending: dict[Any, int], advance: Advance) -> None:
+        stalled = _Patience(STALL_TIMEOUT, "No task of the pass has finished")
+        deserted = _Patience(WORKER_TIMEOUT, "The cluster has no workers")
+        finished = threading.Event()
+        root.add_done_callback(lambda _: finished.set())
+        while not finished.wait(POLL_SECONDS):
+            for mark in [mark for mark in pending if mark.done()]:
+                advance(pending.pop(mark))
+                mark.release()  # Or its task would be run again if its worker died.
+                stalled.reset()
+            if self._workers():
+                deserted.reset()
+            deserted.check()
+            stalled.check()
+        advance(sum(pending.values()))
+
+    @contextmanager
+    def _asking_scheduler(self) -> Iterator[None]:
+        gone = ClusterError(
+            "The dask scheduler is gone or does not answer. Restart it and run again; "
+            "--checkpoint keeps the passes that finish."
+        )
+        if self.client.status != "running":
+            raise gone
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError | CancelledError) or self.client.status != "running":
+                raise gone from None
+            raise
+
+    def _workers(self) -> dict[str, int]:
+        with self._asking_scheduler():
+            return dict(self.client.nthreads(callback_timeout=_seconds(WORKER_TIMEOUT)))
+
+    def _check_new_workers(self) -> bool:
+        """Check each worker once, and say whether there are any."""
+        workers = self._workers()
+        self.slots = max(sum(workers.values()), 1)
+        if new := sorted(set(workers) - self._checked):
+            self._ask(new, version_probe(), version_fault, WORKER_TIMEOUT)
+            self._ask(new, self.admission.fault, lambda fault: fault, STALL_TIMEOUT)
+            self._checked.update(new)
+        return bool(workers)
+
+    def _ask(
+        self,
+        workers: list[str],
+        probe: Callable[[], Any],
+        fault_of: Callable[[Any], str | None],
+        timeout: tuple[str, str],
+    ) -> None:
+        with self._asking_scheduler():
+            try:
+                answers = self.client.run(
+                    probe, workers=workers, on_error="return", callback_timeout=_seconds(timeout)
+                )
+            except TimeoutError:
+                answers = {" or ".join(workers): RuntimeError("it does not answer")}
+        for worker, answer in answers.items():
+            if isinstance(answer, OSError):  # It died just now, which a pass survives.
+                continue
+            if isinstance(answer, Exception):
+                raise ClusterError(f"Worker {worker} cannot be checked ({answer}). Restart it.")
+            if fault := fault_of(answer):
+                raise ClusterError(f"Worker {worker} {fault}")
+
+
+class _Patience:
+    """Warns when a wait grows long, and gives up when it grows too long."""
+
+    def __init__(self, setting: tuple[str, str], trouble: str) -> None:
+        self._setting, self._limit, self._trouble = setting[0], _seconds(setting), trouble
+        self.reset()
+
+    def reset(self) -> None:
+        self._since, self._warned = time.monotonic(), False
+
+    def check(self) -> None:
+        waited = time.monotonic() - self._since
+        if waited > self._limit / 5 and not self._warned:
+            warn(f"{self._trouble}. Waiting for up to {self._limit:g} s.")
+            self._warned = True
+        if waited > self._limit:
+            raise ClusterError(
+                f"{self._trouble} after {self._limit:g} s. Start or check the workers, "
+                f"or raise {self._setting} in dask's configuration."
+            )
+
+
+def _seconds(setting: tuple[str, str]) -> float:
+    value = dask.config.get(*setting)
+    try:
+        return float(dask.utils.parse_timedelta(value))
+    except (KeyError, ValueError, TypeError, IndexError):
+        raise ClusterError(
+            f"{setting[0]} is {value!r} in dask's configuration. Give a time, such as 60s."
+        ) from None
+
+
+def _ignore(_: Any) -> None:
+    return None

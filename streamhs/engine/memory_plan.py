@@ -1,0 +1,130 @@
+"""How a memory budget is spent. Nothing here that shapes a result depends on the threads."""
+
+import os
+from dataclasses import dataclass
+from math import prod
+from typing import Self
+
+import numpy as np
+from dask.system import CPU_COUNT
+
+from streamhs.data.dataset import Dataset
+from streamhs.data.reader import Reader
+from streamhs.data.zarr.store_writer import rows_per_chunk
+from streamhs.data.zarr.zarr_reader import DECODE_BATCH_BYTES
+from streamhs.support.errors import BudgetError
+from streamhs.support.sizes import MIB, format_size
+from streamhs.support.types import Array
+
+# Shares of the budget. The working set is briefly held twice, while no thread is reading.
+BLOCKS = 0.4
+WORKING_SET = 0.2
+PILOT = 0.1
+MATRICES = 0.25
+LABEL_CACHE = 0.05
+
+# Scores, masks and row numbers that a job makes for each row of a block.
+SCRATCH_PER_ROW = 96
+# A code, a weight, a position and a few scores for each row that is kept.
+EXTRA_PER_KEPT_ROW = 48
+# The stored bytes, the decoded chunk, and a codec's own copy.
+DECODE_COPIES = 3
+# The allocator keeps about this many freed chunks for zarr's own threads.
+RETAINED_CHUNKS = 2
+# Vectors of d numbers that a solver holds: L-BFGS history, a preconditioner and partial sums.
+SOLVER_VECTORS = 128
+# Joining mapped chunks copies them, which pays only for smaller ones.
+MAPPED_ALONE_FROM = 3 * MIB
+# An object store answers slowly and in parallel, so more threads than cores pay.
+REMOTE_THREADS = 8
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    memory: int
+    row_bytes: int
+    bounds: Array
+    """Rows bounds[i] to bounds[i + 1] are span i, which one thread reads at once."""
+    block_rows: int
+    """A span is cut into blocks of at most this many rows."""
+    thread_bytes: int
+    max_threads: int
+
+    @classmethod
+    def of(cls, dataset: Dataset, memory: int, block_bytes: int | None = None) -> Self:
+        """MemoryPlan the passes over `dataset`, or refuse it with the amount that would do."""
+        plan = cls._attempt(dataset, memory, block_bytes)
+        if plan is not None:
+            return plan
+        need = memory
+        while cls._attempt(dataset, need, block_bytes) is None:
+            need = int(need * 1.05)
+        chunk = max(reader.decoded_bytes for reader in dataset.readers)
+        cause, remedy = f"has {dataset.n_features} features", ""
+        if chunk * DECODE_COPIES > BLOCKS * memory / 2:
+            cause = f"has chunks of {format_size(chunk)} that must be decoded whole"
+            remedy = ", here or to `streamhs ingest` to rewrite it once"
+        raise BudgetError(
+            f"{dataset.name or 'The data'} {cause}. That needs {format_size(need)}, and memory is "
+            f"{format_size(memory)}. Pass --memory {format_size(need)}{remedy}."
+        )
+
+    @classmethod
+    def _attempt(cls, dataset: Dataset, memory: int, block_bytes: int | None) -> Self | None:
+        reader, row_bytes = dataset.features, max(dataset.row_bytes, 1)
+        block_rows = rows_per_chunk(row_bytes, memory)
+        if block_bytes is not None:
+            block_rows = min(block_rows, max(block_bytes // row_bytes, 4))
+        # A row may be held as stored, as converted, and with its label.
+        per_row = row_bytes + prod(reader.shape[1:]) * reader.dtype.itemsize + 16
+        fixed = block_rows * SCRATCH_PER_ROW + sum(map(_decoding_bytes, dataset.readers))
+        reading = int(BLOCKS * memory) - RETAINED_CHUNKS * reader.decoded_bytes
+        fitting = (reading - fixed) // per_row
+        if fitting < block_rows or 8 * SOLVER_VECTORS * dataset.n_features > MATRICES * memory:
+            return None
+
+        n, grain = dataset.n_rows, reader.grain
+        if n <= block_rows:
+            starts = np.zeros(1, np.int64)
+        elif grain <= block_rows:
+            is_alone = reader.is_fast and grain * row_bytes >= MAPPED_ALONE_FROM
+            starts = np.arange(0, n, grain if is_alone else block_rows // grain * grain)
+        else:  # Cut each chunk, into as few parts as fit if each part must decode it again.
+            within = np.arange(0, min(grain, n), fitting if reader.decoded_bytes else block_rows)
+            starts = (np.arange(0, n, grain)[:, None] + within).ravel()
+        bounds = np.append(starts[starts < n], n)
+        thread_bytes = fixed + int(np.diff(bounds).max(initial=0)) * per_row
+        threads = max(reading // thread_bytes, 1)
+        return cls(memory, row_bytes, bounds, block_rows, thread_bytes, threads)
+
+    @property
+    def working_rows(self) -> int:
+        return max(int(WORKING_SET * self.memory // (self.row_bytes + EXTRA_PER_KEPT_ROW)), 1)
+
+    @property
+    def pilot_rows(self) -> int:
+        return max(int(PILOT * self.memory // (self.row_bytes + EXTRA_PER_KEPT_ROW)), 8)
+
+    @property
+    def matrix_bytes(self) -> int:
+        return int(MATRICES * self.memory)
+
+    @property
+    def caches_labels(self) -> bool:
+        return bool(self.bounds[-1] <= LABEL_CACHE * self.memory)
+
+
+def wanted_threads(n_jobs: int | None, remote: bool = False) -> int:
+    """The threads asked for. As in scikit-learn, −1 is all cores and −2 all but one."""
+    cores = min(CPU_COUNT, os.cpu_count() or 1)
+    if n_jobs is None:
+        return max(cores, REMOTE_THREADS) if remote else cores
+    return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
+
+
+def _decoding_bytes(reader: Reader) -> int:
+    if not reader.decoded_bytes:
+        return 0
+    whole = prod(reader.shape) * reader.dtype.itemsize
+    batch = min(DECODE_BATCH_BYTES, whole) if len(reader.shape) == 2 else 0
+    return DECODE_COPIES * max(reader.decoded_bytes, batch)

@@ -1,0 +1,205 @@
+"""Reads CSV and its relatives: typed parsing for clean blocks, and a careful look at the rest."""
+
+import os
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from streamhs.files.cells import (
+    NumberStyle,
+    check_watched,
+    encode_labels,
+    parse_numbers,
+)
+from streamhs.files.dialect import Dialect, OpenQuoteError
+from streamhs.files.lines import Block, block_bytes, read_blocks
+from streamhs.files.sources import Source
+from streamhs.files.table import Batch, Columns, Selection, check_budget, counted
+from streamhs.support.errors import InputError
+from streamhs.support.events import Advance
+
+_BLOCKS_AHEAD = 4
+# What Arrow's converters and builders take for each column of a block, however short.
+_COLUMN_BYTES = 10_000
+
+# Arrow builds a trie of these for every column of every block, so rarer ones take the careful way.
+_USUAL_NULLS = ["", "NA", "?"]
+
+
+@dataclass
+class DelimitedTable:
+    """A text file whose layout is known."""
+
+    source: Source
+    columns: Columns
+    dialect: Dialect
+    style: NumberStyle
+    first_line: int
+    memory: int
+
+    def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
+        n_ahead = self._blocks_ahead()
+        parser = _BlockParser(self, selection)
+        blocks = read_blocks(
+            self.source,
+            block_bytes(self.memory),
+            self.memory,
+            first_line=self.first_line,
+            quote=self.dialect.quote.encode(),
+            advance=advance,
+        )
+        # Arrow's own streaming reader parses on one thread, and cannot retry a single block.
+        with closing(blocks), ThreadPoolExecutor(min(n_ahead, os.cpu_count() or 1)) as pool:
+            pending: deque[Future[Batch | None]] = deque()
+            while True:
+                for block in islice(blocks, n_ahead - len(pending)):
+                    pending.append(pool.submit(parser.parse, block))
+                if not pending:
+                    return
+                if batch := pending.popleft().result():
+                    yield batch
+
+    def _blocks_ahead(self) -> int:
+        n_columns = len(self.columns)
+        check_budget(self.source.name, n_columns, _COLUMN_BYTES, self.memory)
+        return max(1, min(_BLOCKS_AHEAD, self.memory // (2 * _COLUMN_BYTES * n_columns)))
+
+
+class _BlockParser:
+    """Turns blocks of one file into batches. Any thread may call it."""
+
+    def __init__(self, table: DelimitedTable, selection: Selection) -> None:
+        self._file = table.source.name
+        self._columns = table.columns
+        self._dialect = table.dialect
+        self._style = table.style
+        self._selection = selection
+        self._keys = [str(position) for position in range(len(table.columns))]
+        self._feature_keys = [self._keys[position] for position in selection.features]
+        texts = [p for p in (selection.label, *selection.watched) if p is not None]
+        types = dict.fromkeys(self._feature_keys, pa.float64())
+        types |= {self._keys[position]: pa.string() for position in texts}
+        self._typed = csv.ConvertOptions(
+            column_types=types,
+            include_columns=list(types),
+            null_values=_USUAL_NULLS,
+            decimal_point=table.style.decimal,
+            check_utf8=False,
+        )
+
+    def parse(self, block: Block) -> Batch | None:
+        block = replace(block, text=self._dialect.tidy(block.text))
+        if not block.text or block.text.isspace():
+            return None
+        cells, features = self._parse_clean(block) or self._parse_carefully(block)
+        if not len(features):
+            return None
+        for position in self._selection.watched:
+            column = cells[self._keys[position]].combine_chunks()
+            check_watched(column, self._columns, position)
+        labels = None
+        if self._selection.label is not None:
+            column = cells[self._keys[self._selection.label]].combine_chunks()
+            labels = encode_labels(column, self._style.decimal)
+        return Batch(features, labels, partial(self._locate, block))
+
+    def _parse_clean(self, block: Block) -> tuple[pa.Table, NDArray[Any]] | None:
+        try:
+            cells = self._read(block, self._typed)
+        except pa.ArrowInvalid:
+            return None
+        if not cells.num_rows:
+            return None
+        (numbers,) = cells.select(self._feature_keys).combine_chunks().to_batches()
+        features = np.asarray(numbers.to_tensor(null_to_nan=True, row_major=False))
+        # Only the text of all columns can tell a blank row from one whose features are missing.
+        if numbers.column(0).null_count and np.isnan(features).all(axis=1).any():
+            return None
+        return cells, features
+
+    def _parse_carefully(self, block: Block) -> tuple[pa.Table, NDArray[Any]]:
+        types = dict.fromkeys(self._keys, pa.string())
+        as_text = csv.ConvertOptions(column_types=types, null_values=[])
+        try:
+            cells = self._read(block, as_text, self._skip_if_blank)
+        except pa.ArrowInvalid as error:
+            self._check_rows(block)
+            raise InputError(
+                f"{self._file}: the lines from {block.first_line} on are not a table ({error})."
+            ) from None
+        cells = _without_blank_rows(cells)
+        positions = self._selection.features
+
+        def place(row: int, feature: int) -> str:
+            return f"{self._locate(block, row)}, {self._columns.title(positions[feature])}"
+
+        texts = [cells.column(position).combine_chunks() for position in positions]
+        return cells, parse_numbers(texts, self._style, place)
+
+    def _read(self, block: Block, convert: csv.ConvertOptions, on_ragged: Any = None) -> pa.Table:
+        cells = csv.read_csv(
+            pa.BufferReader(block.text),
+            csv.ReadOptions(
+                column_names=self._keys, use_threads=False, block_size=len(block.text) + 1
+            ),
+            csv.ParseOptions(
+                delimiter=self._dialect.separator,
+                quote_char=self._dialect.quote,
+                escape_char=self._dialect.escape or False,
+                newlines_in_values=True,
+                invalid_row_handler=on_ragged,
+            ),
+            convert,
+        )
+        # Arrow lets a quote that is never closed swallow the rest of the block.
+        if (
+            cells.num_rows < block.n_lines
+            and self._dialect.quote.encode() in block.text
+            and cells.num_rows < sum(1 for line in block.lines() if line.strip())
+        ):
+            self._check_rows(block)
+        return cells
+
+    def _skip_if_blank(self, row: Any) -> str:
+        cells = row.text.replace(2 * self._dialect.quote, "").split(self._dialect.separator)
+        return "error" if any(cell.strip() for cell in cells) else "skip"
+
+    def _check_rows(self, block: Block) -> None:
+        """Raise for the first row with an open quote or the wrong number of fields."""
+        try:
+            for record in self._dialect.records(block.text, block.first_line, strict=True):
+                if len(record.cells) != len(self._keys):
+                    raise InputError(
+                        f"{self._file}, line {record.line}: {counted(len(record.cells), 'field')}, "
+                        f"where the other rows have {len(self._keys)}. Fix or delete the line, "
+                        f"and quote values that hold the separator {self._dialect.separator!r}."
+                    )
+        except OpenQuoteError as error:
+            raise InputError(
+                f"{self._file}, line {error.line}: a quote is not closed where its value ends. "
+                "Close it, and double any quote within a value."
+            ) from None
+
+    def _locate(self, block: Block, row: int) -> str:
+        records = self._dialect.records(block.text, block.first_line)
+        return f"{self._file}, line {next(islice(records, row, None)).line}"
+
+
+def _without_blank_rows(cells: pa.Table) -> pa.Table:
+    filled = np.zeros(cells.num_rows, bool)
+    for column in cells.itercolumns():
+        filled |= pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
+        if filled.all():
+            return cells
+    return cells.filter(filled)

@@ -1,0 +1,137 @@
+"""Works out how a delimited file separates its fields and writes its numbers."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from streamhs.files.cells import NumberStyle, is_numeral
+from streamhs.files.lines import MAX_LINE_BYTES
+from streamhs.files.table import quoted
+from streamhs.support.errors import InputError
+
+# Commas and spaces count for less, since they also occur within values.
+# A space stands for any run of spaces and tabs.
+_SEPARATOR_WEIGHTS = {"\t": 1, ";": 1, "|": 1, ",": 0.6, " ": 0.55}
+_TRIAL_RECORDS = 100
+_TRIAL_FIELDS = 200
+
+
+@dataclass(frozen=True)
+class Record:
+    """A row that is not blank."""
+
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How lines divide into fields."""
+
+    separator: str
+    quote: str = '"'
+    escape: str | None = None
+    comment: str | None = None
+
+    def tidy(self, text: bytes) -> bytes:
+        """Remove the comments and padding that Arrow cannot skip. Every line keeps its number."""
+        if self.comment and self.comment.encode() in text:
+            text = re.sub(rb"(?<![^\r\n])[ \t]*%b[^\r\n]*" % self.comment.encode(), b"", text)
+        if self.separator == " ":
+            return b"\n".join(b" ".join(line.split()) for line in text.splitlines()) + b"\n"
+        separator, quote = self.separator.encode(), self.quote.encode()
+        if quote in text and b" " + quote in text:
+            opening = separator + quote
+            text = re.sub(re.escape(separator) + b" +" + quote, lambda _: opening, text)
+        return text
+
+    def records(self, text: bytes, first_line: int = 1, strict: bool = False) -> Iterator[Record]:
+        """Tidy text as rows with their line numbers. It is slow, so the data goes through Arrow."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        reader = csv.reader(
+            (line.decode() for line in text.splitlines(keepends=True)),
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            strict=strict,
+        )
+        line = first_line
+        try:
+            for cells in reader:
+                if any(cell.strip() for cell in cells):
+                    yield Record(line, cells)
+                line = first_line + reader.line_num
+        except csv.Error:
+            raise OpenQuoteError(line) from None
+
+
+class OpenQuoteError(Exception):
+    """A quoted value swallows the lines that follow it."""
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+def sniff_dialect(sample: bytes) -> Dialect:
+    """The separator that best turns these lines into even rows of numbers."""
+    dialects = [
+        Dialect(separator) for separator in _SEPARATOR_WEIGHTS if separator.encode() in sample
+    ]
+    scores = {dialect: _plausibility(dialect, sample) for dialect in dialects}
+    best = max(scores, key=scores.__getitem__, default=None)
+    return best if best and scores[best] else Dialect(",")
+
+
+def usual_width(records: Sequence[Record]) -> int:
+    """The number of fields in a row, judged well below any title."""
+    widths = Counter(len(record.cells) for record in records[len(records) // 2 :])
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def sniff_number_style(
+    file: str, cells: Iterable[tuple[int, str]], separator: str, decimal: str | None
+) -> NumberStyle:
+    """The decimal mark that these (line, cell) pairs prove. `1,234` alone proves neither."""
+    if decimal is not None:
+        return NumberStyle(decimal, grouped=True)
+    styles = [NumberStyle(mark, grouped=True) for mark in ".,"]
+    point, comma = (re.compile(f"{s.plain_pattern}|{s.grouped_pattern}") for s in styles)
+    votes: Counter[str] = Counter()
+    grouped, doubtful = False, None
+    for line, cell in cells:
+        if "." in cell or "," in cell:
+            as_point, as_comma = point.match(cell), comma.match(cell)
+            if as_point and as_comma:
+                # A point is a decimal point, except where semicolons suggest a continental export.
+                if doubtful is None and ("," in cell or separator == ";"):
+                    doubtful = line, cell
+            elif as_point or as_comma:
+                votes["." if as_point else ","] += 1
+                grouped |= ("," if as_point else ".") in cell
+    if doubtful and not votes:
+        line, cell = doubtful
+        raise InputError(
+            f"{file}, line {line}: in {quoted(cell)} the mark could set off decimals or thousands. "
+            "State the decimal mark with --decimal ',' or --decimal '.'."
+        )
+    if votes[","] > votes["."]:
+        return NumberStyle(",", grouped)
+    # Where commas separate fields, a spreadsheet quotes "1,234" only for its thousands.
+    return NumberStyle(".", grouped or (separator == "," and votes["."] > 0 and not votes[","]))
+
+
+def _plausibility(dialect: Dialect, sample: bytes) -> float:
+    records = list(islice(dialect.records(dialect.tidy(sample)), _TRIAL_RECORDS))
+    if not records or (width := usual_width(records)) == 1:
+        return 0
+    body = records[len(records) // 2 :]
+    even = [record for record in body if len(record.cells) == width]
+    cells = [cell for record in even for cell in record.cells[:_TRIAL_FIELDS] if cell.strip()]
+    # A table of text alone still needs its separator, for the message that lists its columns.
+    numeric_share = max(sum(map(is_numeral, cells)) / len(cells), 0.001)
+    score = _SEPARATOR_WEIGHTS[dialect.separator] * numeric_share * len(even) / len(body)
+    # A first line that is not split is a title, or a sign of the wrong separator.
+    return score * 0.6 if len(records[0].cells) == 1 else score

@@ -1,0 +1,162 @@
+"""Reads LIBSVM: `label index:value ...`, where an absent index means 0."""
+
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamhs.files.cells import NumberStyle, encode_labels, parse_numbers
+from streamhs.files.lines import Block, block_bytes, read_blocks
+from streamhs.files.sources import Source
+from streamhs.files.table import Batch, Columns, Kind, Selection, batch_rows, counted, quoted
+from streamhs.model.schema import MAX_FEATURES
+from streamhs.support.errors import InputError
+from streamhs.support.events import Advance
+
+_LABEL = re.compile(r"[^:,;|]+|\d+(,\d+)+")
+_PAIR = re.compile(r"(-?\d+|qid):[^:,;|]+")
+_TRIAL_LINES = 50
+
+
+@dataclass(frozen=True)
+class IndexRange:
+    """The indexes that stand for features."""
+
+    base: int
+    n_features: int
+
+
+def is_libsvm(sample: Sequence[str]) -> bool:
+    """Whether most of what follows the labels in these lines is `index:value`."""
+    lines = (line.partition("#")[0].split(maxsplit=_TRIAL_LINES)[:_TRIAL_LINES] for line in sample)
+    n_pairs = n_others = 0
+    for first, *rest in islice(filter(None, lines), _TRIAL_LINES):
+        tokens = rest if _LABEL.fullmatch(first) else [first, *rest]
+        n_good = sum(_PAIR.fullmatch(token) is not None for token in tokens)
+        n_pairs, n_others = n_pairs + n_good, n_others + len(tokens) - n_good
+    return n_pairs > 2 * n_others
+
+
+def scan_indexes(sources: Sequence[Source], memory: int, advance: Advance) -> IndexRange:
+    """Indexes start at 1 unless some line uses 0."""
+    lowest, highest = 1, 0
+    for source in sources:
+        for rows in _parsed_blocks(source, memory, advance):
+            lowest = int(rows.indexes.min(initial=lowest))
+            highest = int(rows.indexes.max(initial=highest))
+    return IndexRange(lowest, highest - lowest + 1)
+
+
+class LibsvmTable:
+    """The features in order, and then the label."""
+
+    def __init__(self, source: Source, indexes: IndexRange, memory: int) -> None:
+        self._source = source
+        self._indexes = indexes
+        self._memory = memory
+        kinds = [Kind.NUMBERS] * (indexes.n_features + 1)
+        self.columns = Columns(source.name, kinds, label=indexes.n_features)
+
+    def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
+        n_features = self._indexes.n_features
+        chosen = slice(None) if len(selection.features) == n_features else selection.features
+        step = batch_rows(n_features, self._memory)
+        for rows in _parsed_blocks(self._source, self._memory, advance):
+            positions, values = rows.positions(self._indexes), rows.values()
+            for start in range(0, len(rows.labels), step):
+                labels = rows.labels.slice(start, step)
+                pairs = slice(*np.searchsorted(rows.row_of_pair, [start, start + step]))
+                dense = np.zeros((len(labels), n_features))
+                dense[rows.row_of_pair[pairs] - start, positions[pairs]] = values[pairs]
+                yield Batch(
+                    dense[:, chosen],
+                    None if selection.label is None else encode_labels(labels),
+                    partial(rows.locate, start=start),
+                )
+
+
+class _SparseRows:
+    """The lines of a block, split into labels and pairs."""
+
+    def __init__(self, file: str, block: Block) -> None:
+        self._file = file
+        lines = pa.array(block.lines(), pa.string())
+        if b"#" in block.text or b"qid:" in block.text:
+            lines = pc.replace_substring_regex(lines, r"#.*|\sqid:\d+", "")
+        lines = pc.ascii_trim_whitespace(lines)
+        filled = pc.not_equal(lines, "")
+        self._line_of_row = block.first_line + np.flatnonzero(filled.to_numpy(False))
+        words = pc.ascii_split_whitespace(lines.filter(filled))
+        # Lines to be predicted may start with their first pair.
+        first_words = pc.list_element(words, 0)
+        unlabelled = pc.match_substring(first_words, ":")
+        self.labels: pa.Array = pc.if_else(unlabelled, None, first_words)
+        is_pair = np.ones(len(words.flatten()), bool)
+        is_pair[words.offsets.to_numpy()[:-1]] = unlabelled.to_numpy(False)
+        self._pairs = words.flatten().filter(is_pair)
+        self.row_of_pair: NDArray[Any] = pc.list_parent_indices(words).to_numpy()[is_pair]
+        self._halves = pc.split_pattern(self._pairs, ":", max_splits=1)
+        self.indexes = self._parse_indexes()
+
+    def locate(self, row: int, start: int = 0) -> str:
+        return f"{self._file}, line {self._line_of_row[start + row]}"
+
+    def values(self) -> NDArray[np.float64]:
+        texts = pc.list_element(self._halves, 1)
+
+        def place(pair: int, _: int) -> str:
+            return f"{self._locate_pair(pair)}, index {self.indexes[pair]}"
+
+        return parse_numbers([texts], NumberStyle(), place)[:, 0]
+
+    def positions(self, known: IndexRange) -> NDArray[np.int64]:
+        """The feature that each pair sets, from 0."""
+        positions = self.indexes - known.base
+        last = known.base + known.n_features - 1
+        self._refuse(
+            (positions < 0) | (positions >= known.n_features),
+            f"is outside the model's {counted(known.n_features, 'feature')}, which have the "
+            f"indexes {known.base} to {last}. Number the features as they were in training.",
+        )
+        cells = self.row_of_pair * known.n_features + positions
+        if (np.diff(cells) <= 0).any():
+            repeated = np.ones(len(cells), bool)
+            repeated[np.unique(cells, return_index=True)[1]] = False
+            self._refuse(repeated, "repeats an index of its line. Keep one of the values.")
+        return positions
+
+    def _parse_indexes(self) -> NDArray[np.int64]:
+        texts = pc.list_element(self._halves, 0)
+        has_value = pc.equal(pc.list_value_length(self._halves), 2)
+        well_formed = pc.and_(has_value, pc.ascii_is_decimal(texts))
+        self._refuse(~well_formed.to_numpy(False), "is not index:value. Fix the line.")
+        # As floats, an index of any length is merely large.
+        indexes = texts.cast(pa.float64()).to_numpy()
+        self._refuse(
+            indexes > MAX_FEATURES,
+            f"is beyond the limit of {MAX_FEATURES:,} features. Select or hash the features first.",
+        )
+        return np.asarray(indexes, np.int64)
+
+    def _refuse(self, faults: NDArray[np.bool_], complaint: str) -> None:
+        if faults.any():
+            pair = int(faults.argmax())
+            text = quoted(self._pairs[pair].as_py())
+            raise InputError(f"{self._locate_pair(pair)}: {text} {complaint}")
+
+    def _locate_pair(self, pair: int) -> str:
+        return self.locate(int(self.row_of_pair[pair]))
+
+
+def _parsed_blocks(source: Source, memory: int, advance: Advance) -> Iterator[_SparseRows]:
+    with closing(read_blocks(source, block_bytes(memory), memory, advance=advance)) as blocks:
+        for block in blocks:
+            yield _SparseRows(source.name, block)

@@ -1,0 +1,49 @@
+"""What a user can say about how to read files."""
+
+from dataclasses import dataclass
+
+from streamhs.model.schema import Label
+from streamhs.support.errors import InputError
+
+MISSING_POLICIES = ("error", "drop", "mean")
+DTYPES = ("auto", "float16", "float32", "float64", "int8", "uint8")
+
+# Separators that are awkward to type in a shell.
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The options of every command that takes files."""
+
+    label: str | int | None = None
+    """A name in any case, or a position from 0, negative from the end."""
+    positive: Label | None = None
+    drop: tuple[str, ...] = ()
+    missing: str = "error"
+    dtype: str = "auto"
+    compression: str = "none"
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+
+    def __post_init__(self) -> None:
+        _check_choice("missing", self.missing, MISSING_POLICIES)
+        _check_choice("dtype", self.dtype, DTYPES)
+        if self.decimal is not None:
+            _check_choice("decimal", self.decimal, (".", ","))
+        if self.separator is not None:
+            separator = _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
+            if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+                raise InputError(
+                    f"--separator {self.separator!r} cannot separate fields. "
+                    "Give one ASCII character, 'tab' or 'space'."
+                )
+            object.__setattr__(self, "separator", separator)
+
+
+def _check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(
+            f"--{option} {value!r} is unknown. Choose from {', '.join(map(repr, choices))}."
+        )

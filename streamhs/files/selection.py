@@ -1,0 +1,238 @@
+"""Decides which column is the label and which are the features."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+from streamhs.files.options import ReadOptions
+from streamhs.files.table import (
+    LABEL_NAMES,
+    Columns,
+    Kind,
+    Selection,
+    counted,
+    listing,
+    quoted,
+)
+from streamhs.model.schema import Schema
+from streamhs.support.errors import InputError
+
+_REVISABLE = (Kind.TEXT, Kind.EMPTY)
+
+
+def select_afresh(
+    columns: Columns, options: ReadOptions, labels: bool, numeric: Collection[str]
+) -> Selection:
+    """Choose the columns of a first file. `numeric` names those that showed numbers late."""
+    kinds = list(columns.kinds)
+    for position in range(len(columns)) if numeric else ():
+        if columns.identity(position) in numeric:
+            kinds[position] = Kind.NUMBERS
+    columns = replace(columns, kinds=kinds)
+    dropped = {
+        position
+        for name in options.drop
+        for position in _list_items(columns, name) or [_require(columns, "--drop", name)]
+    }
+    label = _stated_label(columns, options, None, dropped, labels)
+    if label is None and labels:
+        label = _last_column(columns, dropped)
+    rest = [p for p in range(len(columns)) if p != label and p not in dropped]
+    features = [p for p in rest if kinds[p] is Kind.NUMBERS]
+    if not features:
+        raise InputError(
+            f"{columns.file} has no numeric column beside the label. It has {_inventory(columns)}. "
+            + (
+                "Name the separator with --separator."
+                if len(columns) == 1
+                else "Encode text first."
+            )
+        )
+    watched = [] if columns.declared else [p for p in rest if kinds[p] in _REVISABLE]
+    return Selection(features, label, watched)
+
+
+def select_like(
+    columns: Columns, like: Schema, options: ReadOptions, labels: bool, owner: str
+) -> Selection:
+    """Find the features of `like`, which `owner` names in messages: a model or a first file."""
+    dropped = {p for name in options.drop if (p := _resolve(columns, name)) is not None}
+    dropped.update(p for name in options.drop for p in _list_items(columns, name))
+    label = _stated_label(columns, options, like, dropped, labels)
+    if not (columns.names and like.feature_names):
+        chosen = _match_positions(columns, like, label, dropped, labels, owner)
+        return replace(chosen, label_is_guess=label is None and chosen.label is not None)
+    features = _match_names(columns, like.feature_names, owner)
+    if label in features:
+        if options.label is not None and labels:
+            raise InputError(
+                f"{columns.file}: --label {options.label!r} is a feature of {owner}. "
+                "Name the label column."
+            )
+        label = None
+    if label is None and labels:
+        others = set(range(len(columns))) - set(features) - dropped
+        if like.label_name or len(others) != 1:
+            raise _no_label(columns, like)
+        label = others.pop()
+    return Selection(features, label)
+
+
+def layout_notes(columns: Columns, selection: Selection) -> dict[str, Any]:
+    """What `select_like` needs to read a file of this layout that has no header."""
+    if columns.label is not None and len(selection.features) == len(columns) - 1:
+        return {}
+    left_out = set(range(len(columns))) - {*selection.features, selection.label}
+    return {"n_columns": len(columns), "label": selection.label, "left_out": sorted(left_out)}
+
+
+def _resolve(columns: Columns, column: str | int) -> int | None:
+    if isinstance(column, str):
+        named = columns.find(column)
+        if named is not None or not re.fullmatch(r"-?[0-9]+", column.strip()):
+            return named
+    position = int(column)
+    return position % len(columns) if -len(columns) <= position < len(columns) else None
+
+
+def _list_items(columns: Columns, name: str) -> list[int]:
+    """The columns `name[0]`, `name[1]` and so on, which a Parquet list becomes."""
+    items: list[int] = []
+    while (position := columns.find(f"{name}[{len(items)}]")) is not None:
+        items.append(position)
+    return items
+
+
+def _require(columns: Columns, option: str, column: str | int) -> int:
+    position = _resolve(columns, column)
+    if position is None:
+        raise InputError(
+            f"{columns.file}: {option} {column!r} matches no column. "
+            f"It has {_inventory(columns)}. Give a name, or a position from 0."
+        )
+    return position
+
+
+def _stated_label(
+    columns: Columns, options: ReadOptions, like: Schema | None, dropped: set[int], labels: bool
+) -> int | None:
+    """The label column that the format, the user, the model or a usual name points to."""
+    if columns.label is not None:
+        if options.label is not None and like is None:
+            raise InputError(
+                f"{columns.file}: a LIBSVM line starts with its label. Leave out --label."
+            )
+        return columns.label
+    if options.label is not None and labels:
+        return _require(columns, "--label", options.label)
+    if options.label is not None:
+        # At prediction the column may be absent, and its position then belongs to a feature.
+        named = columns.find(str(options.label))
+        absent = like and len(columns) in (like.n_features, like.reading.get("n_columns", 0) - 1)
+        return named if named is not None or absent else _resolve(columns, options.label)
+    if like and like.label_name and (position := columns.find(like.label_name)) is not None:
+        return position
+    features = {columns.find(name) for name in (like.feature_names or ())} if like else set()
+    usual = (columns.find(name) for name in LABEL_NAMES)
+    return next((p for p in usual if p is not None and p not in dropped | features), None)
+
+
+def _last_column(columns: Columns, dropped: set[int]) -> int:
+    """The last column, not counting what a separator at the end of each line adds."""
+    for position in reversed(range(len(columns))):
+        named = columns.header and columns.header[position]
+        padding = columns.kinds[position] is Kind.EMPTY and not named
+        if not (padding or position in dropped or columns.kinds[position] is Kind.ROW_NAMES):
+            return position
+    return len(columns) - 1
+
+
+def _match_names(columns: Columns, names: list[str], owner: str) -> list[int]:
+    positions: dict[int, str] = {}
+    absent = []
+    # Exact matches go first, so that a lone column "a" does not also stand for "A".
+    exact = set(columns.names or ())
+    for name in sorted(names, key=lambda name: name not in exact):
+        position = columns.find(name)
+        if position is None or position in positions:
+            absent.append(name)
+        else:
+            positions[position] = name
+    if absent:
+        raise InputError(
+            f"{columns.file} lacks {counted(len(absent), 'column')} of {owner}: "
+            f"{listing(map(quoted, absent))}. It has {_inventory(columns)}. Add or rename them."
+        )
+    position_of = {name: position for position, name in positions.items()}
+    return [position_of[name] for name in names]
+
+
+def _match_positions(
+    columns: Columns, like: Schema, label: int | None, dropped: set[int], labels: bool, owner: str
+) -> Selection:
+    fitting = [
+        selection
+        for selection in _layouts(columns, like, label, dropped)
+        if len(selection.features) == like.n_features
+    ]
+    usable = [selection for selection in fitting if selection.label is not None or not labels]
+    for selection in usable:
+        if all(columns.kinds[p] in (Kind.NUMBERS, Kind.EMPTY) for p in selection.features):
+            return selection
+    # Reading it names the line and the column of the text.
+    if usable:
+        return usable[0]
+    if fitting:
+        raise InputError(
+            f"{columns.file} has just the {counted(like.n_features, 'feature')} of {owner} and no "
+            "label, or else a label and one feature too few. Add the column that is absent."
+        )
+    n_numeric = sum(kind is Kind.NUMBERS for kind in columns.kinds)
+    raise InputError(
+        f"{columns.file} has {counted(len(columns), 'column')}, {n_numeric:,} of them numeric, but "
+        f"{owner} has {counted(like.n_features, 'feature')}. Without names on both sides, columns "
+        "are matched by position: give the same features in the same order, or --drop the others."
+    )
+
+
+def _layouts(
+    columns: Columns, like: Schema, label: int | None, dropped: set[int]
+) -> Iterator[Selection]:
+    """The ways in which unnamed columns could be meant, the likeliest first."""
+    everything = range(len(columns))
+    if "n_columns" in like.reading:
+        old_label, left_out = like.reading["label"], set(like.reading["left_out"])
+        old = [p for p in range(like.reading["n_columns"]) if p != old_label and p not in left_out]
+        if len(columns) == like.reading["n_columns"]:
+            if label in (None, old_label) and dropped <= left_out:
+                yield Selection(old, old_label)
+        elif len(columns) == like.reading["n_columns"] - 1 and old_label is not None:
+            shifted = [p - (p > old_label) for p in old]
+            if label is None and dropped.isdisjoint(shifted):
+                yield Selection(shifted, None)
+    for kinds in ((Kind.NUMBERS, Kind.EMPTY), (Kind.NUMBERS,)):
+        numeric = [p for p in everything if columns.kinds[p] in kinds and p not in dropped]
+        guesses = [label] if label is not None else _label_guesses(columns, like, dropped)
+        for guess in guesses:
+            yield Selection([p for p in numeric if p != guess], guess)
+
+
+def _label_guesses(columns: Columns, like: Schema, dropped: set[int]) -> list[int | None]:
+    if like.reading.get("label") == 0:
+        return [next((p for p in range(len(columns)) if p not in dropped), None), None]
+    return [_last_column(columns, dropped), None]
+
+
+def _no_label(columns: Columns, like: Schema) -> InputError:
+    expected = f" {quoted(like.label_name)}" if like.label_name else ""
+    return InputError(
+        f"{columns.file} has no label column{expected}. "
+        f"It has {_inventory(columns)}. Name the label with --label."
+    )
+
+
+def _inventory(columns: Columns) -> str:
+    if columns.names is None:
+        return f"{counted(len(columns), 'column')} and no header"
+    return listing(map(quoted, columns.names))

@@ -1,0 +1,192 @@
+"""What every file format offers: its columns, and the chosen ones in batches of rows."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from streamhs.model.schema import MAX_FEATURES, Label
+from streamhs.support.errors import BudgetError, InputError
+from streamhs.support.events import Advance
+from streamhs.support.sizes import MIB, format_size
+
+# In order of preference: beside a column named "label", one named "y" is a coordinate.
+LABEL_NAMES = ("label", "target", "class", "y")
+
+Locate = Callable[[int], str]
+"""Gives the place of a batch's row as a user would look for it: "train.csv, line 12"."""
+
+
+class Kind(Enum):
+    """What a column holds. The values complete the sentence "left out because it holds ..."."""
+
+    NUMBERS = "numbers"
+    TEXT = "text or dates"
+    NESTED = "nested values"
+    EMPTY = "no numbers"
+    ROW_NAMES = "row names"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of one file, as its first rows show them."""
+
+    file: str
+    kinds: Sequence[Kind]
+    header: Sequence[str] | None = None
+    """An empty string stands for a column that the header does not name."""
+    label: int | None = None
+    """Where the label is, in a format that says so."""
+    declared: bool = False
+    """Whether the file states the kinds, so that no later row can overturn them."""
+
+    def __post_init__(self) -> None:
+        check_width(self.file, len(self.kinds))
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    @cached_property
+    def names(self) -> list[str] | None:
+        """A distinct name for each column, with gaps and repeats named as pandas names them."""
+        if self.header is None:
+            return None
+        repeats: Counter[str] = Counter()
+        names: dict[str, None] = {}
+        written = set(self.header)
+        for position, cell in enumerate(self.header):
+            name = stem = cell or f"Unnamed: {position}"
+            while name in names or (name != cell and name in written):
+                repeats[stem] += 1
+                name = f"{stem}.{repeats[stem]}"
+            names[name] = None
+        return list(names)
+
+    def find(self, name: str) -> int | None:
+        """The column with this name, or else the only one that differs in case or spacing."""
+        exact, loose = self._positions
+        return exact.get(name, loose.get(name_key(name)))
+
+    def identity(self, position: int) -> str:
+        """What the same column is called in another file of the same table."""
+        return name_key(self.names[position]) if self.names else str(position)
+
+    def title(self, position: int) -> str:
+        if self.names and self.header and self.header[position]:
+            return f"column {quoted(self.names[position])}"
+        return f"column {position} (counting from 0)"
+
+    @cached_property
+    def _positions(self) -> tuple[dict[str, int], dict[str, int | None]]:
+        exact = {name: position for position, name in enumerate(self.names or ())}
+        loose: dict[str, int | None] = {}
+        for name, position in exact.items():
+            key = name_key(name)
+            loose[key] = None if key in loose else position
+        return exact, loose
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The columns to read, by position."""
+
+    features: Sequence[int]
+    label: int | None
+    watched: Sequence[int] = ()
+    """Columns left out on the evidence of the first rows, which later rows may overturn."""
+    label_is_guess: bool = False
+    """Whether only its position speaks for the label column, which might then be a feature."""
+
+
+@dataclass(frozen=True)
+class LabelCells:
+    """The labels of a batch: row `i` has `distinct[codes[i]]`, which is None where missing."""
+
+    distinct: Sequence[Label | None]
+    codes: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive data rows."""
+
+    features: NDArray[Any]
+    """Rows by features, with NaN where a value is missing."""
+    labels: LabelCells | None
+    locate: Locate
+
+
+class Table(Protocol):
+    """One file, opened."""
+
+    columns: Columns
+
+    def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
+        """Read the file from its start, reporting the stored bytes that are done."""
+
+
+class LateNumbersError(Exception):
+    """A watched column holds numbers after all, so reading must start again."""
+
+    def __init__(self, identity: str) -> None:
+        self.identity = identity
+
+
+def is_saved_index(name: str) -> bool:
+    """Whether pandas gave this name to row numbers that were saved and read back."""
+    return re.fullmatch(r"Unnamed: 0(\.[0-9]+)*", name) is not None
+
+
+def batch_rows(n_columns: int, memory: int) -> int:
+    """Rows in a batch of float64, leaving room for the copies made on the way to the store."""
+    # A row's label, number and masks cost as much as a few features.
+    return max(1, min(8 * MIB, memory // 64) // (8 * (n_columns + 4)))
+
+
+def check_budget(file: str, n_columns: int, column_bytes: int, memory: int) -> None:
+    """Refuse a table whose width alone, at `column_bytes` a column, would exceed `memory`."""
+    if n_columns * column_bytes > memory:
+        raise BudgetError(
+            f"{file} has {n_columns:,} columns, which take {format_size(n_columns * column_bytes)} "
+            f"to read, and memory is {format_size(memory)}. Raise --memory."
+        )
+
+
+def locate_row(file: str, start: int, row: int) -> str:
+    """The place of a row in a format that has no lines."""
+    return f"{file}, row {start + row}"
+
+
+def check_width(file: str, n_columns: int) -> None:
+    if n_columns > MAX_FEATURES + 1:
+        raise InputError(
+            f"{file} has {n_columns:,} columns, and the limit is {MAX_FEATURES:,} features. "
+            "Select or hash the features first."
+        )
+
+
+def name_key(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def quoted(value: object) -> str:
+    """A value from a file, short enough for a message and with control characters escaped."""
+    if isinstance(value, str) and len(value) > 60:
+        value = value[:57] + "..."
+    return repr(value)
+
+
+def listing(items: Iterable[str], most: int = 10) -> str:
+    items = list(items)
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -1,0 +1,172 @@
+"""Sources for what Python users hold: arrays, frames, sparse matrices and dask collections."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import zarr
+
+from streamhs.data.reader import ArrayReader, Reader, dense
+from streamhs.data.zarr.zarr_reader import ZarrReader
+from streamhs.support.errors import InputError
+from streamhs.support.types import Array
+
+
+def library_of(value: Any) -> str:
+    """The package that `value` comes from, told without importing any."""
+    libraries = [cls.__module__.partition(".")[0] for cls in type(value).__mro__]
+    known = (name for name in libraries if name in ("pandas", "polars", "dask", "zarr", "scipy"))
+    return next(known, libraries[0])
+
+
+def is_arrow_table(X: Any) -> bool:
+    return library_of(X) == "pyarrow" and hasattr(X, "column_names")
+
+
+def column_names(X: Any) -> list[str] | None:
+    if is_arrow_table(X):
+        return list(X.column_names)
+    names = list(X.columns) if hasattr(type(X), "columns") else []
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def features_reader(X: Any) -> Reader:
+    library = library_of(X)
+    if library == "polars" and hasattr(X, "collect"):
+        raise InputError("X is a lazy polars frame. Collect it, or write it to a Parquet file.")
+    if library == "dask":
+        return DaskReader(as_dask_array(X))
+    if isinstance(X, zarr.Array):
+        return ZarrReader.of(X)
+    if library in ("pandas", "polars") and hasattr(X, "columns"):
+        return FrameReader(X)
+    if is_arrow_table(X):
+        return ArrowReader(X)
+    if library == "scipy" and X.ndim == 2:
+        return SparseReader(X)
+    if np.ma.is_masked(X):
+        row, *column = np.argwhere(np.ma.getmaskarray(X))[0].tolist()
+        raise InputError(f"X{[row, *column]} is masked. Fill the masked values or drop their rows.")
+    if not (array := np.asarray(X)).ndim:
+        raise InputError(f"X is a {type(X).__name__}. Give a table of numbers, or the path of one.")
+    return ArrayReader(array)
+
+
+def labels_reader(y: Any, features: Reader) -> Reader:
+    """Beside lazy features, labels must be able to reach the tasks that compute those."""
+    if library_of(y) == "dask":
+        if features.lazy:
+            return DaskReader(y.to_dask_array(lengths=True) if _is_frame(y) else y)
+        y = y.compute()
+    reader = ZarrReader.of(y) if isinstance(y, zarr.Array) else ArrayReader(_label_array(y))
+    if features.lazy and not reader.portable:
+        import dask.array
+
+        return DaskReader(dask.array.from_array(reader.read(0, reader.shape[0]), 2**20, name=False))
+    return reader
+
+
+def as_dask_array(X: Any, lengths: bool = True) -> Any:
+    if not hasattr(type(X), "ndim"):
+        raise InputError(f"X is a {type(X).__name__}. Give a dask array or frame.")
+    if hasattr(X, "columns"):
+        X = X.astype(_common_dtype(X.columns, X.dtypes))
+    return X.to_dask_array(lengths=lengths or None) if _is_frame(X) else X
+
+
+def _is_frame(collection: Any) -> bool:
+    return hasattr(collection, "to_dask_array")
+
+
+def _label_array(y: Any) -> Array:
+    if np.ma.is_masked(y):
+        return np.asarray(np.ma.filled(y.astype(object), np.nan))
+    # NumPy would turn a NaN in a list of text into the label "nan".
+    labels = np.asarray(y, object if isinstance(y, list | tuple) else None)
+    if not labels.ndim:
+        raise InputError(f"y is a {type(y).__name__}. Give an array with one label for each row.")
+    return labels
+
+
+class FrameReader(Reader):
+    """A pandas or polars frame, turned into an array a block at a time."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame, self.shape = frame, frame.shape
+        self._is_pandas = library_of(frame) == "pandas"
+        self.dtype = _common_dtype(frame.columns, frame.dtypes)
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        if self._is_pandas:
+            return np.asarray(self._frame.iloc[start:stop].astype(self.dtype))
+        polars = sys.modules["polars"]
+        real = polars.Float32 if self.dtype == np.float32 else polars.Float64
+        return np.asarray(self._frame[start:stop].cast(real).to_numpy(order="c"))
+
+
+class ArrowReader(Reader):
+    """An Arrow table, turned into an array a block at a time."""
+
+    def __init__(self, table: Any) -> None:
+        self._table, self.shape = table, table.shape
+        types = (f"{kind}[pyarrow]" for kind in table.schema.types)  # As pandas names them.
+        self.dtype = _common_dtype(table.column_names, list(types))
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        parts = self._table.slice(start, stop - start).columns
+        real = (part.cast(self.dtype.name, safe=False) for part in parts)
+        return np.column_stack([np.asarray(part) for part in real])
+
+
+class SparseReader(Reader):
+    """A SciPy sparse matrix, made dense a block at a time."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix, self.shape, self.dtype = matrix.tocsr(), matrix.shape, matrix.dtype
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        return np.asarray(self._matrix[start:stop].toarray())
+
+    def take(self, positions: Array) -> Array:
+        return np.asarray(self._matrix[positions].toarray())
+
+
+class DaskReader(Reader):
+    """A dask array. Passes join its graph, so its chunks are computed where they are used."""
+
+    portable = lazy = True
+
+    def __init__(self, array: Any) -> None:
+        if np.isnan(array.shape).any():
+            array = array.copy().compute_chunk_sizes()
+        self._array, self.shape, self.dtype = array, tuple(map(int, array.shape)), array.dtype
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        return dense(self._array[start:stop].compute())
+
+    def rows_touched(self, start: int, stop: int, wanted: int) -> int:
+        return stop - start
+
+    def graph(self, bounds: Array) -> tuple[Mapping[Any, Any], list[Any]]:
+        spans = self._array.rechunk((tuple(np.diff(bounds).tolist()), *self.shape[1:]))
+        keys = spans.__dask_keys__()
+        graph = spans.__dask_optimize__(spans.__dask_graph__(), keys)
+        return graph, [key[0] if isinstance(key, list) else key for key in keys]
+
+
+def _common_dtype(names: Sequence[Any], dtypes: Sequence[Any]) -> np.dtype[Any]:
+    """Float32 if it holds every column exactly, or else float64. Nulls become NaN in either."""
+    narrow: tuple[str, ...] = ("bool", "int8", "uint8", "int16", "uint16", "float16", "float32")
+    narrow += ("halffloat", "float[pyarrow]")
+    wide = ("int", "uint", "float", "double", "decimal")
+    common: np.dtype[Any] = np.dtype(np.float32)
+    for name, dtype in zip(names, dtypes, strict=True):
+        kind = str(dtype).lower().removeprefix("sparse[")
+        if kind.startswith("interval") or not kind.startswith(narrow + wide):
+            raise InputError(
+                f'Column "{name}" of X holds {dtype}, not numbers. Drop it or encode it as numbers.'
+            )
+        if not kind.startswith(narrow):
+            common = np.dtype(np.float64)
+    return common

@@ -1,0 +1,218 @@
+"""From whatever a user passes as data to a Dataset."""
+
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from streamhs.data.dataset import Dataset
+from streamhs.data.zarr.nodes import open_node, retried
+from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
+from streamhs.data.zarr.zarr_reader import ZarrReader
+from streamhs.files import ReadOptions, ingest_files
+from streamhs.inputs.in_memory import column_names, features_reader, is_arrow_table, labels_reader
+from streamhs.model.schema import Schema
+from streamhs.support.errors import InputError, StorageError, StreamhsError
+from streamhs.support.paths import PathLike, absolute, filesystem, is_store, is_url, storage_errors
+
+
+@dataclass(frozen=True)
+class Request:
+    """The data that a user named, and how to read it."""
+
+    X: Any
+    y: Any = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+    x_name: str = "X"
+    y_name: str = "y"
+
+    @classmethod
+    def of(cls, X: Any, y: Any = None) -> "Request":
+        """X may be a Request already, which is how Python users give options for reading."""
+        return replace(X, y=y) if isinstance(X, Request) else cls(X, y)
+
+
+def locations(X: Any) -> list[PathLike]:
+    """The paths or URLs that X is, if it is any."""
+    items = X if isinstance(X, list | tuple) else [X]
+    return list(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
+
+
+def is_zarr(location: PathLike) -> bool:
+    with storage_errors(location, "read"):
+        if retried(lambda: is_store(location), is_url(location)):
+            return True
+    path = Path(absolute(location))
+    return not is_url(location) and path.suffix.lower() == ".zip" and zipfile.is_zipfile(path)
+
+
+@contextmanager
+def opened(
+    request: Request, memory: int, like: Schema | None = None, labels: bool | None = True
+) -> Iterator[Dataset]:
+    """The requested data, with the columns of the model that `like` describes.
+
+    Labels are required, skipped or, with `labels=None`, read if there are any.
+    Files are ingested into a temporary store, so that every command reads them alike.
+    """
+    with ExitStack() as cleanup:
+        paths = locations(request.X)
+        stored_labels = labels if request.y is None else False
+        if not paths:
+            dataset = _from_objects(request, like, stored_labels)
+        elif len(paths) == 1 and is_zarr(paths[0]):
+            dataset = _from_store(paths[0], request, stored_labels)
+        else:
+            for path in paths:
+                _refuse_broken_store(path)
+            store = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streamhs-")) + "/data"
+            has_labels = stored_labels is not False
+            ingest_files(paths, store, request.options, memory=memory, like=like, labels=has_labels)
+            dataset = _from_store(store, Request(store), has_labels)
+            dataset = replace(dataset, name=", ".join(map(str, paths)))
+        if request.y is not None and labels is not False:
+            dataset = replace(dataset, labels=labels_reader(request.y, dataset.features))
+        if labels and dataset.labels is None:
+            raise InputError(
+                f"{dataset.where('X')} comes without labels: this requires y to be passed, but the "
+                "target y is None. Pass y, or the path of a store or file that holds both."
+            )
+        dataset = dataset.validated()
+        yield dataset if like is None else _matched(dataset, like)
+
+
+def with_columns_of(X: Any, like: Schema) -> Any:
+    """A frame with just the model's columns, in its order. Anything else is left as it is."""
+    have, want = column_names(X), like.feature_names
+    if not have or not want or have == want:
+        return X
+    _column_order(have, want, "X")
+    return X.select(want) if is_arrow_table(X) else X[want]
+
+
+def _from_objects(request: Request, like: Schema | None, labels: bool | None) -> Dataset:
+    X = request.X
+    _refuse_file_options(request.options, f"X is a {type(X).__name__}")
+    if isinstance(X, zarr.Group):
+        return _from_node(X, None, "", request, labels)
+    X = X if like is None else with_columns_of(X, like)
+    features = features_reader(X)
+    schema = Schema(features.shape[-1] if features.shape else 0, column_names(X))
+    return Dataset(features, None, schema)
+
+
+def _from_store(location: PathLike, request: Request, labels: bool | None) -> Dataset:
+    url = absolute(location)
+    _refuse_file_options(request.options, f"{location} is a zarr store")
+    try:
+        with storage_errors(location, "read"):
+            node = retried(lambda: open_node(url), is_url(url))
+            return _from_node(node, url, str(location), request, labels)
+    except StreamhsError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
+        raise StorageError(
+            f"{location}: its zarr metadata cannot be read ({error}). Restore or rewrite the store."
+        ) from error
+
+
+def _refuse_file_options(options: ReadOptions, fact: str) -> None:
+    if replace(options, positive=None, dtype="auto", compression="none") != ReadOptions():
+        raise InputError(
+            f"{fact}, and options such as --label, --drop and --missing are for files. "
+            "Leave them out; --x-name and --y-name choose a store's arrays."
+        )
+
+
+def _from_node(
+    node: Any, url: str | None, name: str, request: Request, labels: bool | None
+) -> Dataset:
+    attributes = dict(node.attrs)
+    is_ours = attributes.get("creator") == "streamhs"
+    if is_ours and attributes["format_version"] > STORE_FORMAT_VERSION:
+        raise InputError(
+            f"{name} has format version {attributes['format_version']}, newer than this streamhs "
+            f"reads ({STORE_FORMAT_VERSION}). Upgrade streamhs."
+        )
+
+    def member(array_name: str) -> Any:
+        return retried(lambda: node.get(array_name), url is not None and is_url(url))
+
+    def reader(array_name: str, option: str) -> ZarrReader:
+        array = member(array_name)
+        if not isinstance(array, zarr.Array):
+            raise InputError(
+                f'{name or "The group"} has no array "{array_name}". It has '
+                f"{sorted(node.keys())}; name one with {option}."
+            )
+        return ZarrReader(array, url, is_ours) if url else ZarrReader.of(array, is_ours)
+
+    if isinstance(node, zarr.Array):
+        features = ZarrReader(node, url)
+        return Dataset(features, None, Schema(features.shape[-1]), name)
+    features = reader(request.x_name, "--x-name")
+    labels = member(request.y_name) is not None if labels is None else labels
+    d = features.shape[-1]
+    schema = Schema.from_json(attributes) if is_ours and "n_features" in attributes else Schema(d)
+    names = attributes.get("feature_names")
+    if isinstance(names, list) and len(names) == d:
+        schema = replace(schema, feature_names=list(map(str, names)))
+    return Dataset(
+        features,
+        reader(request.y_name, "--y-name") if labels else None,
+        schema,
+        name,
+        attributes if is_ours and request.y is None and request.y_name == "y" else {},
+        reader("row", "") if is_ours and member("row") is not None else None,
+    )
+
+
+def _refuse_broken_store(location: PathLike) -> None:
+    if not str(location).rstrip("/").endswith((".zarr", ".partial")):
+        return
+    with storage_errors(location, "read"):
+        system, path = filesystem(location)
+        exists = system.exists(path)
+    if not exists:
+        raise StorageError(f"{location} does not exist. Check the path.")
+    if not is_store(location):
+        raise StorageError(f"{location} has no zarr.json or .zgroup, so it is not a whole store.")
+    raise InputError(f"{location} is a store. Give one store, or any number of files.")
+
+
+def _matched(dataset: Dataset, like: Schema) -> Dataset:
+    have, want = dataset.schema.feature_names, like.feature_names
+    if have and want and have != want:
+        columns = _column_order(have, want, dataset.where("X"))
+        schema = replace(dataset.schema, n_features=len(want), feature_names=want)
+        return replace(dataset, columns=columns, schema=schema)
+    if dataset.n_features < like.n_features and "libsvm_base" in dataset.schema.reading:
+        raise InputError(
+            f"{dataset.name} was ingested from a LIBSVM file with {dataset.n_features} of the "
+            f"model's {like.n_features} features. Give the file itself, which is read to match."
+        )
+    if dataset.n_features != like.n_features:
+        raise InputError(
+            f"{dataset.where('X')} has {dataset.n_features} features, but HalfspaceClassifier is "
+            f"expecting {like.n_features} features as input. Give the columns it was trained on."
+        )
+    return dataset
+
+
+def _column_order(have: list[str], want: list[str], where: str) -> Any:
+    index = {name: j for j, name in enumerate(have)}
+    if missing := [name for name in want if name not in index]:
+        raise InputError(
+            f"{where} lacks {len(missing)} of the model's columns: "
+            f"{', '.join(map(repr, missing[:10]))}. Add them, or check their spelling."
+        )
+    if len(index) < len(have) or len(set(want)) < len(want):
+        raise InputError(f"{where} repeats a column name, so columns cannot be matched by name.")
+    return np.array([index[name] for name in want])

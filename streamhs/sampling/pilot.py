@@ -1,0 +1,77 @@
+"""The pilot: a sample in memory that stands for all the rows, in whatever order they lie."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.engine.gather import Gather
+from streamhs.engine.job import Job
+from streamhs.engine.memory_plan import EXTRA_PER_KEPT_ROW, PILOT
+from streamhs.engine.passes import Passes
+from streamhs.kernels.draws import chosen
+from streamhs.support.types import Array
+
+# A direction is known to about √(d/n), which these bring within reach of a narrow band.
+PILOT_ROWS = 2**15
+ROWS_PER_FEATURE = 32
+# Rows are read in runs, because a cold disk fetches far more than one row for each seek.
+RUNS = 256
+# A class with a smaller share is sampled row by row, up to this share of the pilot.
+RARE_SHARE = 1 / 16
+
+
+def pilot_size(passes: Passes) -> int:
+    return min(max(PILOT_ROWS, ROWS_PER_FEATURE * passes.n_features), passes.plan.pilot_rows)
+
+
+def memory_for_pilot(passes: Passes, rows: int) -> float:
+    """A budget whose pilot has this many rows, even after its runs are rounded down."""
+    return (rows + RUNS) * (passes.plan.row_bytes + EXTRA_PER_KEPT_ROW) / PILOT
+
+
+def draw_pilot(passes: Passes, seed: int) -> Block:
+    """All the rows if they are few. Otherwise a sample, weighted to the true class shares."""
+    size, n = pilot_size(passes), passes.n_rows
+    if n <= size:
+        return passes.run(Gather(), "loading")
+
+    runs = min(RUNS, size)
+    length, strata = size // runs, np.arange(runs + 1) * n // runs
+    starts = np.random.default_rng(seed).integers(strata[:-1], strata[1:] - length, endpoint=True)
+    positions = (starts[:, None] + np.arange(length)).ravel()
+
+    counts = np.array(passes.class_counts)
+    rare = int(counts.argmin())
+    if counts[rare] < RARE_SHARE * n:
+        # At least 64 rows are expected, so that some are always found.
+        share = max(RARE_SHARE * size, 64) / counts[rare]
+        extra = passes.scan_labels(_FindClass(rare, share, seed + 1))
+        pilot = passes.take(np.union1d(positions, extra))
+        # Rare rows that came with a run would overweight the stretches where the runs fell.
+        pilot = pilot.take((pilot.codes != rare) | np.isin(pilot.positions, extra))
+    else:
+        pilot = passes.take(positions)
+    sampled = np.maximum(np.bincount(pilot.codes, minlength=2), 1)
+    return pilot.scaled((counts / n * pilot.n_rows / sampled)[pilot.codes])
+
+
+def sampling_weights(passes: Passes, pilot: Block) -> Array:
+    """How many rows each of the pilot's stands for, in proportion, whatever the class costs."""
+    return np.asarray(pilot.row_weights / np.array(passes.dataset.costs or (1, 1))[pilot.codes])
+
+
+@dataclass(frozen=True)
+class _FindClass(Job[Array]):
+    """The positions of a random share of one class's rows."""
+
+    code: int
+    share: float
+    seed: int
+
+    def map(self, block: Block) -> Array:
+        positions = block.position_array[block.codes == self.code]
+        return np.asarray(positions[chosen(positions, self.share, self.seed)])
+
+    def combine(self, earlier: Array, later: Array) -> Array:
+        return np.concatenate([earlier, later])

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, events, paths, sizes and closed forms."""

@@ -1,0 +1,48 @@
+"""How work speaks to whoever is watching: progress, notices and warnings."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+
+from streamhs.support.errors import StreamhsWarning
+
+Advance = Callable[[int], None]
+"""Reports that this many more bytes are done. Any thread may call it."""
+
+Watcher = Callable[[str, int | None], AbstractContextManager[Advance]]
+
+logger = logging.getLogger("streamhs")
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+def notice(message: str) -> None:
+    """Tell of a choice made on the user's behalf. The command line always shows it."""
+    logger.info(message)
+
+
+def warn(message: str) -> None:
+    """Tell of something that may spoil the result. Python shows it too."""
+    warnings.warn(message, StreamhsWarning, stacklevel=2)
+
+
+@contextmanager
+def watched_by(watcher: Watcher) -> Iterator[None]:
+    """Send all progress within the block to `watcher`."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+@contextmanager
+def progress(title: str, total_bytes: int | None) -> Iterator[Advance]:
+    """Announce one piece of long work."""
+    watcher = _watcher.get()
+    if watcher is None:
+        yield lambda _: None
+    else:
+        with watcher(title, total_bytes) as advance:
+            yield advance

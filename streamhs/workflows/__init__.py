@@ -1,0 +1,1 @@
+"""One task each, shared by Python and the command line."""

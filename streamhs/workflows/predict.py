@@ -1,0 +1,113 @@
+"""Applies a model to rows: into an array, into a file, or lazily for dask."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamhs.data.dataset import Dataset
+from streamhs.data.reader import ArrayReader, dense
+from streamhs.data.table_writer import new_table
+from streamhs.engine.gather import InOrder, Score
+from streamhs.engine.memory_plan import MemoryPlan
+from streamhs.engine.open_passes import open_passes_for
+from streamhs.engine.passes import Passes
+from streamhs.engine.task_graph import Span, Work
+from streamhs.inputs.in_memory import as_dask_array, library_of
+from streamhs.inputs.opening import Request, opened, with_columns_of
+from streamhs.model.fitted import Model
+from streamhs.model.schema import Schema
+from streamhs.support.paths import PathLike
+from streamhs.support.sizes import parse_memory
+from streamhs.support.types import Array
+
+
+def predict_array(
+    model: Model,
+    request: Request,
+    convert: Callable[[Array], Array],
+    memory: str | int,
+    n_jobs: int | None,
+) -> Any:
+    """`convert` of every row's score. A dask input gives a lazy dask array."""
+    if library_of(request.X) == "dask":
+        return _lazily(model, request.X, convert, memory)
+    with open_passes_for(model, request, memory, n_jobs, labels=False) as passes:
+        example = convert(np.zeros(1))
+        result = np.empty((passes.n_rows, *example.shape[1:]), example.dtype)
+        for start, scores in _scores(model, passes):
+            result[start : start + len(scores)] = convert(scores)
+    return result
+
+
+def predict_to_file(
+    model: Model,
+    request: Request,
+    target: PathLike,
+    memory: str | int,
+    n_jobs: int | None,
+    overwrite: bool = False,
+) -> int:
+    """Write each row's number, prediction, score and probability. Returns the number of rows."""
+    with (
+        new_table(target, overwrite) as write,
+        open_passes_for(model, request, memory, n_jobs, labels=False) as passes,
+    ):
+        for start, scores in _scores(model, passes):
+            write(
+                {
+                    "row": passes.dataset.row_numbers(np.arange(start, start + len(scores))),
+                    "prediction": model.labels(scores > 0),
+                    "score": scores,
+                    "probability": model.calibration.probability(scores),
+                }
+            )
+    return passes.n_rows
+
+
+def _scores(model: Model, passes: Passes) -> Iterator[tuple[int, Array]]:
+    start = 0
+    for scores in passes.stream(Score(model.halfspace), "Predicting", row_bytes=8):
+        yield start, scores
+        start += len(scores)
+
+
+def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str | int) -> Any:
+    array = as_dask_array(with_columns_of(X, model.schema), lengths=False)
+    if array.ndim == 2 and np.isnan(array.shape[1]):
+        array = array.copy().compute_chunk_sizes()
+    # One made-up row finds a wrong shape now, and not when the result is computed.
+    example = Request(np.zeros((1, *array.shape[1:]), array.dtype))
+    with opened(example, parse_memory(memory), model.schema, labels=False) as dataset:
+        block_rows = MemoryPlan.of(dataset, parse_memory(memory)).block_rows
+    array, meta = array.rechunk({1: -1}), convert(np.zeros(1))[:0]
+    firsts = np.cumsum([0, *array.chunks[0]])
+    task = _ChunkPredictor(Score(model.halfspace), model.schema, convert, block_rows, firsts)
+    if meta.ndim == 1:
+        return array.map_blocks(task, drop_axis=1, meta=meta, token="predict")
+    chunks = (array.chunks[0], meta.shape[1:])
+    return array.map_blocks(task, chunks=chunks, meta=meta, token="predict")
+
+
+@dataclass(frozen=True)
+class _ChunkPredictor:
+    job: Score
+    schema: Schema
+    convert: Callable[[Array], Array]
+    block_rows: int
+    firsts: Array
+    """The first row of each chunk, or NaN where dask does not know it."""
+
+    def __call__(self, chunk: Any, block_id: tuple[int, ...]) -> Array:
+        if not chunk.shape[0]:
+            return self.convert(np.zeros(0))
+        index = block_id[0]
+        is_placed = np.isfinite(self.firsts[index])
+        first = int(self.firsts[index]) if is_placed else 0
+        rows = ArrayReader(dense(chunk), first)
+        dataset = Dataset(rows, None, self.schema, "" if is_placed else f"Partition {index}")
+        work = Work(InOrder(self.job), dataset, self.block_rows, verify=False)
+        starts = range(first, rows.shape[0], self.block_rows)
+        spans = [Span(start, min(start + self.block_rows, rows.shape[0])) for start in starts]
+        return self.convert(np.concatenate(work.fold(spans)))

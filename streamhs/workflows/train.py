@@ -1,0 +1,153 @@
+"""From data and settings to a model. The estimator and the command line both come here."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from streamhs.data.labels import Coding
+from streamhs.data.zarr.zarr_reader import ZarrReader
+from streamhs.diagnostics.theory.needs import rows_needed
+from streamhs.engine.gather import Checksum, Gather
+from streamhs.engine.job import scores_of
+from streamhs.engine.journal import Journal, digest
+from streamhs.engine.open_passes import open_passes, read_labels, use_coding
+from streamhs.engine.passes import Passes
+from streamhs.inputs.opening import Request
+from streamhs.model.fitted import Model
+from streamhs.model.probabilities import Calibration
+from streamhs.model.schema import label_key
+from streamhs.sampling.pilot import draw_pilot, sampling_weights
+from streamhs.solvers import auto, convex, opgd
+from streamhs.solvers.result import Fit
+from streamhs.solvers.settings import Settings
+from streamhs.support.errors import InputError
+from streamhs.support.events import notice, warn
+from streamhs.support.paths import PathLike, check_file_target
+from streamhs.support.sizes import MIB
+from streamhs.support.version import __version__
+
+SOLVERS = {"auto": auto.solve, "opgd": opgd.solve, "convex": convex.solve}
+
+# Rewriting a store costs about three slow passes, and is not worth a word on small data.
+REWRITE_PAYS_FROM = 256 * MIB
+
+
+def train(
+    request: Request,
+    settings: Settings,
+    n_jobs: int | None = None,
+    checkpoint: PathLike | None = None,
+) -> Model:
+    if checkpoint is not None:
+        check_file_target(checkpoint)
+    for name in settings.unused():
+        warn(f"{name}={getattr(settings, name)!r} has no effect on solver={settings.solver!r}.")
+    if settings.positive is None:
+        settings = replace(settings, positive=request.options.positive)
+    request = replace(request, options=replace(request.options, positive=settings.positive))
+
+    with open_passes(request, settings.memory, n_jobs) as passes:
+        schema = passes.dataset.schema
+        positive = schema.positive if settings.positive is None else settings.positive
+        coding = read_labels(passes).for_training(positive)
+        use_coding(passes, coding, _class_costs(settings, coding))
+        options = _options(settings, passes)
+        if checkpoint is not None:
+            passes.checkpoint = Journal(checkpoint, _fingerprint(passes), options)
+        _advise_on_layout(passes)
+        _advise_on_rows(passes, settings)
+
+        rows = passes
+        if settings.solver == "auto" and passes.n_rows <= passes.plan.working_rows:
+            rows = passes.over(passes.run(Gather(), "loading"))
+        pilot = draw_pilot(rows, settings.random_state)
+        fit = SOLVERS[settings.solver](rows, pilot, settings)
+        scores = scores_of(pilot, fit.halfspace)[0].astype(float)
+        calibration = Calibration.fit(scores, pilot.codes, sampling_weights(passes, pilot))
+
+    training = {
+        "streamhs": __version__,
+        "options": options,
+        "rows": passes.n_rows,
+        "class_counts": list(coding.counts),
+        "passes": passes.rows_read / passes.n_rows,
+        **_account(fit),
+    }
+    schema = replace(schema, positive=None if positive is None else coding.classes[1])
+    weights, intercept = fit.halfspace.weights, fit.halfspace.intercept
+    return Model(weights, intercept, coding.classes, schema, calibration, training)
+
+
+def _class_costs(settings: Settings, coding: Coding) -> tuple[float, float] | None:
+    if settings.class_weight is None:
+        return None
+    counts = np.array(coding.counts)
+    costs = counts.sum() / (2 * counts)
+    if isinstance(settings.class_weight, Mapping):
+        given = {label_key(_plain(label)): cost for label, cost in settings.class_weight.items()}
+        keys = [label_key(label) for label in coding.classes]
+        if set(given) - set(keys):
+            raise InputError(
+                f"class_weight names {list(settings.class_weight)}, but the classes are "
+                f"{list(coding.classes)}. Use those as its keys."
+            )
+        costs = np.array([given.get(key, 1.0) for key in keys], float)
+    if settings.solver == "auto":  # Its tolerances count in rows, so only the ratio may matter.
+        costs *= counts.sum() / (costs @ counts)
+    return float(costs[0]), float(costs[1])
+
+
+def _options(settings: Settings, passes: Passes) -> dict[str, Any]:
+    """The settings as JSON values."""
+    options = {name: _plain(value) for name, value in asdict(settings).items()}
+    if isinstance(weights := settings.class_weight, Mapping):
+        options["class_weight"] = {str(label): float(cost) for label, cost in weights.items()}
+    return options | {"memory": passes.plan.memory}
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _fingerprint(passes: Passes) -> str:
+    dataset = passes.dataset
+    marks = [reader.fingerprint() for reader in dataset.readers]
+    if None in marks:
+        marks.append(str(replace(passes).run(Checksum(), "checksum")))
+    return digest((dataset.features.shape, dataset.dtype, dataset.coding, marks))
+
+
+def _advise_on_layout(passes: Passes) -> None:
+    reader, size = passes.dataset.features, passes.n_rows * passes.dataset.row_bytes
+    is_slow = isinstance(reader, ZarrReader) and not (reader.is_fast or reader.remote)
+    if is_slow and size > REWRITE_PAYS_FROM:
+        notice(
+            f"{passes.dataset.name or 'X'} must be decoded or rearranged on every pass. To fit it "
+            "more than once, rewrite it first: streamhs ingest STORE -o FAST.zarr"
+        )
+
+
+def _advise_on_rows(passes: Passes, settings: Settings) -> None:
+    if settings.epsilon is None:
+        return
+    needed = rows_needed(passes.n_features, settings.epsilon, settings.solver)
+    if passes.n_rows < needed:
+        warn(
+            f"{passes.n_rows} rows are too few for epsilon={settings.epsilon}: on normal features, "
+            f"this solver needs about {needed}. Sampling error may outweigh the noise."
+        )
+
+
+def _account(fit: Fit) -> dict[str, Any]:
+    history = [
+        {"round": number, **{name: _listed(value) for name, value in record._asdict().items()}}
+        for number, record in enumerate(fit.history, start=1)
+    ]
+    validation = fit.validation and {k: _listed(v) for k, v in fit.validation._asdict().items()}
+    return {"stop_reason": fit.stop_reason, "validation": validation, "history": history}
+
+
+def _listed(value: Any) -> Any:
+    return [_plain(item) for item in value] if isinstance(value, tuple) else _plain(value)

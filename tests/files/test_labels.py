@@ -1,0 +1,92 @@
+import pytest
+
+from streamhs.model.schema import Schema
+from streamhs.support.errors import InputError
+
+
+def labelled(*labels):
+    return "a,label\n" + "".join(f"{n},{label}\n" for n, label in enumerate(labels))
+
+
+@pytest.mark.parametrize(
+    ("header", "label", "taken", "features"),
+    [
+        ("p,q,r", None, "r", ["p", "q"]),
+        ("p,Target,r", None, "Target", ["p", "r"]),
+        ("y,class,r", None, "class", ["y", "r"]),
+        ("p,q,label", "P", "p", ["q", "label"]),
+        ("p,q,r", 0, "p", ["q", "r"]),
+        ("p,q,r", "-2", "q", ["p", "r"]),
+        ("p,q,0", "0", "0", ["p", "q"]),
+    ],
+)
+def test_choice_of_the_label_column(read, caplog, header, label, taken, features):
+    table = read(f"{header}\n1,1,1\n0,0,0\n", label=label)
+    assert (table.schema.label_name, table.schema.feature_names) == (taken, features)
+    assert f"the label is column {taken!r}" in caplog.text
+
+
+def test_drop_takes_names_and_positions(read):
+    table = read("id,a,b,kind,z\n1,2,3,0,4\n5,6,7,1,8\n", drop=("ID", "2", "z"))
+    assert (table.X.tolist(), table.labels) == ([[2], [6]], [0, 1])
+
+
+@pytest.mark.parametrize("options", [{"label": "kind"}, {"label": 2}, {"drop": ("kind",)}])
+def test_an_unknown_column_is_refused_with_the_known_ones(read, options):
+    with pytest.raises(InputError, match=r"matches no column.*'a', 'label'"):
+        read(labelled(0, 1), **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels", "y"),
+    [
+        (["Spam ", "ham", "SPAM", " spam"], ["Spam", "ham"], [0, 1, 0, 0]),
+        (["+1", "-1", "1.0"], None, [1, -1, 1]),
+        (["500", "20.0"], [20, 500], [1, 0]),
+        (["1.5", "1"], [1, 1.5], [1, 0]),
+        (["TRUE", "false"], [False, True], [1, 0]),
+        (["other", "1"], ["1", "other"], [1, 0]),
+        (["none", "-"], ["-", "none"], [1, 0]),
+        (["caf\u00e9", "cafe\u0301", "tea"], ["caf\u00e9", "tea"], [0, 0, 1]),
+    ],
+)
+def test_coding(read, cells, labels, y):
+    table = read(labelled(*cells))
+    assert repr(table.attributes["labels"]) == repr(labels)
+    assert (table.y.tolist(), table.y.dtype) == (y, "int8")
+
+
+@pytest.mark.parametrize(
+    ("cells", "asked", "positive", "labels", "y"),
+    [
+        (["b", "Aa", "c"], "AA", "Aa", ["not Aa", "Aa"], [0, 1, 0]),
+        (["1", "2"], "1.0", 1, [2, 1], [1, 0]),
+        (["1", "2", "3"], 3, 3, ["not 3", "3"], [0, 0, 1]),
+        (range(300), 299, 299, ["not 299", "299"], [0] * 299 + [1]),
+    ],
+)
+def test_one_against_the_rest(read, cells, asked, positive, labels, y):
+    table = read(labelled(*cells), positive=asked)
+    assert (table.schema.positive, table.attributes["labels"]) == (positive, labels)
+    assert table.y.tolist() == y
+
+
+@pytest.mark.parametrize(
+    ("cells", "positive", "message"),
+    [
+        ("abbccc", None, r"3 labels: 'c' \(3\), 'b' \(2\), 'a' \(1\).*--positive VALUE"),
+        ([n / 7 for n in range(5000)], None, r"100 or more labels.{,200}--label"),
+        ("aA", None, "only one label"),
+        ("aa", "a", "only one label"),
+        ("ab", "c", r"never has the label 'c'.*'a' \(1\)"),
+    ],
+)
+def test_labels_that_make_no_two_classes(read, cells, positive, message):
+    with pytest.raises(InputError, match=message):
+        read(labelled(*cells), positive=positive)
+
+
+def test_a_test_file_may_have_one_class(read):
+    assert read(labelled("a"), like=Schema(1)).labels == ["a"]
+    table = read(labelled("a", "b"), like=Schema(1, positive="c"))
+    assert (table.y.tolist(), table.attributes["labels"]) == ([0, 0], ["not c", "c"])
