@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from streamhs.diagnostics.evaluation import accuracy
 from streamhs.inputs.in_memory import is_arrow_table, library_of
 from streamhs.inputs.opening import Request, locations
+from streamhs.model.file import load_model, save_model
 from streamhs.model.fitted import Model
 from streamhs.model.schema import Label, label_key, label_order
 from streamhs.solvers.settings import Settings
@@ -152,7 +153,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def save(self, path: PathLike) -> None:
         """Write the model as one JSON file, atomically. `streamhs.load` reads it."""
-        model_of(self).save(path)
+        save_model(model_of(self), path)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -190,7 +191,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 def load(path: PathLike) -> HalfspaceClassifier:
     """The fitted classifier in a model file."""
-    model = Model.load(path)
+    model = load_model(path)
     classifier = HalfspaceClassifier()
     saved, known = model.training.get("options", {}), classifier.get_params()
     classifier.set_params(**{name: value for name, value in saved.items() if name in known})

@@ -34,9 +34,9 @@ def evaluate(
 ) -> None:
     """Measure a model's error, precision, recall and AUC on labelled data."""
     from streamhs.diagnostics import evaluation
-    from streamhs.model.fitted import Model
+    from streamhs.model.file import load_model
 
-    loaded, request = Model.load(model), reading.request(data)
+    loaded, request = load_model(model), reading.request(data)
     with running.started():
         result = evaluation.evaluate(loaded, request, running.memory, running.threads)
     first, second = result.classes
@@ -70,10 +70,10 @@ def audit(
     keep_inputs(out, model, *data)
     from streamhs.data.table_writer import check_table_target
     from streamhs.diagnostics.audit import audit as find_suspects
-    from streamhs.model.fitted import Model
+    from streamhs.model.file import load_model
 
     check_table_target(out, overwrite)
-    loaded, request = Model.load(model), reading.request(data)
+    loaded, request = load_model(model), reading.request(data)
     with running.started():
         result = find_suspects(
             loaded, request, running.memory, running.threads, top, out, overwrite
@@ -103,9 +103,9 @@ def certify(
 ) -> None:
     """Test a model's direction against every band, and the features for normality."""
     from streamhs.diagnostics.theory import certificate
-    from streamhs.model.fitted import Model
+    from streamhs.model.file import load_model
 
-    loaded, request = Model.load(model), reading.request(data)
+    loaded, request = load_model(model), reading.request(data)
     with running.started():
         resources = running.memory, running.threads
         result = certificate.certify(loaded, request, *resources, epsilon, delta)
@@ -136,9 +136,9 @@ def report(
     keep_inputs(out, model, *data)
     check_file_target(out)
     from streamhs.diagnostics.report import investigate
-    from streamhs.model.fitted import Model
+    from streamhs.model.file import load_model
 
-    loaded, request = Model.load(model), reading.request(data)
+    loaded, request = load_model(model), reading.request(data)
     with running.started():
         result = investigate(loaded, request, running.memory, running.threads, epsilon, top)
     result.save(out)

@@ -57,12 +57,13 @@ def fit(
     settings = training.settings(running.memory)
     keep_inputs(out, *data, checkpoint)
     check_file_target(out)
+    from streamhs.model.file import save_model
     from streamhs.workflows.train import train
 
     with running.started():
         started = time.perf_counter()
         model = train(reading.request(data), settings, running.threads, checkpoint)
-    model.save(out)
+    save_model(model, out)
 
     account = model.training
     record = {
@@ -98,10 +99,10 @@ def predict(
 ) -> None:
     """Write each row's number, predicted label, score and probability."""
     keep_inputs(out, model, *data)
-    from streamhs.model.fitted import Model
+    from streamhs.model.file import load_model
     from streamhs.workflows.predict import predict_to_file
 
-    loaded, request = Model.load(model), reading.request(data)
+    loaded, request = load_model(model), reading.request(data)
     with running.started():
         rows = predict_to_file(loaded, request, out, running.memory, running.threads, overwrite)
     print_result({"output": out, "rows": rows}, as_json, {"Predictions": out, "Rows": rows})

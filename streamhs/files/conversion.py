@@ -18,7 +18,7 @@ from streamhs.files.precision import FeatureSummary, Mask, misfits
 from streamhs.files.screening import Screen, Screened
 from streamhs.files.sources import find_sources
 from streamhs.files.table import LateNumbersError, check_budget, counted, listing
-from streamhs.model.schema import Schema
+from streamhs.model.schema import Reading, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, progress, warn
 from streamhs.support.paths import PathLike, check_store_target, keep_inputs
@@ -182,7 +182,7 @@ class _Conversion:
                 "Leave out the emptiest columns with --drop, or pass --missing mean."
             )
 
-    def _reading(self, summary: FeatureSummary) -> dict[str, Any]:
+    def _reading(self, summary: FeatureSummary) -> Reading:
         if self._like:
             return self._like.reading
         reading = self._catalog.schema.reading | {"dtype": self._dtype.name}

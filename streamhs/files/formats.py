@@ -14,7 +14,7 @@ from streamhs.files.parquet import ParquetTable
 from streamhs.files.sniffing import open_delimited
 from streamhs.files.sources import PARQUET_MAGIC, PARQUET_SUFFIXES, Source
 from streamhs.files.table import Table
-from streamhs.model.schema import Schema
+from streamhs.model.schema import Reading, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, progress, warn
 
@@ -41,7 +41,7 @@ class Opener:
         self._sources = sources
         self._options = options
         self._memory = memory
-        self.notes: dict[str, int] = {}
+        self.notes: Reading = {}
         """What a later file must share with these to be read alike."""
 
     def open(self, source: Source, like: Schema | None) -> Table | None:

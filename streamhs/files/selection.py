@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
 
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import (
@@ -15,7 +14,7 @@ from streamhs.files.table import (
     listing,
     quoted,
 )
-from streamhs.model.schema import Schema
+from streamhs.model.schema import Reading, Schema
 from streamhs.support.errors import InputError
 
 _REVISABLE = (Kind.TEXT, Kind.EMPTY)
@@ -79,7 +78,7 @@ def select_like(
     return Selection(features, label)
 
 
-def layout_notes(columns: Columns, selection: Selection) -> dict[str, Any]:
+def layout_notes(columns: Columns, selection: Selection) -> Reading:
     """What `select_like` needs to read a file of this layout that has no header."""
     if columns.label is not None and len(selection.features) == len(columns) - 1:
         return {}

@@ -2,12 +2,32 @@
 
 import math
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypedDict
+
+from msgspec import Meta
 
 Label = bool | int | float | str
+Finite = Annotated[float, Meta(gt=-1e308, lt=1e308)]
 
 # A block must hold a few whole rows, and a model must stay a readable file.
 MAX_FEATURES = 1_000_000
+
+
+Position = Annotated[int, Meta(ge=0, le=2 * MAX_FEATURES)]
+
+
+class Reading(TypedDict, total=False):
+    """Notes on how a file was read."""
+
+    n_columns: Position
+    """With `label` and `left_out`, where the features are in a file without a header."""
+    label: Position | None
+    left_out: list[Position]
+    dtype: str
+    means: list[Finite]
+    libsvm_base: Annotated[int, Meta(ge=0, le=1)]
+    """A LIBSVM file's first index."""
+    libsvm_features: Position
 
 
 @dataclass(frozen=True)
@@ -19,8 +39,24 @@ class Schema:
     label_name: str | None = None
     positive: Label | None = None
     """The label that was set against all others, if one was."""
-    reading: dict[str, Any] = field(default_factory=dict)
-    """The file reader's own notes, as JSON values."""
+    reading: Reading = field(default_factory=lambda: Reading())
+
+    def check(self, n_features: int) -> None:
+        """Raise a ValueError that names the field, if one disagrees with the rest."""
+        reading = self.reading
+        sizes = {
+            "n_features": self.n_features,
+            "feature_names": len(self.feature_names or range(n_features)),
+            "reading.means": len(reading.get("means", range(n_features))),
+        }
+        for name, size in sizes.items():
+            if size != n_features:
+                raise ValueError(f"`schema.{name}` is for {size} features, `coef` for {n_features}")
+        for group in ({"n_columns", "label", "left_out"}, {"libsvm_base", "libsvm_features"}):
+            if (absent := group - set(reading)) and absent != group:
+                raise ValueError(f"`schema.reading` lacks `{min(absent)}`")
+        if (label := reading.get("label")) is not None and label >= reading["n_columns"]:
+            raise ValueError("`schema.reading.label` is past `n_columns`")
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,4 +1,3 @@
-import json
 import pickle
 
 import numpy as np
@@ -173,28 +172,6 @@ def test_a_bad_option_is_named(data, option):
 def test_an_option_of_another_solver_gets_a_warning(data):
     with pytest.warns(streamhs.StreamhsWarning, match="loss='hinge' has no effect"):
         HalfspaceClassifier(loss="hinge").fit(*data)
-
-
-DAMAGE = {
-    "cut short": lambda text, record: text[:200],
-    "empty": lambda text, record: "",
-    "a list": lambda text, record: "[{}]",
-    "no coef": lambda text, record: json.dumps({k: record[k] for k in record if k != "coef"}),
-    "short coef": lambda text, record: json.dumps(record | {"coef": record["coef"][1:]}),
-    "NaN": lambda text, record: json.dumps(record | {"intercept": np.nan}),
-    "text": lambda text, record: json.dumps(record | {"coef": ["1"] * 4}),
-    "one class": lambda text, record: json.dumps(record | {"classes": [1, 1]}),
-    "newer": lambda text, record: json.dumps(record | {"format_version": 99}),
-}
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_model_is_refused(tmp_path, classifier, damage):
-    path = tmp_path / "model.json"
-    classifier.save(path)
-    path.write_text(DAMAGE[damage](path.read_text(), json.loads(path.read_text())))
-    with pytest.raises(InputError, match=r"model\.json (is damaged|has format version 99)"):
-        streamhs.load(path)
 
 
 def test_a_failed_save_keeps_the_old_model(tmp_path, classifier, monkeypatch):

@@ -17,6 +17,7 @@ from streamhs.data.dataset import Dataset
 from streamhs.engine.cluster.admission import Admission
 from streamhs.engine.cluster.connection import connected
 from streamhs.inputs.opening import Request
+from streamhs.model.file import save_model
 from streamhs.support.events import watched_by
 from streamhs.workflows.predict import predict_array
 
@@ -40,7 +41,7 @@ def before_pass_two(action):
 
 
 def test_predict_and_score_run_on_the_workers(stores, arrays, expected, task_names, tmp_path):
-    expected.save(tmp_path / "model.json")
+    save_model(expected, tmp_path / "model.json")
     classifier = streamhs.load(tmp_path / "model.json")
     scores, accuracy = classifier.decision_function(arrays[0]), classifier.score(*arrays)
     assert not task_names()

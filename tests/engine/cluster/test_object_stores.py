@@ -22,7 +22,7 @@ from werkzeug.serving import make_server
 import streamhs
 from streamhs.data.zarr import nodes as zarr_stores
 from streamhs.inputs.opening import Request, opened
-from streamhs.model.fitted import Model
+from streamhs.model.file import load_model, save_model
 from streamhs.workflows.describe import describe
 from streamhs.workflows.predict import predict_array, predict_to_file
 
@@ -113,8 +113,8 @@ def check(url):
 def test_every_input_and_output_may_be_in_a_bucket(bucket, url, local, fit, same_bits):
     model = fit(url)
     same_bits(model, local[1])
-    model.save(f"{bucket}/model.json")
-    same_bits(Model.load(f"{bucket}/model.json"), model)
+    save_model(model, f"{bucket}/model.json")
+    same_bits(load_model(f"{bucket}/model.json"), model)
     for name in ("p.parquet", "p.zarr"):
         predict_to_file(model, Request(url), f"{bucket}/{name}", "32MB", None)
     scores = predict_array(model, Request(local[0]), np.asarray, "32MB", 1)
@@ -150,7 +150,7 @@ def test_workers_read_with_their_own_credentials_and_none_travel(
     with caplog.at_level(logging.DEBUG, "streamhs"):
         model = fit(url, checkpoint=tmp_path / "fit.checkpoint")
     same_bits(model, local[1])
-    model.save(tmp_path / "model.json")
+    save_model(model, tmp_path / "model.json")
     with opened(Request(url), 32 * 10**6) as dataset:
         dataset.read(0, 10)
         written = [pickle.dumps(dataset), caplog.text.encode()]
