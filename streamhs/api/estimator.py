@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from streamhs.diagnostics.evaluation import accuracy
 from streamhs.inputs.in_memory import is_arrow_table, library_of
 from streamhs.inputs.opening import Request, locations
+from streamhs.model.classes import Label, label_key, label_order
 from streamhs.model.file import load_model, save_model
 from streamhs.model.fitted import Model
-from streamhs.model.schema import Label, label_key, label_order
 from streamhs.solvers.settings import Settings
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike

@@ -7,13 +7,21 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from streamhs.model.schema import Label, label_key, label_order, rest_label
+from streamhs.model.classes import (
+    Label,
+    class_names,
+    label_key,
+    label_order,
+    label_value,
+    rest_label,
+)
 from streamhs.support.errors import InputError
+from streamhs.support.events import warn
 from streamhs.support.types import Array
+from streamhs.support.wording import listing, quoted
 
 # More than any set of classes, and few enough to count in a continuous column.
 MAX_DISTINCT = 10_000
-LISTED = 10
 
 
 class Census(NamedTuple):
@@ -25,7 +33,7 @@ class Census(NamedTuple):
     @classmethod
     def of(cls, values: Array, start: int) -> Self:
         if values.dtype.kind in "biuf":
-            # Two numbers are the rule, and need no sort.
+            # The usual case of two numbers needs no sort.
             masks = {value.item(): values == value for value in (values.min(), values.max())}
             counts = {value: int(np.count_nonzero(mask)) for value, mask in masks.items()}
             if sum(counts.values()) == len(values) and all(map(math.isfinite, counts)):
@@ -59,6 +67,14 @@ class Coding:
             return np.asarray(values == self.positives[0]).view(np.uint8)
         return np.isin(values, self.positives).view(np.uint8)
 
+    def stored(self, has_positive: bool) -> tuple[Array, dict[str, Any]]:
+        """What a store's `y` holds for each class, and the attributes that say so."""
+        names = list(self.classes)
+        if not has_positive and all(type(name) is int and abs(name) < 128 for name in names):
+            return np.array(names, np.int8), {"labels": None, "positive": None}
+        positive = label_value(names[1]) if has_positive else None
+        return np.arange(len(names), dtype=np.int8), {"labels": names, "positive": positive}
+
 
 class Labels:
     """The labels of one table, named as the user knows them."""
@@ -80,36 +96,53 @@ class Labels:
         if names and not set(stored) <= set(range(len(names))):
             raise InputError(f"{where} holds {stored}, not indexes into its labels {names}.")
         self._label_of = {value: names[value] if names else value for value in stored}
+        class_of = class_names(self._label_of.values())
+        self._values_of: dict[Label, list[Any]] = {
+            name: [] for name in sorted(class_of.values(), key=label_order)
+        }
+        for value, label in self._label_of.items():
+            self._values_of[class_of[label]].append(value)
 
     def for_training(self, positive: Label | None) -> Coding:
         """The two classes, in sorted order or with `positive` second."""
-        groups = self._groups()
-        if len(groups) == 1:
+        classes = list(self._values_of)
+        if len(classes) == 1:
             raise InputError(
-                f"{self._where} has only 1 class: every label is {next(iter(groups))!r}. "
+                f"{self._where} has only 1 class: every label is {quoted(classes[0])}. "
                 "Training needs rows of two classes."
             )
+        if len({label_key(label) for label in classes}) == 1:
+            warn(
+                f"{self._where} has only the labels {self._listing()}, so they are taken for two "
+                "classes. If they are spellings of one, add rows of the other class."
+            )
         if positive is not None:
-            matches = [label for label in groups if label_key(label) == label_key(positive)]
-            if not matches:
+            coding = self.against_rest(positive)
+            if not coding.positives:
                 raise InputError(
                     f"The positive label {positive!r} is not in {self._where}, which has "
-                    f"{self._listing(groups)}. Choose one of those."
+                    f"{self._listing()}. Choose one of those."
                 )
-            label = positive if positive in groups else matches[0]
-            rest = [other for other in groups if other != label]
-            classes = (rest[0], label) if len(rest) == 1 else (rest_label(label), str(label))
-            return self._coding(classes, groups[label])
-        if len(groups) > 2:
-            fractions = any(isinstance(label, float) and label % 1 for label in groups)
+            return coding
+        if len(classes) > 2:
+            fractions = any(isinstance(label, float) and label % 1 for label in classes)
             raise InputError(
-                f"{self._where} has {len(groups)} labels: {self._listing(groups)}. "
+                f"{self._where} has {len(classes)} labels: {self._listing()}. "
                 + "Unknown label type: they look continuous. " * fractions
                 + "Only binary classification is supported. Fix stray labels, or train one "
                 "against the rest with --positive VALUE (positive= in Python)."
             )
-        first, second = groups
-        return self._coding((first, second), groups[second])
+        return self._coding((classes[0], classes[1]), self._values_of[classes[1]])
+
+    def against_rest(self, positive: Label) -> Coding:
+        """One class against all others. Either side may have no rows."""
+        if positive not in self._values_of:
+            matches = (name for name in self._values_of if label_key(name) == label_key(positive))
+            positive = next(matches, positive)
+        rest = [name for name in self._values_of if name != positive]
+        is_pair = len(rest) == 1 and positive in self._values_of
+        classes = (rest[0], positive) if is_pair else (rest_label(positive), str(positive))
+        return self._coding(classes, self._values_of.get(positive, []))
 
     def for_model(self, classes: tuple[Label, Label], positive: Label | None) -> Coding:
         """The labels in a trained model's terms. One class alone is fine here."""
@@ -129,16 +162,7 @@ class Labels:
         return self._coding(classes, positives)
 
     def counts(self) -> dict[Label, int]:
-        return {label: self._count(values) for label, values in self._groups().items()}
-
-    def _groups(self) -> dict[Label, list[Any]]:
-        """The stored values of each label. Spellings are merged when there are more than two."""
-        groups: dict[Label, list[Any]] = {}
-        spelling: dict[Any, Label] = {}
-        for value, label in self._label_of.items():
-            key = label_key(label) if len(self._label_of) > 2 else label
-            groups.setdefault(spelling.setdefault(key, label), []).append(value)
-        return groups
+        return {label: self._count(values) for label, values in self._values_of.items()}
 
     def _count(self, values: list[Any]) -> int:
         return sum(self._census.counts[value] for value in values)
@@ -147,12 +171,12 @@ class Labels:
         count, total = self._count(positives), sum(self._census.counts.values())
         return Coding(classes, (total - count, count), tuple(positives))
 
-    def _listing(self, groups: dict[Label, list[Any]]) -> str:
-        entries = [
-            f"{label!r} ({self._count(values)}, first in row {self._census.first_rows[values[0]]})"
-            for label, values in sorted(groups.items(), key=lambda item: -self._count(item[1]))
-        ]
-        return ", ".join(entries[:LISTED]) + (", …" if len(entries) > LISTED else "")
+    def _listing(self) -> str:
+        counts, first_rows = self.counts(), self._census.first_rows
+        return listing(
+            f"{quoted(label)} ({counts[label]}, first in row {first_rows[values[0]]})"
+            for label, values in sorted(self._values_of.items(), key=lambda item: -counts[item[0]])
+        )
 
 
 def _plain_list(values: Array) -> list[Label | None]:

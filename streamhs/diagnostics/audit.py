@@ -19,8 +19,8 @@ from streamhs.diagnostics.records import check_count
 from streamhs.diagnostics.study import Study, studying
 from streamhs.engine.job import Job, Together, scores_of
 from streamhs.inputs.opening import Request
+from streamhs.model.classes import Label
 from streamhs.model.fitted import Halfspace, Model
-from streamhs.model.schema import Label
 from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike
 from streamhs.support.types import Array

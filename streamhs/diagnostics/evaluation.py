@@ -11,8 +11,8 @@ from streamhs.diagnostics.study import Study, studying
 from streamhs.engine.job import Job, scores_of
 from streamhs.engine.open_passes import open_passes_for
 from streamhs.inputs.opening import Request
+from streamhs.model.classes import Label, label_key
 from streamhs.model.fitted import Halfspace, Model
-from streamhs.model.schema import Label, label_key
 from streamhs.support.gaussian import disagreement, error_interval
 from streamhs.support.types import Array
 

@@ -13,8 +13,9 @@ from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.passes import Passes
 from streamhs.engine.schedulers import choose_scheduler
 from streamhs.inputs.opening import Request, opened
+from streamhs.model.classes import label_key
 from streamhs.model.fitted import Model
-from streamhs.model.schema import Schema, label_key
+from streamhs.model.schema import Schema
 from streamhs.support.errors import ClusterError, DamageError, InputError
 from streamhs.support.sizes import parse_memory
 

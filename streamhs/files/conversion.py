@@ -1,55 +1,66 @@
-"""Reads files into a store in one pass, and starts again if later rows overturn a guess."""
+"""Reads files into a store in one pass, and starts again if later rows disprove a guess."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from tempfile import TemporaryFile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamhs.data.zarr.store_writer import StoreWriter, new_store
-from streamhs.files.catalog import Catalog
-from streamhs.files.labels import LabelSpool
+from streamhs.files.columns.precision import FeatureSummary, Mask, misfits
+from streamhs.files.columns.screening import Screened
+from streamhs.files.label_spool import LabelSpool
 from streamhs.files.options import ReadOptions
-from streamhs.files.output import RowWriter
-from streamhs.files.precision import FeatureSummary, Mask, misfits
-from streamhs.files.screening import Screen, Screened
-from streamhs.files.sources import find_sources
-from streamhs.files.table import LateNumbersError, check_budget, counted, listing
+from streamhs.files.row_writer import RowWriter
+from streamhs.files.table import LateNumbersError, check_budget
 from streamhs.model.schema import Reading, Schema
 from streamhs.support.errors import InputError
-from streamhs.support.events import notice, progress, warn
+from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike, check_store_target, keep_inputs
+from streamhs.support.wording import counted, listing
+
+if TYPE_CHECKING:
+    from streamhs.files.columns.catalog import Catalog
 
 # Means let a model fill gaps at prediction, but would double the size of a very wide one.
 _MAX_UNASKED_MEANS = 10_000
-# In fewer rows, some feature of a wide table has a small spread by chance.
+# Spreads are judged from this many rows on: in fewer, one may be small by chance.
 _ROWS_FOR_SPREAD = 1000
 # A feature's position, its summary, and its share of a batch and a chunk of one row each.
 _FEATURE_BYTES = 250
 
 
 class _StartAgainError(Exception):
-    """What was written is of no use, and the next attempt knows better."""
+    """The store must be written again, with the dtype, means or columns that were just found."""
 
 
-def convert(
+def ingest_files(
     locations: Sequence[PathLike],
     target: PathLike,
     options: ReadOptions,
     memory: int,
-    overwrite: bool,
-    like: Schema | None,
-    labels: bool,
+    overwrite: bool = False,
+    like: Schema | None = None,
+    labels: bool = True,
 ) -> None:
+    """Write the rows of files, globs, Parquet folders or URLs to a new store at `target`.
+
+    With `like`, the schema of a fitted model, the store has that model's features in its order.
+    With `labels=False`, a label column is optional and ignored, and the store has no `y`.
+    """
+    # Arrow is slow to import, and commands that are given a store never need it.
+    from streamhs.files.columns.catalog import Catalog
+    from streamhs.files.locations import find_files
+
     check_store_target(target, overwrite)
-    sources = find_sources(locations)
-    keep_inputs(target, *(source.name for source in sources))
-    catalog = Catalog(sources, options, memory, like, labels)
+    files = find_files(locations)
+    keep_inputs(target, *(file.name for file in files))
+    catalog = Catalog(files, options, memory, like, labels)
     check_budget(catalog.name, catalog.schema.n_features, _FEATURE_BYTES, memory)
-    conversion = _Conversion(catalog, options, memory, like, labels)
+    conversion = _Conversion(catalog)
     while True:
         with suppress(_StartAgainError), new_store(target, overwrite) as store:
             conversion.attempt(store)
@@ -59,77 +70,59 @@ def convert(
 class _Conversion:
     """Attempts at writing the store, and what they have learned: the dtype and the means."""
 
-    def __init__(
-        self, catalog: Catalog, options: ReadOptions, memory: int, like: Schema | None, labels: bool
-    ) -> None:
-        self._catalog = catalog
-        self._options = options
-        self._memory = memory
-        self._like = like
-        self._labels = labels
-        self._dtype = np.dtype("float32" if options.dtype == "auto" else options.dtype)
-        means = like.reading.get("means") if like else None
+    def __init__(self, catalog: "Catalog") -> None:
+        self._catalog, self._options, self._like = catalog, catalog.options, catalog.like
+        self._dtype = np.dtype("float32" if self._options.dtype == "auto" else self._options.dtype)
+        means = self._like.reading.get("means") if self._like else None
         self._means: NDArray[Any] | None = None if means is None else np.array(means, float)
 
     def attempt(self, store: StoreWriter) -> None:
-        options, like, n_features = self._options, self._like, self._catalog.schema.n_features
-        writer = RowWriter(store, n_features, self._dtype, options.compression, self._memory)
+        catalog, options, like = self._catalog, self._options, self._like
+        n_features = catalog.schema.n_features
+        writer = RowWriter(store, n_features, self._dtype, options.compression, catalog.memory)
+        summary = FeatureSummary(n_features, self._dtype)
         positive = like.positive if like and options.positive is None else options.positive
         with TemporaryFile() as file:
-            spool = LabelSpool(file, self._catalog.label_place, positive, training=like is None)
+            spool = LabelSpool(file, catalog.label_place, positive)
             try:
-                summary, n_filled = self._copy_rows(writer, spool)
+                n_source_rows = self._copy_rows(writer, spool, summary)
             except LateNumbersError as late:
-                self._catalog.count_as_numeric(late.identity)
+                catalog.count_as_numeric(late.identity)
                 self._means = None
                 raise _StartAgainError from None
-            self._check_not_empty(writer)
-            schema = replace(self._catalog.schema, reading=self._reading(summary))
-            labels = None
-            if self._labels:
-                coding = spool.coding()
-                y = writer.column("y", np.int8)
-                for codes in spool.read(coding):
-                    y.append(codes)
-                schema, labels = replace(schema, positive=coding.positive), coding.labels
-        store.attributes |= schema.to_json()
-        store.attributes |= {"labels": labels, "source_rows": writer.n_source_rows}
-        self._report(writer, summary, n_filled)
+            self._check_not_empty(writer.n_rows, n_source_rows)
+            schema = replace(catalog.schema, reading=self._reading(summary))
+            store.attributes |= schema.to_json() | {"labels": None, "source_rows": n_source_rows}
+            if catalog.labels:
+                store.attributes |= spool.write(writer, training=like is None)
+        self._report(writer.n_rows, n_source_rows, summary)
 
-    def _copy_rows(
-        self, writer: RowWriter, spool: LabelSpool
-    ) -> tuple[FeatureSummary, NDArray[np.int64]]:
-        summary = FeatureSummary(self._catalog.schema.n_features, self._dtype)
-        n_filled = np.zeros_like(summary.counts)
-        with closing(self._screened()) as batches:
-            for batch, n_source_rows in batches:
-                if len(batch.rows):
-                    summary.update(batch.features, batch.missing)
+    def _copy_rows(self, writer: RowWriter, spool: LabelSpool, summary: FeatureSummary) -> int:
+        """Returns the number of rows in the files, dropped ones included."""
+        n_source_rows, lacks_means = 0, False
+        with closing(self._catalog.batches()) as batches:
+            for batch in batches:
+                rows = n_source_rows + np.flatnonzero(batch.kept)
+                n_source_rows += len(batch.kept)
+                if len(rows) < len(batch.kept):
+                    writer.keep_row_numbers()
+                if not len(rows):
+                    continue
+                summary.update(batch.features, batch.missing)
                 if summary.counts.max() >= _ROWS_FOR_SPREAD:
                     self._widen_if_needed(summary)
                 if batch.labels:
-                    spool.append(batch.labels)
-                if batch.missing is not None:
-                    n_filled += batch.missing.sum(axis=0)
+                    spool.append(batch.labels, rows)
                 # Without means to fill gaps, the rest of this attempt only measures them.
-                if self._means is not None or not n_filled.any():
-                    writer.append(self._filled(batch), batch.rows, n_source_rows)
-        must_fill = self._means is None and n_filled.any()
-        if must_fill:
+                lacks_means |= self._means is None and batch.missing is not None
+                if not lacks_means:
+                    writer.append(self._filled(batch), rows)
+        if lacks_means:
             self._adopt_means(summary)
         self._widen_if_needed(summary)
-        if must_fill:
+        if lacks_means:
             raise _StartAgainError
-        return summary, n_filled
-
-    def _screened(self) -> Generator[tuple[Screened, int]]:
-        options = self._options
-        with progress(f"Reading {self._catalog.name}", self._catalog.n_bytes) as advance:
-            for part in self._catalog.parts():
-                screen = Screen(part.table.columns, part.selection, options.missing, options.dtype)
-                with closing(part.batches(advance)) as batches:
-                    for batch in batches:
-                        yield screen.apply(batch), len(batch.features)
+        return n_source_rows
 
     def _filled(self, batch: Screened) -> NDArray[Any]:
         if batch.missing is None or self._means is None:
@@ -159,7 +152,7 @@ class _Conversion:
     def _widen_if_needed(self, summary: FeatureSummary) -> None:
         if self._options.dtype != "auto" or self._dtype == np.float64:
             return
-        # A few rows cannot show the spread that a model depends on, so round only as training did.
+        # Spreads cannot be judged from a few rows to predict, so round only if training did.
         exact = self._like is not None and self._like.reading.get("dtype") != "float32"
         spoiled = summary.rounded if exact else summary.spoiled()
         if spoiled.any():
@@ -171,12 +164,10 @@ class _Conversion:
             self._dtype = np.dtype(np.float64)
             raise _StartAgainError
 
-    def _check_not_empty(self, writer: RowWriter) -> None:
-        if not writer.n_source_rows:
-            raise InputError(
-                f"{self._catalog.name} has no data rows. Check the program that wrote it."
-            )
-        if not writer.n_rows:
+    def _check_not_empty(self, n_rows: int, n_source_rows: int) -> None:
+        if not n_source_rows:
+            raise self._catalog.no_rows_error()
+        if not n_rows:
             raise InputError(
                 f"{self._catalog.name}: every row has a missing value, so none is left. "
                 "Leave out the emptiest columns with --drop, or pass --missing mean."
@@ -191,15 +182,13 @@ class _Conversion:
             reading["means"] = summary.means.tolist()
         return reading
 
-    def _report(
-        self, writer: RowWriter, summary: FeatureSummary, n_filled: NDArray[np.int64]
-    ) -> None:
+    def _report(self, n_rows: int, n_source_rows: int, summary: FeatureSummary) -> None:
         name = self._catalog.name
         self._catalog.report_left_out()
-        if n_dropped := writer.n_source_rows - writer.n_rows:
+        if n_dropped := n_source_rows - n_rows:
             what = "a missing value" if self._options.missing == "drop" else "a missing label"
-            notice(f"{name}: dropped {n_dropped:,} of {writer.n_source_rows:,} rows for {what}.")
-        if n_filled.any():
+            notice(f"{name}: dropped {n_dropped:,} of {n_source_rows:,} rows for {what}.")
+        if (n_filled := n_rows - summary.counts).any():
             counts = listing(
                 f"{n_filled[feature]:,} in {self._catalog.feature_title(int(feature))}"
                 for feature in np.flatnonzero(n_filled)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streamhs.model.schema import Label
+from streamhs.model.classes import Label
 from streamhs.support.errors import InputError
 
 MISSING_POLICIES = ("error", "drop", "mean")

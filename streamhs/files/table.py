@@ -3,18 +3,21 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
-from streamhs.model.schema import MAX_FEATURES, Label
+from streamhs.model.classes import Label
+from streamhs.model.schema import MAX_FEATURES
 from streamhs.support.errors import BudgetError, InputError
 from streamhs.support.events import Advance
 from streamhs.support.sizes import MIB, format_size
+from streamhs.support.wording import quoted
 
 # In order of preference: beside a column named "label", one named "y" is a coordinate.
 LABEL_NAMES = ("label", "target", "class", "y")
@@ -44,7 +47,7 @@ class Columns:
     label: int | None = None
     """Where the label is, in a format that says so."""
     declared: bool = False
-    """Whether the file states the kinds, so that no later row can overturn them."""
+    """Whether the file states the kinds, so that later rows cannot change them."""
 
     def __post_init__(self) -> None:
         check_width(self.file, len(self.kinds))
@@ -99,9 +102,9 @@ class Selection:
     features: Sequence[int]
     label: int | None
     watched: Sequence[int] = ()
-    """Columns left out on the evidence of the first rows, which later rows may overturn."""
+    """Columns left out because the first rows hold no numbers, though later rows may."""
     label_is_guess: bool = False
-    """Whether only its position speaks for the label column, which might then be a feature."""
+    """Whether the label was guessed from its position alone, and so might be a feature."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,10 @@ class LabelCells:
 
     distinct: Sequence[Label | None]
     codes: NDArray[Any]
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        return np.array([label is not None for label in self.distinct]).take(self.codes)
 
 
 @dataclass(frozen=True)
@@ -132,7 +139,7 @@ class Table(Protocol):
 
 
 class LateNumbersError(Exception):
-    """A watched column holds numbers after all, so reading must start again."""
+    """A watched column holds numbers after all, so the files must be read again."""
 
     def __init__(self, identity: str) -> None:
         self.identity = identity
@@ -173,20 +180,3 @@ def check_width(file: str, n_columns: int) -> None:
 
 def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def quoted(value: object) -> str:
-    """A value from a file, short enough for a message and with control characters escaped."""
-    if isinstance(value, str) and len(value) > 60:
-        value = value[:57] + "..."
-    return repr(value)
-
-
-def listing(items: Iterable[str], most: int = 10) -> str:
-    items = list(items)
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -1,7 +1,8 @@
-"""Sources for what Python users hold: arrays, frames, sparse matrices and dask collections."""
+"""Readers for what Python users hold: arrays, frames, sparse matrices and dask collections."""
 
+import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from streamhs.data.reader import ArrayReader, Reader, dense
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
+
+# The names that pandas, polars and Arrow give to types. Arrow's "float" has 32 bits.
+_NUMBER_TYPE = re.compile(r"(?i)(sparse\[)?(bool|u?int\d|(half)?float|double|decimal)")
+_NARROW_TYPE = re.compile(r"(?i)(sparse\[)?(bool|u?int(8|16)|(half)?float(16|32|\b))")
 
 
 def library_of(value: Any) -> str:
@@ -39,10 +44,8 @@ def features_reader(X: Any) -> Reader:
         return DaskReader(as_dask_array(X))
     if isinstance(X, zarr.Array):
         return ZarrReader.of(X)
-    if library in ("pandas", "polars") and hasattr(X, "columns"):
+    if is_arrow_table(X) or (library in ("pandas", "polars") and hasattr(X, "columns")):
         return FrameReader(X)
-    if is_arrow_table(X):
-        return ArrowReader(X)
     if library == "scipy" and X.ndim == 2:
         return SparseReader(X)
     if np.ma.is_masked(X):
@@ -71,7 +74,7 @@ def as_dask_array(X: Any, lengths: bool = True) -> Any:
     if not hasattr(type(X), "ndim"):
         raise InputError(f"X is a {type(X).__name__}. Give a dask array or frame.")
     if hasattr(X, "columns"):
-        X = X.astype(_common_dtype(X.columns, X.dtypes))
+        X = X.astype(_common_dtype(X))
     return X.to_dask_array(lengths=lengths or None) if _is_frame(X) else X
 
 
@@ -90,33 +93,23 @@ def _label_array(y: Any) -> Array:
 
 
 class FrameReader(Reader):
-    """A pandas or polars frame, turned into an array a block at a time."""
+    """A pandas, polars or Arrow table, turned into an array a block at a time.
+
+    Each library casts its own columns, because Arrow has no sparse or 128-bit integer columns.
+    """
 
     def __init__(self, frame: Any) -> None:
-        self._frame, self.shape = frame, frame.shape
-        self._is_pandas = library_of(frame) == "pandas"
-        self.dtype = _common_dtype(frame.columns, frame.dtypes)
+        self._frame, self._library = frame, library_of(frame)
+        self.shape, self.dtype = frame.shape, _common_dtype(frame)
 
     def read(self, start: int, stop: int, verify: bool = False) -> Array:
-        if self._is_pandas:
+        if self._library == "pandas":
             return np.asarray(self._frame.iloc[start:stop].astype(self.dtype))
-        polars = sys.modules["polars"]
-        real = polars.Float32 if self.dtype == np.float32 else polars.Float64
-        return np.asarray(self._frame[start:stop].cast(real).to_numpy(order="c"))
-
-
-class ArrowReader(Reader):
-    """An Arrow table, turned into an array a block at a time."""
-
-    def __init__(self, table: Any) -> None:
-        self._table, self.shape = table, table.shape
-        types = (f"{kind}[pyarrow]" for kind in table.schema.types)  # As pandas names them.
-        self.dtype = _common_dtype(table.column_names, list(types))
-
-    def read(self, start: int, stop: int, verify: bool = False) -> Array:
-        parts = self._table.slice(start, stop - start).columns
-        real = (part.cast(self.dtype.name, safe=False) for part in parts)
-        return np.column_stack([np.asarray(part) for part in real])
+        rows = self._frame[start:stop]
+        if self._library == "polars":
+            real = getattr(sys.modules["polars"], self.dtype.name.title())
+            return np.asarray(rows.cast(real).to_numpy(order="c"))
+        return np.column_stack([part.cast(self.dtype.name, safe=False) for part in rows.columns])
 
 
 class SparseReader(Reader):
@@ -155,18 +148,14 @@ class DaskReader(Reader):
         return graph, [key[0] if isinstance(key, list) else key for key in keys]
 
 
-def _common_dtype(names: Sequence[Any], dtypes: Sequence[Any]) -> np.dtype[Any]:
+def _common_dtype(frame: Any) -> np.dtype[Any]:
     """Float32 if it holds every column exactly, or else float64. Nulls become NaN in either."""
-    narrow: tuple[str, ...] = ("bool", "int8", "uint8", "int16", "uint16", "float16", "float32")
-    narrow += ("halffloat", "float[pyarrow]")
-    wide = ("int", "uint", "float", "double", "decimal")
-    common: np.dtype[Any] = np.dtype(np.float32)
+    is_arrow = is_arrow_table(frame)
+    names = frame.column_names if is_arrow else frame.columns
+    dtypes = [str(dtype) for dtype in (frame.schema.types if is_arrow else frame.dtypes)]
     for name, dtype in zip(names, dtypes, strict=True):
-        kind = str(dtype).lower().removeprefix("sparse[")
-        if kind.startswith("interval") or not kind.startswith(narrow + wide):
+        if not _NUMBER_TYPE.match(dtype):
             raise InputError(
                 f'Column "{name}" of X holds {dtype}, not numbers. Drop it or encode it as numbers.'
             )
-        if not kind.startswith(narrow):
-            common = np.dtype(np.float64)
-    return common
+    return np.dtype(np.float32 if all(map(_NARROW_TYPE.match, dtypes)) else np.float64)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhs.model.classes import Label, rest_label
 from streamhs.model.probabilities import Calibration
-from streamhs.model.schema import Label, Schema, rest_label
+from streamhs.model.schema import Schema
 
 
 class Halfspace(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from streamhs.model.schema import Label
+from streamhs.model.classes import Label
 from streamhs.support.errors import InputError
 
 CHOICES = {

@@ -13,7 +13,7 @@ from streamhs.engine.open_passes import open_passes, read_labels, use_coding
 from streamhs.engine.passes import Passes
 from streamhs.files import ingest_files
 from streamhs.inputs.opening import Request, is_zarr, locations
-from streamhs.model.schema import Label
+from streamhs.model.classes import Label
 from streamhs.support.errors import InputError
 from streamhs.support.events import warn
 from streamhs.support.paths import PathLike, require_free_space

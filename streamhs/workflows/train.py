@@ -15,9 +15,9 @@ from streamhs.engine.journal import Journal, digest
 from streamhs.engine.open_passes import open_passes, read_labels, use_coding
 from streamhs.engine.passes import Passes
 from streamhs.inputs.opening import Request
+from streamhs.model.classes import label_key
 from streamhs.model.fitted import Model
 from streamhs.model.probabilities import Calibration
-from streamhs.model.schema import label_key
 from streamhs.sampling.pilot import draw_pilot, sampling_weights
 from streamhs.solvers import auto, convex, opgd
 from streamhs.solvers.result import Fit

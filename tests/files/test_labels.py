@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
+import zarr
 
+import streamhs
 from streamhs.model.schema import Schema
-from streamhs.support.errors import InputError
+from streamhs.support.errors import InputError, StreamhsWarning
 
 
 def labelled(*labels):
@@ -62,7 +65,7 @@ def test_coding(read, cells, labels, y):
         (["b", "Aa", "c"], "AA", "Aa", ["not Aa", "Aa"], [0, 1, 0]),
         (["1", "2"], "1.0", 1, [2, 1], [1, 0]),
         (["1", "2", "3"], 3, 3, ["not 3", "3"], [0, 0, 1]),
-        (range(300), 299, 299, ["not 299", "299"], [0] * 299 + [1]),
+        (range(12_000), 11_999, 11_999, ["not 11999", "11999"], [0] * 11_999 + [1]),
     ],
 )
 def test_one_against_the_rest(read, cells, asked, positive, labels, y):
@@ -74,11 +77,11 @@ def test_one_against_the_rest(read, cells, asked, positive, labels, y):
 @pytest.mark.parametrize(
     ("cells", "positive", "message"),
     [
-        ("abbccc", None, r"3 labels: 'c' \(3\), 'b' \(2\), 'a' \(1\).*--positive VALUE"),
-        ([n / 7 for n in range(5000)], None, r"100 or more labels.{,200}--label"),
-        ("aA", None, "only one label"),
-        ("aa", "a", "only one label"),
-        ("ab", "c", r"never has the label 'c'.*'a' \(1\)"),
+        ("abbccc", None, r"3 labels: 'c' \(3, first in row 3\), 'b' \(2, .*--positive VALUE"),
+        ([n / 7 for n in range(50_000)], None, r"up to row [\d,]+ has .*continuous.*--label"),
+        (["1", "1.0", "+1"], None, "only 1 class"),
+        ("aa", "a", "only 1 class"),
+        ("ab", "c", r"'c' is not in .*'a' \(1, "),
     ],
 )
 def test_labels_that_make_no_two_classes(read, cells, positive, message):
@@ -90,3 +93,22 @@ def test_a_test_file_may_have_one_class(read):
     assert read(labelled("a"), like=Schema(1)).labels == ["a"]
     table = read(labelled("a", "b"), like=Schema(1, positive="c"))
     assert (table.y.tolist(), table.attributes["labels"]) == ([0, 0], ["not c", "c"])
+
+
+def classes_from_each_kind_of_input(write, tmp_path, labels):
+    X, y = np.arange(len(labels), dtype="f4")[:, None], np.array(labels, "T")
+    store = zarr.create_group(tmp_path / "foreign.zarr")
+    store["X"], store["y"] = X, y
+    inputs = [(X, y.astype(object)), (tmp_path / "foreign.zarr",), (write(labelled(*labels)),)]
+    model = streamhs.HalfspaceClassifier("convex", max_passes=1)
+    return [model.fit(*data).classes_.tolist() for data in inputs]
+
+
+def test_arrays_stores_and_files_merge_spellings_alike(write, tmp_path):
+    labels = ["Caf\u00e9", "cafe\u0301", "tea", "tea "]
+    assert classes_from_each_kind_of_input(write, tmp_path, labels) == [["Caf\u00e9", "tea"]] * 3
+
+
+def test_two_spellings_alone_are_two_classes_everywhere(write, tmp_path):
+    with pytest.warns(StreamhsWarning, match="only the labels .*taken for two classes"):
+        assert classes_from_each_kind_of_input(write, tmp_path, list("aAaA")) == [["A", "a"]] * 3

@@ -8,7 +8,8 @@ MEMORY = 96 * 10**6
 MEASURE = f"""
 import re, sys
 from pathlib import Path
-from streamhs.files import ReadOptions, conversion, ingest_files
+from streamhs.files import ReadOptions, ingest_files
+from streamhs.files.columns import catalog
 
 def kibibytes(field):
     return int(re.search(field + r":\\s*(\\d+)", Path("/proc/self/status").read_text())[1])

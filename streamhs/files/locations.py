@@ -33,7 +33,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     """One file."""
 
     name: str
@@ -82,22 +82,22 @@ class Source:
             return read(n_bytes)
 
 
-def find_sources(locations: Sequence[PathLike]) -> list[Source]:
+def find_files(locations: Sequence[PathLike]) -> list[InputFile]:
     """The files at these paths, globs, folders and URLs, in the order given."""
     if not locations:
         raise InputError("No files were given. Name at least one.")
-    sources: list[Source] = []
+    sources: list[InputFile] = []
     for location in locations:
         with storage_errors(location, "read"):
             sources += _expand(os.fspath(location))
     return sources
 
 
-def _expand(location: str) -> list[Source]:
+def _expand(location: str) -> list[InputFile]:
     system, path = filesystem(location)
     # A name such as "data [1].csv" is a file before it is a pattern.
     if system.isfile(path):
-        return [Source(location, system, path, system.size(path) or 0)]
+        return [InputFile(location, system, path, system.size(path) or 0)]
     if system.isdir(path):
         return _parquet_parts(location, system, path)
     if has_magic(path):
@@ -109,7 +109,7 @@ def _expand(location: str) -> list[Source]:
     raise StorageError(f"{location} does not exist. Check the path.")
 
 
-def _parquet_parts(location: str, system: Any, folder: str) -> list[Source]:
+def _parquet_parts(location: str, system: Any, folder: str) -> list[InputFile]:
     parts = [
         source
         for source in _below(location, system, folder, system.find(folder, detail=True))
@@ -125,7 +125,7 @@ def _parquet_parts(location: str, system: Any, folder: str) -> list[Source]:
     return parts
 
 
-def _matches(location: str, system: Any, pattern: str) -> list[Source]:
+def _matches(location: str, system: Any, pattern: str) -> list[InputFile]:
     folder = _fixed_folder(pattern)
     found = system.glob(pattern, detail=True)
     if "/." not in pattern.removeprefix(folder):
@@ -140,7 +140,7 @@ def _fixed_folder(pattern: str) -> str:
     return re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
 
 
-def _below(shown: str, system: Any, folder: str, found: dict[str, Any]) -> list[Source]:
+def _below(shown: str, system: Any, folder: str, found: dict[str, Any]) -> list[InputFile]:
     sources = []
     for path in sorted(found, key=_natural_order):
         if found[path]["type"] == "file" or system.isfile(path):
@@ -150,7 +150,7 @@ def _below(shown: str, system: Any, folder: str, found: dict[str, Any]) -> list[
                 for key, value in re.findall(r"([^/=]+)=([^/]*)/", relative)
             }
             name = f"{shown.rstrip('/')}/{relative}" if shown else relative
-            sources.append(Source(name, system, path, found[path]["size"] or 0, partition))
+            sources.append(InputFile(name, system, path, found[path]["size"] or 0, partition))
     return sources
 
 

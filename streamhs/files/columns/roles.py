@@ -5,17 +5,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from streamhs.files.options import ReadOptions
-from streamhs.files.table import (
-    LABEL_NAMES,
-    Columns,
-    Kind,
-    Selection,
-    counted,
-    listing,
-    quoted,
-)
+from streamhs.files.table import LABEL_NAMES, Columns, Kind, Selection
 from streamhs.model.schema import Reading, Schema
 from streamhs.support.errors import InputError
+from streamhs.support.wording import counted, listing, quoted
 
 _REVISABLE = (Kind.TEXT, Kind.EMPTY)
 
@@ -179,7 +172,7 @@ def _match_positions(
     for selection in usable:
         if all(columns.kinds[p] in (Kind.NUMBERS, Kind.EMPTY) for p in selection.features):
             return selection
-    # Reading it names the line and the column of the text.
+    # Parsing will then fail with the line and the column of the text.
     if usable:
         return usable[0]
     if fitting:

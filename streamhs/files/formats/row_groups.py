@@ -15,7 +15,7 @@ READ_BUFFER_BYTES = 32 * 1024
 # The reader keeps a dictionary and a page for each open column, both stored and decoded.
 # Writers aim for 1 MiB in each.
 _OPEN_COLUMN_BYTES = 4 * MIB
-# Long text hides from the sizes in the metadata where it is dictionary-encoded.
+# The metadata understates the size of dictionary-encoded text, so rows are capped too.
 _MAX_BATCH_ROWS = 2**14
 
 

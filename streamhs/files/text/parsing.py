@@ -1,4 +1,4 @@
-"""Reads CSV and its relatives: typed parsing for clean blocks, and a careful look at the rest."""
+"""Parses delimited text: straight to numbers where Arrow can, and cell by cell where it cannot."""
 
 import os
 from collections import deque
@@ -16,24 +16,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from streamhs.files.cells import (
-    NumberStyle,
-    check_watched,
-    encode_labels,
-    parse_numbers,
-)
-from streamhs.files.dialect import Dialect, OpenQuoteError
-from streamhs.files.lines import Block, block_bytes, read_blocks
-from streamhs.files.sources import Source
-from streamhs.files.table import Batch, Columns, Selection, check_budget, counted
+from streamhs.files.locations import InputFile
+from streamhs.files.table import Batch, Columns, Selection, check_budget
+from streamhs.files.text.cells import NumberStyle, check_watched, encode_labels, parse_numbers
+from streamhs.files.text.dialect import Dialect
+from streamhs.files.text.lines import TextPiece, piece_bytes, read_pieces
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance
+from streamhs.support.wording import counted
 
-_BLOCKS_AHEAD = 4
-# What Arrow's converters and builders take for each column of a block, however short.
+_PIECES_AHEAD = 4
+# What Arrow's converters and builders take for each column of a piece, however short.
 _COLUMN_BYTES = 10_000
 
-# Arrow builds a trie of these for every column of every block, so rarer ones take the careful way.
+# Arrow builds a trie of these for every column of every piece, so rarer ones are parsed as text.
 _USUAL_NULLS = ["", "NA", "?"]
 
 
@@ -41,7 +37,7 @@ _USUAL_NULLS = ["", "NA", "?"]
 class DelimitedTable:
     """A text file whose layout is known."""
 
-    source: Source
+    file: InputFile
     columns: Columns
     dialect: Dialect
     style: NumberStyle
@@ -49,38 +45,34 @@ class DelimitedTable:
     memory: int
 
     def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
-        n_ahead = self._blocks_ahead()
-        parser = _BlockParser(self, selection)
-        blocks = read_blocks(
-            self.source,
-            block_bytes(self.memory),
+        check_budget(self.file.name, len(self.columns), _COLUMN_BYTES, self.memory)
+        n_ahead = max(1, min(_PIECES_AHEAD, self.memory // (2 * _COLUMN_BYTES * len(self.columns))))
+        parser = _PieceParser(self, selection)
+        pieces = read_pieces(
+            self.file,
+            piece_bytes(self.memory),
             self.memory,
             first_line=self.first_line,
             quote=self.dialect.quote.encode(),
             advance=advance,
         )
-        # Arrow's own streaming reader parses on one thread, and cannot retry a single block.
-        with closing(blocks), ThreadPoolExecutor(min(n_ahead, os.cpu_count() or 1)) as pool:
+        # Arrow's own streaming reader parses on one thread, and cannot retry a single piece.
+        with closing(pieces), ThreadPoolExecutor(min(n_ahead, os.cpu_count() or 1)) as pool:
             pending: deque[Future[Batch | None]] = deque()
             while True:
-                for block in islice(blocks, n_ahead - len(pending)):
-                    pending.append(pool.submit(parser.parse, block))
+                for piece in islice(pieces, n_ahead - len(pending)):
+                    pending.append(pool.submit(parser.parse, piece))
                 if not pending:
                     return
                 if batch := pending.popleft().result():
                     yield batch
 
-    def _blocks_ahead(self) -> int:
-        n_columns = len(self.columns)
-        check_budget(self.source.name, n_columns, _COLUMN_BYTES, self.memory)
-        return max(1, min(_BLOCKS_AHEAD, self.memory // (2 * _COLUMN_BYTES * n_columns)))
 
-
-class _BlockParser:
-    """Turns blocks of one file into batches. Any thread may call it."""
+class _PieceParser:
+    """Turns pieces of one file into batches. Any thread may call it."""
 
     def __init__(self, table: DelimitedTable, selection: Selection) -> None:
-        self._file = table.source.name
+        self._file = table.file.name
         self._columns = table.columns
         self._dialect = table.dialect
         self._style = table.style
@@ -98,11 +90,11 @@ class _BlockParser:
             check_utf8=False,
         )
 
-    def parse(self, block: Block) -> Batch | None:
-        block = replace(block, text=self._dialect.tidy(block.text))
-        if not block.text or block.text.isspace():
+    def parse(self, piece: TextPiece) -> Batch | None:
+        piece = replace(piece, text=self._dialect.tidy(piece.text))
+        if not piece.text or piece.text.isspace():
             return None
-        cells, features = self._parse_clean(block) or self._parse_carefully(block)
+        cells, features = self._parse_typed(piece) or self._parse_as_text(piece)
         if not len(features):
             return None
         for position in self._selection.watched:
@@ -112,11 +104,11 @@ class _BlockParser:
         if self._selection.label is not None:
             column = cells[self._keys[self._selection.label]].combine_chunks()
             labels = encode_labels(column, self._style.decimal)
-        return Batch(features, labels, partial(self._locate, block))
+        return Batch(features, labels, partial(self._locate, piece))
 
-    def _parse_clean(self, block: Block) -> tuple[pa.Table, NDArray[Any]] | None:
+    def _parse_typed(self, piece: TextPiece) -> tuple[pa.Table, NDArray[Any]] | None:
         try:
-            cells = self._read(block, self._typed)
+            cells = self._read(piece, self._typed)
         except pa.ArrowInvalid:
             return None
         if not cells.num_rows:
@@ -128,30 +120,32 @@ class _BlockParser:
             return None
         return cells, features
 
-    def _parse_carefully(self, block: Block) -> tuple[pa.Table, NDArray[Any]]:
+    def _parse_as_text(self, piece: TextPiece) -> tuple[pa.Table, NDArray[Any]]:
         types = dict.fromkeys(self._keys, pa.string())
         as_text = csv.ConvertOptions(column_types=types, null_values=[])
         try:
-            cells = self._read(block, as_text, self._skip_if_blank)
+            cells = self._read(piece, as_text, self._skip_if_blank)
         except pa.ArrowInvalid as error:
-            self._check_rows(block)
+            self._check_rows(piece)
             raise InputError(
-                f"{self._file}: the lines from {block.first_line} on are not a table ({error})."
+                f"{self._file}: the lines from {piece.first_line} on are not a table ({error})."
             ) from None
         cells = _without_blank_rows(cells)
         positions = self._selection.features
 
         def place(row: int, feature: int) -> str:
-            return f"{self._locate(block, row)}, {self._columns.title(positions[feature])}"
+            return f"{self._locate(piece, row)}, {self._columns.title(positions[feature])}"
 
         texts = [cells.column(position).combine_chunks() for position in positions]
         return cells, parse_numbers(texts, self._style, place)
 
-    def _read(self, block: Block, convert: csv.ConvertOptions, on_ragged: Any = None) -> pa.Table:
+    def _read(
+        self, piece: TextPiece, convert: csv.ConvertOptions, on_ragged: Any = None
+    ) -> pa.Table:
         cells = csv.read_csv(
-            pa.BufferReader(block.text),
+            pa.BufferReader(piece.text),
             csv.ReadOptions(
-                column_names=self._keys, use_threads=False, block_size=len(block.text) + 1
+                column_names=self._keys, use_threads=False, block_size=len(piece.text) + 1
             ),
             csv.ParseOptions(
                 delimiter=self._dialect.separator,
@@ -162,37 +156,31 @@ class _BlockParser:
             ),
             convert,
         )
-        # Arrow lets a quote that is never closed swallow the rest of the block.
+        # Arrow lets a quote that is never closed swallow the rest of the piece.
         if (
-            cells.num_rows < block.n_lines
-            and self._dialect.quote.encode() in block.text
-            and cells.num_rows < sum(1 for line in block.lines() if line.strip())
+            cells.num_rows < piece.n_lines
+            and self._dialect.quote.encode() in piece.text
+            and cells.num_rows < sum(1 for line in piece.lines() if line.strip())
         ):
-            self._check_rows(block)
+            self._check_rows(piece)
         return cells
 
     def _skip_if_blank(self, row: Any) -> str:
         cells = row.text.replace(2 * self._dialect.quote, "").split(self._dialect.separator)
         return "error" if any(cell.strip() for cell in cells) else "skip"
 
-    def _check_rows(self, block: Block) -> None:
+    def _check_rows(self, piece: TextPiece) -> None:
         """Raise for the first row with an open quote or the wrong number of fields."""
-        try:
-            for record in self._dialect.records(block.text, block.first_line, strict=True):
-                if len(record.cells) != len(self._keys):
-                    raise InputError(
-                        f"{self._file}, line {record.line}: {counted(len(record.cells), 'field')}, "
-                        f"where the other rows have {len(self._keys)}. Fix or delete the line, "
-                        f"and quote values that hold the separator {self._dialect.separator!r}."
-                    )
-        except OpenQuoteError as error:
-            raise InputError(
-                f"{self._file}, line {error.line}: a quote is not closed where its value ends. "
-                "Close it, and double any quote within a value."
-            ) from None
+        for record in self._dialect.records(piece.text, piece.first_line, strict=True):
+            if len(record.cells) != len(self._keys):
+                raise InputError(
+                    f"{self._file}, line {record.line}: {counted(len(record.cells), 'field')}, "
+                    f"where the other rows have {len(self._keys)}. Fix or delete the line, "
+                    f"and quote values that hold the separator {self._dialect.separator!r}."
+                )
 
-    def _locate(self, block: Block, row: int) -> str:
-        records = self._dialect.records(block.text, block.first_line)
+    def _locate(self, piece: TextPiece, row: int) -> str:
+        records = self._dialect.records(piece.text, piece.first_line)
         return f"{self._file}, line {next(islice(records, row, None)).line}"
 
 

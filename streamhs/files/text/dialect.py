@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from streamhs.files.cells import NumberStyle, is_numeral
-from streamhs.files.lines import MAX_LINE_BYTES
-from streamhs.files.table import quoted
+from streamhs.files.text.cells import NumberStyle, is_numeral
+from streamhs.files.text.lines import MAX_LINE_BYTES
 from streamhs.support.errors import InputError
+from streamhs.support.wording import quoted
 
 # Commas and spaces count for less, since they also occur within values.
 # A space stands for any run of spaces and tabs.
@@ -29,8 +29,9 @@ class Record:
 
 @dataclass(frozen=True)
 class Dialect:
-    """How lines divide into fields."""
+    """How the lines of a file divide into fields."""
 
+    file: str
     separator: str
     quote: str = '"'
     escape: str | None = None
@@ -65,28 +66,22 @@ class Dialect:
                     yield Record(line, cells)
                 line = first_line + reader.line_num
         except csv.Error:
-            raise OpenQuoteError(line) from None
+            raise InputError(
+                f"{self.file}, line {line}: a quote is not closed where its value ends. "
+                "Close it, and double any quote within a value."
+            ) from None
 
 
-class OpenQuoteError(Exception):
-    """A quoted value swallows the lines that follow it."""
-
-    def __init__(self, line: int) -> None:
-        self.line = line
-
-
-def sniff_dialect(sample: bytes) -> Dialect:
+def sniff_dialect(file: str, sample: bytes) -> Dialect:
     """The separator that best turns these lines into even rows of numbers."""
-    dialects = [
-        Dialect(separator) for separator in _SEPARATOR_WEIGHTS if separator.encode() in sample
-    ]
+    dialects = [Dialect(file, mark) for mark in _SEPARATOR_WEIGHTS if mark.encode() in sample]
     scores = {dialect: _plausibility(dialect, sample) for dialect in dialects}
     best = max(scores, key=scores.__getitem__, default=None)
-    return best if best and scores[best] else Dialect(",")
+    return best if best and scores[best] else Dialect(file, ",")
 
 
 def usual_width(records: Sequence[Record]) -> int:
-    """The number of fields in a row, judged well below any title."""
+    """The number of fields in a row, judged from the lower half, where titles do not reach."""
     widths = Counter(len(record.cells) for record in records[len(records) // 2 :])
     return max(widths, key=lambda width: (widths[width], width))
 
@@ -94,7 +89,7 @@ def usual_width(records: Sequence[Record]) -> int:
 def sniff_number_style(
     file: str, cells: Iterable[tuple[int, str]], separator: str, decimal: str | None
 ) -> NumberStyle:
-    """The decimal mark that these (line, cell) pairs prove. `1,234` alone proves neither."""
+    """The decimal mark that these (line, cell) pairs show. `1,234` alone fits both marks."""
     if decimal is not None:
         return NumberStyle(decimal, grouped=True)
     styles = [NumberStyle(mark, grouped=True) for mark in ".,"]

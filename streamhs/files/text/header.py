@@ -5,10 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from streamhs.files.cells import is_missing, is_numeral, kind_of
-from streamhs.files.dialect import Record, usual_width
-from streamhs.files.table import LABEL_NAMES, Kind, counted, name_key, quoted
+from streamhs.files.table import LABEL_NAMES, Kind, name_key
+from streamhs.files.text.cells import is_missing, is_numeral, kind_of
+from streamhs.files.text.dialect import Record, usual_width
 from streamhs.support.errors import InputError
+from streamhs.support.wording import counted, quoted
 
 _MAX_TITLE_ROWS = 50
 _BODY_ROWS = 100
@@ -83,7 +84,7 @@ class HeaderFinder:
         return enough and (n_words > 0 or Kind.NUMBERS not in self._kinds)
 
     def _header_rank(self, record: Record) -> tuple[bool, int]:
-        """A faulty data row has numbers too, and a padded title fills fewer cells than names do."""
+        """Prefer a row without numbers or with a known name, and then the one with most cells."""
         return self._tally(record)[0] == 0 or self._has_expected_name(record), _n_filled(record)
 
     def _is_half_numbers(self, record: Record) -> bool:
@@ -95,7 +96,7 @@ class HeaderFinder:
         for position, cell in enumerate(record.cells[: self._width]):
             key = name_key(cell)
             expected = (key in self._known or key in LABEL_NAMES) and not is_numeral(cell)
-            # Among text, "y" is more often a yes.
+            # In a column of text, "y" more often means yes than names the label.
             yes = key == "y" and self._kinds[position] is Kind.TEXT and key not in self._known
             if expected and not yes and not self._recurs(record, position):
                 return True

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
-from streamhs.files.cells import NumberStyle, kind_of
-from streamhs.files.delimited import DelimitedTable
-from streamhs.files.dialect import Dialect
-from streamhs.files.lines import block_bytes, read_blocks, read_sample
-from streamhs.files.sources import Source
-from streamhs.files.table import Columns, Kind, check_width, quoted
+from streamhs.files.locations import InputFile
+from streamhs.files.table import Columns, Kind, check_width
+from streamhs.files.text.cells import NumberStyle, kind_of
+from streamhs.files.text.dialect import Dialect
+from streamhs.files.text.lines import piece_bytes, read_pieces, read_sample
+from streamhs.files.text.parsing import DelimitedTable
 from streamhs.support.errors import InputError
+from streamhs.support.wording import quoted
 
 _ATTRIBUTE = re.compile(
     r"""@attribute \s+ (?P<name> '(\\.|[^'])*' | "(\\.|[^"])*" | [^\s{]+ ) \s* (?P<type> \S.* )""",
@@ -23,50 +24,51 @@ def is_arff(sample: Iterable[str]) -> bool:
     return first.lstrip().lower().startswith(("@relation", "@attribute"))
 
 
-def open_arff(source: Source, memory: int) -> DelimitedTable | None:
+def open_arff(file: InputFile, memory: int) -> DelimitedTable | None:
     """The file as a table, or None if it has no rows."""
-    names, kinds, first_line = _read_header(source, memory)
-    rows = [line for line in read_sample(source, memory, first_line) if _has_content(line)]
+    names, kinds, first_line = _read_header(file, memory)
+    rows = [line for line in read_sample(file, memory, first_line) if _has_content(line)]
     if not rows:
         return None
     if rows[0].lstrip().startswith("{"):
         raise InputError(
-            f"{source.name} is sparse ARFF, and only dense ARFF is read. Save it as LIBSVM."
+            f"{file.name} is sparse ARFF, and only dense ARFF is read. Save it as LIBSVM."
         )
     text = "".join(rows)
     dialect = Dialect(
+        file.name,
         separator="," if "," in text or len(names) == 1 else " ",
         quote='"' if re.search(r'(^|,)\s*"', text, re.MULTILINE) else "'",
         escape="\\",
         comment="%",
     )
-    columns = Columns(source.name, kinds, names, declared=True)
-    return DelimitedTable(source, columns, dialect, NumberStyle(), first_line, memory)
+    columns = Columns(file.name, kinds, names, declared=True)
+    return DelimitedTable(file, columns, dialect, NumberStyle(), first_line, memory)
 
 
-def _read_header(source: Source, memory: int) -> tuple[list[str], list[Kind], int]:
+def _read_header(file: InputFile, memory: int) -> tuple[list[str], list[Kind], int]:
     """The attributes' names and kinds, and the line after `@data`."""
     names: list[str] = []
     kinds: list[Kind] = []
-    for number, line in _content_lines(source, memory):
+    for number, line in _content_lines(file, memory):
         if line.lower().startswith("@data") and names:
             return names, kinds, number + 1
         if attribute := _ATTRIBUTE.match(line):
             names.append(_unquoted(attribute["name"]))
-            kinds.append(_kind(attribute["type"], f"{source.name}, line {number}"))
-            check_width(source.name, len(names))
+            kinds.append(_kind(attribute["type"], f"{file.name}, line {number}"))
+            check_width(file.name, len(names))
         elif not line.lower().startswith("@relation"):
             raise InputError(
-                f"{source.name}, line {number}: {quoted(line)} is not '@attribute NAME TYPE', "
+                f"{file.name}, line {number}: {quoted(line)} is not '@attribute NAME TYPE', "
                 "which ARFF expects between @relation and @data. Fix the line."
             )
-    raise InputError(f"{source.name} has no @data line. Check that the file is complete.")
+    raise InputError(f"{file.name} has no @data line. Check that the file is complete.")
 
 
-def _content_lines(source: Source, memory: int) -> Iterator[tuple[int, str]]:
-    with closing(read_blocks(source, block_bytes(memory), memory)) as blocks:
-        for block in blocks:
-            for number, line in enumerate(map(bytes.decode, block.lines()), block.first_line):
+def _content_lines(file: InputFile, memory: int) -> Iterator[tuple[int, str]]:
+    with closing(read_pieces(file, piece_bytes(memory), memory)) as pieces:
+        for piece in pieces:
+            for number, line in enumerate(map(bytes.decode, piece.lines()), piece.first_line):
                 if _has_content(line):
                     yield number, line.strip()
 

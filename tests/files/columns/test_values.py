@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamhs.files import ReadOptions
-from streamhs.files.precision import FeatureSummary
+from streamhs.files.columns.precision import FeatureSummary
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError, StreamhsWarning
 

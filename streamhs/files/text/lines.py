@@ -1,4 +1,4 @@
-"""Cuts a text file, whatever its encoding, into UTF-8 blocks of whole lines."""
+"""Cuts a text file, whatever its encoding, into UTF-8 pieces of whole lines."""
 
 import codecs
 from collections.abc import Callable, Generator
@@ -7,22 +7,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamhs.files.sources import Source
+from streamhs.files.locations import InputFile
 from streamhs.support.errors import BudgetError, InputError
 from streamhs.support.events import Advance
 from streamhs.support.sizes import MIB, format_size
 
 MAX_LINE_BYTES = 64 * MIB
 
-# Parsing "0,0,0" takes about 16 times its size, and several blocks are parsed at once.
-_BLOCKS_IN_BUDGET = 256
+# Parsing "0,0,0" takes about 16 times its size, and several pieces are parsed at once.
+_PIECES_IN_BUDGET = 256
 _LINES_IN_BUDGET = 64
 _SAMPLE_BYTES = 128 * 1024
 _SAMPLE_LINES = 32
 
 
 @dataclass(frozen=True)
-class Block:
+class TextPiece:
     """Whole lines, with their line ends as the file has them."""
 
     text: bytes
@@ -34,23 +34,23 @@ class Block:
         return self.text.splitlines()
 
 
-def block_bytes(memory: int) -> int:
-    return min(4 * MIB, memory // _BLOCKS_IN_BUDGET)
+def piece_bytes(memory: int) -> int:
+    return min(4 * MIB, memory // _PIECES_IN_BUDGET)
 
 
-def read_blocks(
-    source: Source,
+def read_pieces(
+    file: InputFile,
     size: int,
     memory: int,
     *,
     first_line: int = 1,
     quote: bytes = b"",
     advance: Advance = lambda _: None,
-) -> Generator[Block]:
+) -> Generator[TextPiece]:
     """Blocks of about `size` bytes from `first_line` on, never cut between a pair of `quote`."""
-    encoding = wide_encoding(source.start(16))
-    with source.reader(advance) as read_stored:
-        read = _transcoding(source, read_stored, encoding) if encoding else read_stored
+    encoding = wide_encoding(file.start(16))
+    with file.reader(advance) as read_stored:
+        read = _transcoding(file, read_stored, encoding) if encoding else read_stored
         line, rest, ended = 1, b"", False
         while not ended:
             more = read(size)
@@ -58,7 +58,7 @@ def read_blocks(
             cut = len(text) if ended else _last_cut(text, quote)
             text, rest = text[:cut], text[cut:]
             if not text:
-                _check_line_length(source, line, len(rest), memory)
+                _check_line_length(file, line, len(rest), memory)
                 continue
             if line == 1:
                 text = text.removeprefix(codecs.BOM_UTF8)
@@ -67,19 +67,19 @@ def read_blocks(
                 text = b"".join(text.splitlines(keepends=True)[first_line - line :])
                 line = first_line
             if text:
-                yield Block(_as_utf8(text), line, end - line)
+                yield TextPiece(text if text.isascii() else _as_utf8(text), line, end - line)
             line = end
 
 
-def read_sample(source: Source, memory: int, first_line: int = 1) -> list[str]:
+def read_sample(file: InputFile, memory: int, first_line: int = 1) -> list[str]:
     """The first lines of a file: enough to tell how it is laid out."""
     lines: list[bytes] = []
     size = 0
-    with closing(read_blocks(source, _SAMPLE_BYTES, memory, first_line=first_line)) as blocks:
-        for block in blocks:
-            lines += block.lines()
-            size += len(block.text)
-            wanted = _SAMPLE_LINES if size < block_bytes(memory) else 3
+    with closing(read_pieces(file, _SAMPLE_BYTES, memory, first_line=first_line)) as pieces:
+        for piece in pieces:
+            lines += piece.lines()
+            size += len(piece.text)
+            wanted = _SAMPLE_LINES if size < piece_bytes(memory) else 3
             if size > _SAMPLE_BYTES // 2 and sum(1 for line in lines if line) >= wanted:
                 break
             if size > memory // _LINES_IN_BUDGET and len(lines) > 1:
@@ -102,7 +102,7 @@ def wide_encoding(start: bytes) -> str | None:
 
 
 def _transcoding(
-    source: Source, read: Callable[[int], bytes], encoding: str
+    file: InputFile, read: Callable[[int], bytes], encoding: str
 ) -> Callable[[int], bytes]:
     decoder = codecs.getincrementaldecoder(encoding)()
 
@@ -112,7 +112,7 @@ def _transcoding(
             return decoder.decode(data, final=len(data) < n_bytes).encode()
         except UnicodeError:
             raise InputError(
-                f"{source.name} starts as {encoding.upper()} but is cut short or damaged. "
+                f"{file.name} starts as {encoding.upper()} but is cut short or damaged. "
                 "Save it again, as UTF-8."
             ) from None
 
@@ -120,22 +120,14 @@ def _transcoding(
 
 
 def _as_utf8(text: bytes) -> bytes:
-    if text.isascii():
-        return text
     try:
         text.decode()
     except UnicodeDecodeError:
         # Line by line, so that a file appended to by two programs keeps both spellings.
-        return b"".join(_line_as_utf8(line) for line in text.splitlines(keepends=True))
+        if len(lines := text.splitlines(keepends=True)) > 1:
+            return b"".join(map(_as_utf8, lines))
+        return text.decode("cp1252", "backslashreplace").encode()
     return text
-
-
-def _line_as_utf8(line: bytes) -> bytes:
-    try:
-        line.decode()
-    except UnicodeDecodeError:
-        return line.decode("cp1252", "backslashreplace").encode()
-    return line
 
 
 def _last_cut(text: bytes, quote: bytes) -> int:
@@ -149,7 +141,7 @@ def _last_cut(text: bytes, quote: bytes) -> int:
         earlier = _line_start(text, text.rfind(quote, 0, cut))
         n_quotes -= text.count(quote, earlier, cut)
         cut = earlier
-    # A quote that stays open for a whole block is an inch mark, or a fault for the parser to name.
+    # A quote that is open for a whole piece is a literal one (5" disk), or the parser reports it.
     return cut or last
 
 
@@ -168,15 +160,15 @@ def _count_lines(text: bytes) -> int:
     return int(n_ends) + (not text.endswith((b"\n", b"\r")))
 
 
-def _check_line_length(source: Source, line: int, length: int, memory: int) -> None:
+def _check_line_length(file: InputFile, line: int, length: int, memory: int) -> None:
     if length > MAX_LINE_BYTES:
         raise InputError(
-            f"{source.name}, line {line}: longer than the limit of {MAX_LINE_BYTES // MIB}MiB. "
+            f"{file.name}, line {line}: longer than the limit of {MAX_LINE_BYTES // MIB}MiB. "
             "Check that the file is a table with one row on each line."
         )
     if length > memory // _LINES_IN_BUDGET:
         raise BudgetError(
-            f"{source.name}, line {line}: longer than {format_size(memory // _LINES_IN_BUDGET)}, "
+            f"{file.name}, line {line}: longer than {format_size(memory // _LINES_IN_BUDGET)}, "
             f"the most that a memory of {format_size(memory)} allows. "
             "Check that the file is a table with one row on each line, or raise --memory."
         )

@@ -13,16 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from streamhs.files.cells import (
-    NumberStyle,
-    as_floats,
-    check_watched,
-    encode_labels,
-    kind_of,
-    parse_numbers,
-)
-from streamhs.files.row_groups import READ_BUFFER_BYTES, read_row_group
-from streamhs.files.sources import Source
+from streamhs.files.formats.row_groups import READ_BUFFER_BYTES, read_row_group
+from streamhs.files.locations import InputFile
 from streamhs.files.table import (
     Batch,
     Columns,
@@ -32,10 +24,17 @@ from streamhs.files.table import (
     check_width,
     is_saved_index,
     locate_row,
-    quoted,
+)
+from streamhs.files.text.cells import (
+    as_floats,
+    check_watched,
+    encode_labels,
+    kind_of,
+    parse_column,
 )
 from streamhs.support.errors import DamageError, InputError
 from streamhs.support.events import Advance
+from streamhs.support.wording import quoted
 
 _SAMPLE_ROWS = 256
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -53,27 +52,27 @@ class _Origin:
 
 
 class ParquetTable:
-    """One file, with the columns that its path spells after its own."""
+    """One file's columns, followed by those in its path, such as `year=2024`."""
 
-    def __init__(self, source: Source, memory: int) -> None:
-        self._source = source
+    def __init__(self, file: InputFile, memory: int) -> None:
+        self._file = file
         self._memory = memory
         self._origins: list[_Origin] = []
         kinds: list[Kind] = []
-        with self._opened() as file:
-            self.n_rows: int = file.metadata.num_rows
-            self._schema = file.schema_arrow
+        with self._opened() as parquet:
+            self.n_rows: int = parquet.metadata.num_rows
+            self._schema = parquet.schema_arrow
             self._partition = {
                 name: None if value == _NULL_PARTITION else value
-                for name, value in source.partition.items()
+                for name, value in file.partition.items()
                 if name not in self._schema.names
             }
             if len(set(self._schema.names)) < len(self._schema):
-                raise InputError(f"{source.name} has two columns of one name. Rename one.")
+                raise InputError(f"{file.name} has two columns of one name. Rename one.")
             row_names = (self._schema.pandas_metadata or {}).get("index_columns", [])
             for field in self._schema:
-                kind, n_items = self._inspect(file, field)
-                check_width(source.name, len(kinds) + (n_items or 1))
+                kind, n_items = self._inspect(parquet, field)
+                check_width(file.name, len(kinds) + (n_items or 1))
                 items = [None] if n_items is None else range(n_items)
                 self._origins += [_Origin(field.name, item, len(items)) for item in items]
                 is_index = field.name in row_names or is_saved_index(field.name)
@@ -81,7 +80,7 @@ class ParquetTable:
         self._origins += map(_Origin, self._partition)
         kinds += [kind_of([value or ""]) for value in self._partition.values()]
         names = [o.field if o.item is None else f"{o.field}[{o.item}]" for o in self._origins]
-        self.columns = Columns(source.name, kinds, names)
+        self.columns = Columns(file.name, kinds, names)
 
     def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
         watched = [p for p in selection.watched if self._may_hide_numbers(self._origins[p].field)]
@@ -90,7 +89,7 @@ class ParquetTable:
         start = 0
         for cells in self._read(fields):
             n_rows = len(cells[fields[0]])
-            locate = partial(locate_row, self._source.name, start)
+            locate = partial(locate_row, self._file.name, start)
             for position in watched:
                 check_watched(
                     _as_text(cells[self._origins[position].field]), self.columns, position
@@ -99,14 +98,14 @@ class ParquetTable:
             labels = None
             if selection.label is not None:
                 labels = encode_labels(self._label_cells(cells, selection.label))
-            size = self._source.size
+            size = self._file.size
             advance(size * (start + n_rows) // self.n_rows - size * start // self.n_rows)
             yield Batch(features, labels, locate)
             start += n_rows
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
-        with self._source.stored() as stored:
+        with self._file.stored() as stored:
             try:
                 yield pq.ParquetFile(
                     stored,
@@ -119,21 +118,23 @@ class ParquetTable:
                 if getattr(error, "errno", None):
                     raise
                 raise DamageError(
-                    f"{self._source.name} is not a whole, readable Parquet file "
+                    f"{self._file.name} is not a whole, readable Parquet file "
                     f"({str(error).strip()}). Copy or export it again."
                 ) from None
 
     def _read(self, fields: Sequence[str]) -> Iterator[Cells]:
         stored = [name for name in fields if name not in self._partition] or self._schema.names[:1]
-        with self._opened() as file:
-            for group in _filled_groups(file):
-                for cells in read_row_group(file, group, stored, len(self.columns), self._memory):
+        with self._opened() as parquet:
+            for group in _filled_groups(parquet):
+                for cells in read_row_group(
+                    parquet, group, stored, len(self.columns), self._memory
+                ):
                     length = len(cells[stored[0]])
                     for name, value in self._partition.items():
                         cells[name] = pa.repeat(pa.scalar(value, pa.string()), length)
                     yield {name: _decoded(column) for name, column in cells.items()}
 
-    def _inspect(self, file: pq.ParquetFile, field: pa.Field) -> tuple[Kind, int | None]:
+    def _inspect(self, parquet: pq.ParquetFile, field: pa.Field) -> tuple[Kind, int | None]:
         """A field's kind, and its length if it is a list of numbers."""
         plain = _plain_type(field.type)
         if _is_number(plain):
@@ -141,11 +142,11 @@ class ParquetTable:
         if pa.types.is_null(plain) or not self.n_rows:
             return Kind.EMPTY, None
         if _is_text(plain):
-            cells = _as_text(_first_cells(file, field.name)).drop_null()
+            cells = _as_text(_first_cells(parquet, field.name)).drop_null()
             return kind_of(cells.to_pylist()), None
         if _is_list(plain) and _is_number(plain.value_type):
-            lengths = pc.list_value_length(_first_cells(file, field.name)).drop_null()
-            # Lists of uneven length are tokens or tags. One odd embedding is a fault.
+            lengths = pc.list_value_length(_first_cells(parquet, field.name)).drop_null()
+            # Lists of many lengths are tokens or tags. A few odd lengths are errors, found later.
             usual = pc.mode(lengths).to_pylist()
             if usual and usual[0]["mode"] and usual[0]["count"] >= 0.75 * len(lengths):
                 return Kind.NUMBERS, usual[0]["mode"]
@@ -169,14 +170,11 @@ class ParquetTable:
     def _numbers(self, cells: pa.Array, position: int, locate: Locate) -> NDArray[Any]:
         title = self.columns.title(position)
         if _is_text(cells.type):
-            texts = [_as_text(cells)]
-            return parse_numbers(texts, NumberStyle(), lambda row, _: f"{locate(row)}, {title}")[
-                :, 0
-            ]
+            return parse_column(_as_text(cells), lambda row: f"{locate(row)}, {title}")
         if _is_number(cells.type) or pa.types.is_null(cells.type):
             return _as_numbers(cells)
         raise InputError(
-            f"{self._source.name}, {title}: it holds {cells.type}, but numbers are needed. "
+            f"{self._file.name}, {title}: it holds {cells.type}, but numbers are needed. "
             "Convert it."
         )
 
@@ -184,19 +182,19 @@ class ParquetTable:
         column = cells[self._origins[position].field]
         if pa.types.is_nested(column.type):
             raise InputError(
-                f"{self._source.name}: {self.columns.title(position)} belongs to a list or a "
+                f"{self._file.name}: {self.columns.title(position)} belongs to a list or a "
                 "record, and cannot be the label. Name the label column with --label."
             )
         return column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
 
 
-def _filled_groups(file: pq.ParquetFile) -> list[int]:
-    return [g for g in range(file.num_row_groups) if file.metadata.row_group(g).num_rows]
+def _filled_groups(parquet: pq.ParquetFile) -> list[int]:
+    return [g for g in range(parquet.num_row_groups) if parquet.metadata.row_group(g).num_rows]
 
 
-def _first_cells(file: pq.ParquetFile, name: str) -> pa.Array:
-    groups = _filled_groups(file)
-    batch = next(file.iter_batches(_SAMPLE_ROWS, groups, columns=[name], use_threads=False))
+def _first_cells(parquet: pq.ParquetFile, name: str) -> pa.Array:
+    groups = _filled_groups(parquet)
+    batch = next(parquet.iter_batches(_SAMPLE_ROWS, groups, columns=[name], use_threads=False))
     return _decoded(batch.column(name))
 
 
@@ -236,9 +234,7 @@ def _decoded(cells: pa.Array) -> pa.Array:
 
 
 def _plain_type(stored: pa.DataType) -> pa.DataType:
-    if isinstance(stored, pa.BaseExtensionType):
-        return stored.storage_type
-    return stored.value_type if pa.types.is_dictionary(stored) else stored
+    return _decoded(pa.nulls(0, stored)).type
 
 
 def _is_number(plain: pa.DataType) -> bool:

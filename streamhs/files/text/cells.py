@@ -11,15 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamhs.files.table import (
-    Columns,
-    Kind,
-    LabelCells,
-    LateNumbersError,
-    quoted,
-)
-from streamhs.model.schema import Label
+from streamhs.files.table import Columns, Kind, LabelCells, LateNumbersError
+from streamhs.model.classes import Label, label_value
 from streamhs.support.errors import InputError
+from streamhs.support.wording import quoted
 
 MISSING_LABELS = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "\\n"})
 # These may well be the name of a class, but they are never a number.
@@ -28,7 +23,7 @@ MISSING_NUMBERS = MISSING_LABELS | {"none", "missing", "n.a.", "-nan", "-", "--"
 _SPACES = " \u00a0\u202f\u2009"
 _WATCHED_CELLS = 64
 
-# Wider than what can be read: a column of "$5" or "(1.5)" is refused, not left out as text.
+# This also matches "$5" and "(1.5)", so that such a column is an error and not left out as text.
 _NUMERAL = re.compile(
     rf"""[-+−(]? [$€£¥]? \s? [-+−]?
     ( \d+ (\.\d* | ,\d+)? | [.,]\d+
@@ -73,7 +68,7 @@ def is_numeral(cell: str) -> bool:
 
 
 def kind_of(cells: Iterable[str]) -> Kind:
-    """A column is numeric if a quarter of its values are numbers. The rest are then faults."""
+    """A column is numeric if a quarter of its values are numbers. Its other values are errors."""
     numerals = [is_numeral(cell) for cell in cells if not is_missing(cell)]
     if not numerals:
         return Kind.EMPTY
@@ -88,7 +83,7 @@ def check_watched(cells: pa.Array, columns: Columns, position: int) -> None:
         filled = filled.filter(pc.invert(_are_missing(pc.utf8_trim_whitespace(filled))))
     step = max(1, len(filled) // _WATCHED_CELLS)
     sample = [filled[row].as_py() for row in range(0, len(filled), step)]
-    # A few numbers among the last rows of a column of names prove nothing.
+    # Require many numbers, since a column of names may hold a few.
     enough = was_empty or sum(map(is_numeral, sample)) >= _WATCHED_CELLS // 2
     if enough and kind_of(sample) is Kind.NUMBERS:
         raise LateNumbersError(columns.identity(position))
@@ -110,7 +105,7 @@ def parse_numbers(
         else:
             numbers[index] = plain
     if awkward:
-        # Joined, since a call to Arrow costs as much as hundreds of cells.
+        # The columns are joined because each call to Arrow costs as much as hundreds of cells.
         cells = pa.concat_arrays([columns[index] for index in awkward])
         text = _respelled(cells, style)
         readable = pc.match_substring_regex(text, f"{style.plain_pattern}|^[-+]?inf(inity)?$")
@@ -121,6 +116,10 @@ def parse_numbers(
             raise _not_a_number(cell, style, place(row, awkward[index]))
         numbers[awkward] = as_floats(pc.replace_substring(text, ",", ".")).reshape(faults.shape)
     return numbers.T
+
+
+def parse_column(cells: pa.Array, place: Callable[[int], str]) -> NDArray[np.float64]:
+    return parse_numbers([cells], NumberStyle(), lambda row, _: place(row))[:, 0]
 
 
 def as_floats(values: pa.Array) -> NDArray[np.float64]:
@@ -164,12 +163,10 @@ def _as_label(value: Any, decimal: str) -> Label | None:
         value = value.decode(errors="backslashreplace")
     if value is None or isinstance(value, int):
         return value
-    if isinstance(value, float) and np.isfinite(value):
-        return value
     text = str(value).strip()
     if decimal == "," and re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", text):
-        return text.replace(",", ".")
-    return None if text.lower() in MISSING_LABELS else text
+        text = text.replace(",", ".")
+    return None if text.lower() in MISSING_LABELS else label_value(text)
 
 
 def _not_a_number(cell: str, style: NumberStyle, place: str) -> InputError:

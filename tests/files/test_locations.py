@@ -105,5 +105,5 @@ def test_progress_adds_up_to_the_stored_size(write, ingest):
 
 
 def test_importing_the_options_does_not_import_arrow():
-    code = "import sys, streamhs.data.ingest; sys.exit('pyarrow' in sys.modules)"
+    code = "import sys, streamhs.workflows.ingest; sys.exit('pyarrow' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

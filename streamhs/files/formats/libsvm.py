@@ -13,13 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamhs.files.cells import NumberStyle, encode_labels, parse_numbers
-from streamhs.files.lines import Block, block_bytes, read_blocks
-from streamhs.files.sources import Source
-from streamhs.files.table import Batch, Columns, Kind, Selection, batch_rows, counted, quoted
+from streamhs.files.locations import InputFile
+from streamhs.files.table import Batch, Columns, Kind, Selection, batch_rows
+from streamhs.files.text.cells import encode_labels, parse_column
+from streamhs.files.text.lines import TextPiece, piece_bytes, read_pieces
 from streamhs.model.schema import MAX_FEATURES
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance
+from streamhs.support.wording import counted, quoted
 
 _LABEL = re.compile(r"[^:,;|]+|\d+(,\d+)+")
 _PAIR = re.compile(r"(-?\d+|qid):[^:,;|]+")
@@ -45,11 +46,11 @@ def is_libsvm(sample: Sequence[str]) -> bool:
     return n_pairs > 2 * n_others
 
 
-def scan_indexes(sources: Sequence[Source], memory: int, advance: Advance) -> IndexRange:
+def scan_indexes(files: Sequence[InputFile], memory: int, advance: Advance) -> IndexRange:
     """Indexes start at 1 unless some line uses 0."""
     lowest, highest = 1, 0
-    for source in sources:
-        for rows in _parsed_blocks(source, memory, advance):
+    for file in files:
+        for rows in _parsed_pieces(file, memory, advance):
             lowest = int(rows.indexes.min(initial=lowest))
             highest = int(rows.indexes.max(initial=highest))
     return IndexRange(lowest, highest - lowest + 1)
@@ -58,18 +59,18 @@ def scan_indexes(sources: Sequence[Source], memory: int, advance: Advance) -> In
 class LibsvmTable:
     """The features in order, and then the label."""
 
-    def __init__(self, source: Source, indexes: IndexRange, memory: int) -> None:
-        self._source = source
+    def __init__(self, file: InputFile, indexes: IndexRange, memory: int) -> None:
+        self._file = file
         self._indexes = indexes
         self._memory = memory
         kinds = [Kind.NUMBERS] * (indexes.n_features + 1)
-        self.columns = Columns(source.name, kinds, label=indexes.n_features)
+        self.columns = Columns(file.name, kinds, label=indexes.n_features)
 
     def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
         n_features = self._indexes.n_features
         chosen = slice(None) if len(selection.features) == n_features else selection.features
         step = batch_rows(n_features, self._memory)
-        for rows in _parsed_blocks(self._source, self._memory, advance):
+        for rows in _parsed_pieces(self._file, self._memory, advance):
             positions, values = rows.positions(self._indexes), rows.values()
             for start in range(0, len(rows.labels), step):
                 labels = rows.labels.slice(start, step)
@@ -84,16 +85,16 @@ class LibsvmTable:
 
 
 class _SparseRows:
-    """The lines of a block, split into labels and pairs."""
+    """The lines of a piece, split into labels and pairs."""
 
-    def __init__(self, file: str, block: Block) -> None:
+    def __init__(self, file: str, piece: TextPiece) -> None:
         self._file = file
-        lines = pa.array(block.lines(), pa.string())
-        if b"#" in block.text or b"qid:" in block.text:
+        lines = pa.array(piece.lines(), pa.string())
+        if b"#" in piece.text or b"qid:" in piece.text:
             lines = pc.replace_substring_regex(lines, r"#.*|\sqid:\d+", "")
         lines = pc.ascii_trim_whitespace(lines)
         filled = pc.not_equal(lines, "")
-        self._line_of_row = block.first_line + np.flatnonzero(filled.to_numpy(False))
+        self._line_of_row = piece.first_line + np.flatnonzero(filled.to_numpy(False))
         words = pc.ascii_split_whitespace(lines.filter(filled))
         # Lines to be predicted may start with their first pair.
         first_words = pc.list_element(words, 0)
@@ -111,11 +112,7 @@ class _SparseRows:
 
     def values(self) -> NDArray[np.float64]:
         texts = pc.list_element(self._halves, 1)
-
-        def place(pair: int, _: int) -> str:
-            return f"{self._locate_pair(pair)}, index {self.indexes[pair]}"
-
-        return parse_numbers([texts], NumberStyle(), place)[:, 0]
+        return parse_column(texts, lambda i: f"{self._locate_pair(i)}, index {self.indexes[i]}")
 
     def positions(self, known: IndexRange) -> NDArray[np.int64]:
         """The feature that each pair sets, from 0."""
@@ -138,7 +135,7 @@ class _SparseRows:
         has_value = pc.equal(pc.list_value_length(self._halves), 2)
         well_formed = pc.and_(has_value, pc.ascii_is_decimal(texts))
         self._refuse(~well_formed.to_numpy(False), "is not index:value. Fix the line.")
-        # As floats, an index of any length is merely large.
+        # Parsed as floats, so that an index of any length cannot overflow.
         indexes = texts.cast(pa.float64()).to_numpy()
         self._refuse(
             indexes > MAX_FEATURES,
@@ -156,7 +153,7 @@ class _SparseRows:
         return self.locate(int(self.row_of_pair[pair]))
 
 
-def _parsed_blocks(source: Source, memory: int, advance: Advance) -> Iterator[_SparseRows]:
-    with closing(read_blocks(source, block_bytes(memory), memory, advance=advance)) as blocks:
-        for block in blocks:
-            yield _SparseRows(source.name, block)
+def _parsed_pieces(file: InputFile, memory: int, advance: Advance) -> Iterator[_SparseRows]:
+    with closing(read_pieces(file, piece_bytes(memory), memory, advance=advance)) as pieces:
+        for piece in pieces:
+            yield _SparseRows(file.name, piece)

@@ -4,16 +4,16 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from streamhs.files.arff import is_arff, open_arff
-from streamhs.files.cells import is_numeral
-from streamhs.files.libsvm import IndexRange, LibsvmTable, is_libsvm, scan_indexes
-from streamhs.files.lines import read_sample, wide_encoding
-from streamhs.files.npy import NPY_MAGIC, NpyTable
+from streamhs.files.formats.arff import is_arff, open_arff
+from streamhs.files.formats.delimited import open_delimited
+from streamhs.files.formats.libsvm import IndexRange, LibsvmTable, is_libsvm, scan_indexes
+from streamhs.files.formats.npy import NPY_MAGIC, NpyTable
+from streamhs.files.formats.parquet import ParquetTable
+from streamhs.files.locations import PARQUET_MAGIC, PARQUET_SUFFIXES, InputFile
 from streamhs.files.options import ReadOptions
-from streamhs.files.parquet import ParquetTable
-from streamhs.files.sniffing import open_delimited
-from streamhs.files.sources import PARQUET_MAGIC, PARQUET_SUFFIXES, Source
 from streamhs.files.table import Table
+from streamhs.files.text.cells import is_numeral
+from streamhs.files.text.lines import read_sample, wide_encoding
 from streamhs.model.schema import Reading, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, progress, warn
@@ -37,33 +37,33 @@ _FOREIGN_FORMATS = {
 class Opener:
     """Opens the files of one table."""
 
-    def __init__(self, sources: Sequence[Source], options: ReadOptions, memory: int) -> None:
-        self._sources = sources
+    def __init__(self, files: Sequence[InputFile], options: ReadOptions, memory: int) -> None:
+        self._files = files
         self._options = options
         self._memory = memory
         self.notes: Reading = {}
-        """What a later file must share with these to be read alike."""
+        """Notes for the schema, so that a later file is read alike."""
 
-    def open(self, source: Source, like: Schema | None) -> Table | None:
+    def open(self, file: InputFile, like: Schema | None) -> Table | None:
         """The file as a table, or None if it has no rows."""
-        start = source.start(_START_BYTES)
-        if _is_parquet(source, start):
-            parquet = ParquetTable(source, self._memory)
+        start = file.start(_START_BYTES)
+        if _is_parquet(file, start):
+            parquet = ParquetTable(file, self._memory)
             return parquet if parquet.n_rows else None
         if start.startswith(NPY_MAGIC):
-            array = NpyTable(source, self._memory)
+            array = NpyTable(file, self._memory)
             return array if array.n_rows else None
-        _check_text(source, start)
-        sample = read_sample(source, self._memory)
+        _check_text(file, start)
+        sample = read_sample(file, self._memory)
         if not any(line.strip() for line in sample):
-            if len(self._sources) > 1:
-                warn(f"{source.name} is empty, and was skipped. Check the program that wrote it.")
+            if len(self._files) > 1:
+                warn(f"{file.name} is empty, and was skipped. Check the program that wrote it.")
             return None
         if is_arff(sample):
-            return open_arff(source, self._memory)
+            return open_arff(file, self._memory)
         if self._options.separator is None and is_libsvm(sample):
-            return LibsvmTable(source, self._libsvm_range(source, like), self._memory)
-        return open_delimited(source, sample, self._options, self._known_names(like), self._memory)
+            return LibsvmTable(file, self._libsvm_range(file, like), self._memory)
+        return open_delimited(file, sample, self._options, self._known_names(like), self._memory)
 
     def _known_names(self, like: Schema | None) -> list[str]:
         given = [self._options.label, *self._options.drop]
@@ -73,10 +73,10 @@ class Opener:
             names += filter(None, [like.label_name, *(like.feature_names or ())])
         return names
 
-    def _libsvm_range(self, source: Source, like: Schema | None) -> IndexRange:
+    def _libsvm_range(self, file: InputFile, like: Schema | None) -> IndexRange:
         if like is None:
             if not self._scanned.n_features:
-                raise InputError(f"{source.name} has labels but no features. Check its export.")
+                raise InputError(f"{file.name} has labels but no features. Check its export.")
             self.notes = {
                 "libsvm_base": self._scanned.base,
                 "libsvm_features": self._scanned.n_features,
@@ -85,25 +85,25 @@ class Opener:
         if "libsvm_base" in like.reading:
             return IndexRange(like.reading["libsvm_base"], like.reading["libsvm_features"])
         if self._scanned.base == 1 and self._scanned.n_features < like.n_features:
-            notice(f"{source.name}: no index is 0, so index 1 is taken for the first feature.")
+            notice(f"{file.name}: no index is 0, so index 1 is taken for the first feature.")
         return IndexRange(self._scanned.base, like.n_features)
 
     @cached_property
     def _scanned(self) -> IndexRange:
-        sources = [source for source in self._sources if self._holds_libsvm(source)]
-        with progress("Counting features", sum(source.size for source in sources)) as advance:
-            return scan_indexes(sources, self._memory, advance)
+        files = [file for file in self._files if self._holds_libsvm(file)]
+        with progress("Counting features", sum(file.size for file in files)) as advance:
+            return scan_indexes(files, self._memory, advance)
 
-    def _holds_libsvm(self, source: Source) -> bool:
-        binary = source.start(_START_BYTES).startswith((PARQUET_MAGIC, NPY_MAGIC))
-        return not binary and is_libsvm(read_sample(source, self._memory))
-
-
-def _is_parquet(source: Source, start: bytes) -> bool:
-    return start.startswith(PARQUET_MAGIC) or source.path.lower().endswith(PARQUET_SUFFIXES)
+    def _holds_libsvm(self, file: InputFile) -> bool:
+        binary = file.start(_START_BYTES).startswith((PARQUET_MAGIC, NPY_MAGIC))
+        return not binary and is_libsvm(read_sample(file, self._memory))
 
 
-def _check_text(source: Source, start: bytes) -> None:
+def _is_parquet(file: InputFile, start: bytes) -> bool:
+    return start.startswith(PARQUET_MAGIC) or file.path.lower().endswith(PARQUET_SUFFIXES)
+
+
+def _check_text(file: InputFile, start: bytes) -> None:
     found = next((n for m, n in _FOREIGN_FORMATS.items() if re.match(m, start, re.DOTALL)), None)
     # Exports do leave the odd control character in text, but not one in every twenty.
     n_control = len(re.findall(rb"[\x00-\x08\x0e-\x1a]", start))
@@ -111,5 +111,5 @@ def _check_text(source: Source, start: bytes) -> None:
         found = "a binary file of no known format"
     if found:
         raise InputError(
-            f"{source.name} is {found}. Give the table as CSV, Parquet, LIBSVM, ARFF or .npy."
+            f"{file.name} is {found}. Give the table as CSV, Parquet, LIBSVM, ARFF or .npy."
         )

@@ -1,0 +1,1 @@
+"""Which columns are read, and which of their values are accepted."""

@@ -1,0 +1,164 @@
+"""Presents several files as one table, and tells the user how their columns were read."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from streamhs.files.columns.roles import layout_notes, select_afresh, select_like
+from streamhs.files.columns.screening import Screened, screen
+from streamhs.files.formats.detection import Opener
+from streamhs.files.locations import InputFile
+from streamhs.files.options import ReadOptions
+from streamhs.files.table import Columns, Kind, Selection, Table
+from streamhs.model.schema import Schema
+from streamhs.support.errors import InputError
+from streamhs.support.events import Advance, notice, progress, warn
+from streamhs.support.wording import listing, quoted
+
+
+@dataclass
+class Catalog:
+    """The first file, or a model, sets the columns. The other files must have them too."""
+
+    files: Sequence[InputFile]
+    options: ReadOptions
+    memory: int
+    like: Schema | None
+    labels: bool
+
+    def __post_init__(self) -> None:
+        self._opener = Opener(self.files, self.options, self.memory)
+        self._numeric: set[str] = set()
+        self._said: set[str] = set()
+        self._first_table = self._open_first()
+        self._choose_columns()
+
+    def batches(self) -> Generator[Screened]:
+        """Files are opened one at a time, since a folder may hold thousands."""
+        with progress(f"Reading {self.name}", sum(file.size for file in self.files)) as advance:
+            yield from self._read(self._first_table, self._selection, advance)
+            for file in self.files[1:]:
+                if table := self._opener.open(file, self.like or self.schema):
+                    yield from self._read(table, self._select_further(table.columns), advance)
+
+    def count_as_numeric(self, identity: str) -> None:
+        """Make a feature of a column that showed its first numbers late."""
+        self._numeric.add(identity)
+        self._choose_columns()
+
+    def feature_title(self, feature: int) -> str:
+        return self._first_table.columns.title(self._selection.features[feature])
+
+    @property
+    def label_place(self) -> str:
+        columns, label = self._first_table.columns, self._selection.label
+        if label is None or columns.label is not None:
+            return self.name
+        return f"{self.name}, {columns.title(label)}"
+
+    @property
+    def name(self) -> str:
+        n_more = len(self.files) - 1
+        return self.files[0].name + (f" and {n_more:,} more" if n_more else "")
+
+    def _open_first(self) -> Table:
+        for index, file in enumerate(self.files):
+            if table := self._opener.open(file, self.like):
+                self.files = self.files[index:]
+                return table
+        raise self.no_rows_error()
+
+    def no_rows_error(self) -> InputError:
+        return InputError(f"{self.name} has no data rows. Check the program that wrote it.")
+
+    def _choose_columns(self) -> None:
+        columns, like = self._first_table.columns, self.like
+        if like is None:
+            self._selection = select_afresh(columns, self.options, self.labels, self._numeric)
+            self.schema = self._describe(columns, self._selection)
+        else:
+            self._selection = select_like(columns, like, self.options, self.labels, "the model")
+            self.schema = like
+        if self.labels and self._selection.label is not None and columns.label is None:
+            self._say(f"{self.name}: the label is {columns.title(self._selection.label)}.")
+
+    def _describe(self, columns: Columns, chosen: Selection) -> Schema:
+        reading = layout_notes(columns, chosen) | self._opener.notes
+        names, header = columns.names, columns.header
+        if names is None or header is None:
+            return Schema(len(chosen.features), reading=reading)
+        if repeats := [
+            quoted(names[p]) for p in chosen.features if header[p] not in ("", names[p])
+        ]:
+            self._say(f"{self.name}: repeated column names are read as {listing(repeats)}.")
+        return Schema(
+            n_features=len(chosen.features),
+            feature_names=[names[position] for position in chosen.features],
+            label_name=None if chosen.label is None else names[chosen.label],
+            reading=reading,
+        )
+
+    def report_left_out(self) -> None:
+        """Called once every row is read, since until then a column may yet show numbers."""
+        columns = self._first_table.columns
+        if self.like and self.like.feature_names and columns.names:
+            return
+        used = {*self._selection.features, self._selection.label}
+        for kind in Kind:
+            titles = [
+                columns.title(position)
+                for position, held in enumerate(columns.kinds)
+                if held is kind and position not in used
+            ]
+            if titles and kind is not Kind.NUMBERS:
+                self._say(f"{self.name}: left out for holding {kind.value}: {listing(titles)}.")
+
+    def _select_further(self, columns: Columns) -> Selection:
+        if self.like:
+            return select_like(columns, self.like, self.options, self.labels, "the model")
+        first = self._first_table.columns
+        # The schema already reflects these options, whose positions refer to the first file.
+        options = replace(self.options, label=None, drop=())
+        chosen = select_like(columns, self.schema, options, self.labels, first.file)
+        others = sorted(set(range(len(columns))) - {*chosen.features, chosen.label})
+        doubted = {first.identity(position) for position in self._selection.watched}
+        watched = [position for position in others if columns.identity(position) in doubted]
+        extra = [
+            quoted(columns.names[position])
+            for position in others
+            if columns.names and first.names and first.find(columns.names[position]) is None
+        ]
+        if extra and (message := f"Columns absent from {first.file} are ignored") not in self._said:
+            self._said.add(message)
+            warn(f"{message}: {columns.file} has {listing(extra)}.")
+        return replace(chosen, watched=watched)
+
+    def _read(self, table: Table, chosen: Selection, advance: Advance) -> Iterator[Screened]:
+        columns, label = table.columns, chosen.label
+        # A skipped label that is really a feature would shift all the others, so it is checked.
+        doubt = None
+        if not self.labels and label is not None and chosen.label_is_guess:
+            self._say(f"{self.name}: skipped {columns.title(label)} as the label.")
+            doubt = columns.title(label) if columns.kinds[label] is Kind.NUMBERS else None
+        if not (self.labels or doubt):
+            chosen = replace(chosen, label=None)
+        seen: set[float] = set()
+        with closing(table.batches(chosen, advance)) as batches:
+            for batch in batches:
+                if doubt and batch.labels:
+                    numbers = (n for n in batch.labels.distinct if isinstance(n, int | float))
+                    # One class against the rest allows any number of whole-number labels.
+                    seen.update(n for n in numbers if n % 1 or self.schema.positive is None)
+                    batch = replace(batch, labels=None)
+                if len(seen) > 2:
+                    raise InputError(
+                        f"{columns.file} has one column more than the model has features, and "
+                        f"{doubt} has too many values to be the label. Leave out the extra "
+                        "column, such as an id, with --drop, or name it with --label."
+                    )
+                yield screen(batch, columns, chosen, self.options)
+
+    def _say(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            notice(message)

@@ -1,0 +1,84 @@
+"""Holds the labels of files on disk until all are known and can be coded."""
+
+from typing import IO, Any
+
+import numpy as np
+
+from streamhs.data.labels import MAX_DISTINCT, Census, Coding, Labels
+from streamhs.files.row_writer import RowWriter
+from streamhs.files.table import LabelCells
+from streamhs.model.classes import Label, label_key, label_value
+from streamhs.support.errors import InputError
+from streamhs.support.events import notice
+from streamhs.support.sizes import MIB
+
+# A column with this many labels is refused at once, without reading to the end.
+_TOO_MANY_LABELS = 100
+
+
+class LabelSpool:
+    """Numbers each label as it is first seen, and writes every row's number to a temporary file."""
+
+    def __init__(self, file: IO[bytes], place: str, positive: Label | None) -> None:
+        self._file = file
+        self._place = place
+        self._positive = positive
+        self._numbers: dict[Label, int] = {}
+        self._census = Census({}, {})
+
+    def append(self, cells: LabelCells, rows: Any) -> None:
+        """Add the labels of these rows of the user's. None of them is missing."""
+        counts, first_rows = self._census
+        numbers = np.zeros(len(cells.distinct), np.int16)
+        for index, count in enumerate(np.bincount(cells.codes).tolist()):
+            if count and (label := cells.distinct[index]) is not None:
+                numbers[index] = number = self._number(label)
+                counts[number] = counts.get(number, 0) + count
+                if number not in first_rows:
+                    first_rows[number] = int(rows[np.argmax(cells.codes == index)])
+        self._file.write(numbers[cells.codes].tobytes())
+        if self._positive is None and len(self._numbers) >= _TOO_MANY_LABELS:
+            self._for_training(f"{self._place}, up to row {rows[-1]:,},")
+
+    def write(self, writer: RowWriter, training: bool) -> dict[str, Any]:
+        """Write `y`, and return the store's attributes that explain it."""
+        numbers = np.arange(len(self._numbers), dtype=np.int16)
+        if training or self._positive is not None:
+            coding = self._for_training(self._place) if training else self._against_rest()
+            values, attributes = coding.stored(self._positive is not None)
+            stored = values[coding.encode(numbers)]
+        else:  # The labels are matched to the model's when the store is read.
+            stored, attributes = numbers, {"labels": list(self._numbers)}
+        y = writer.column("y", stored.dtype)
+        self._file.seek(0)
+        while spooled := self._file.read(MIB // 4):
+            y.append(stored[np.frombuffer(spooled, np.int16)])
+        return attributes
+
+    def _number(self, label: Label) -> int:
+        is_full = len(self._numbers) >= MAX_DISTINCT - 2 and label not in self._numbers
+        if is_full and (self._positive is None or label_key(label) != label_key(self._positive)):
+            label = "(other labels)"  # They share one number, so that a column of prices is cheap.
+        elif is_full and self._positive is not None:
+            label = label_value(self._positive)
+        return self._numbers.setdefault(label, len(self._numbers))
+
+    def _labels(self, place: str) -> Labels:
+        names = list(self._numbers)
+        has_text = any(isinstance(name, str) for name in names)
+        return Labels(self._census, [str(name) for name in names] if has_text else names, place)
+
+    def _for_training(self, place: str) -> Coding:
+        # As text, the positive label finds its class without giving it another type.
+        positive = None if self._positive is None else str(self._positive)
+        try:
+            return self._labels(place).for_training(positive)
+        except InputError as error:
+            raise InputError(f"{error} If that is not the label, name it with --label.") from None
+
+    def _against_rest(self) -> Coding:
+        assert self._positive is not None
+        coding = self._labels(self._place).against_rest(self._positive)
+        if not coding.positives:
+            notice(f"{self._place} has no row with the positive label {self._positive!r}.")
+        return coding

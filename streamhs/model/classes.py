@@ -1,0 +1,51 @@
+"""When two labels are the same class, and how classes are ordered and named."""
+
+import math
+import unicodedata
+from collections.abc import Collection
+from contextlib import suppress
+
+Label = bool | int | float | str
+
+
+def label_value(label: Label) -> Label:
+    """The number or boolean that a label spells, or else its text without surrounding spaces."""
+    if isinstance(label, float) and label.is_integer():
+        return int(label)
+    if not isinstance(label, str):
+        return label
+    # NFC joins a letter and an accent that are stored apart, as macOS stores them.
+    text = unicodedata.normalize("NFC", label).strip()
+    if text.casefold() in ("true", "false"):
+        return text.casefold() == "true"
+    for parse in (int, float):
+        with suppress(ValueError):
+            if "_" not in text and abs(number := parse(text)) < math.inf:
+                return label_value(number)
+    return text
+
+
+def label_key(label: Label) -> Label:
+    """What two spellings of one label share: `Spam` and `spam `, or `1`, `1.0` and `True`."""
+    value = label_value(label)
+    return value.casefold() if isinstance(value, str) else value
+
+
+def class_names(labels: Collection[Label]) -> dict[Label, Label]:
+    """The class of each distinct label, named by the first label that has the same key.
+
+    A table with only two labels has two classes, however alike they are: "a" and "A".
+    """
+    first: dict[Label, Label] = {}
+    names = {label: first.setdefault(label_key(label), label) for label in labels}
+    return {label: label for label in names} if len(names) == 2 else names
+
+
+def label_order(label: Label) -> tuple[bool, Label]:
+    """Sorts labels of any types, with numbers before text."""
+    return isinstance(label, str), label
+
+
+def rest_label(positive: Label) -> str:
+    """The name of the class that holds every label but this one."""
+    return f"not {positive}"
