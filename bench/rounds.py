@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from streamhs.engine.open_passes import open_passes, read_labels, use_coding
+from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.inputs.opening import Request
-from streamhs.kernels.tiles import working_dtype
-from streamhs.model.fitted import Halfspace
+from streamhs.model.linear import Linear
 from streamhs.solvers.sums import BandSums, SumBand
 from streamhs.support.gaussian import NORMAL
 
@@ -29,10 +28,12 @@ def half_width(share: float) -> float:
 def rounds(store: Path, threads: int | None = None) -> Iterator[Callable[..., BandSums]]:
     """Gives a function that makes a round. Kernels are loaded, and checksums already verified."""
     with open_passes(Request(store), "1GB", threads) as passes:
-        use_coding(passes, read_labels(passes).for_training(None))
+        passes = passes.coded(read_labels(passes).for_training(None))
         d, dtype = passes.n_features, passes.dataset.dtype
-        weights = direction(d) / (30 if dtype == np.int8 else 1)
-        halfspace = Halfspace(weights, 0.0, np.zeros(d, working_dtype(dtype)))
+        coef = direction(d) / (30 if dtype == np.int8 else 1)
+        halfspace = Linear(
+            coef[None], np.zeros(1), np.zeros(d, np.promote_types(dtype, np.float32))
+        )
 
         def one_round(share: float = TYPICAL_BAND) -> BandSums:
             return passes.run(SumBand(halfspace, -half_width(share), half_width(share)))

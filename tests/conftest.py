@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 import streamhs
 from streamhs.cli import main
 from streamhs.engine.gather import Gather
-from streamhs.engine.open_passes import open_passes, read_labels, use_coding
+from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.inputs.opening import Request
 
 settings.register_profile(
@@ -75,9 +75,8 @@ def rows_of():
     def read(X, y=None, memory="32MB"):
         with open_passes(Request.of(X, y), memory, 2) as passes:
             coding = read_labels(passes).for_training(None)
-            use_coding(passes, coding)
-            block = passes.run(Gather())
-        return block.features, np.array(coding.classes)[block.codes]
+            block = passes.coded(coding).run(Gather())
+        return block.features.to_array(), np.array(coding.classes)[block.codes]
 
     return read
 

@@ -18,6 +18,7 @@ from streamhs.inputs.opening import Request, locations
 from streamhs.model.classes import Label, label_key, label_order
 from streamhs.model.file import load_model, save_model
 from streamhs.model.fitted import Model
+from streamhs.model.linear import predicted_codes
 from streamhs.solvers.settings import Settings
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
@@ -129,7 +130,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Any:
         """coef·x + intercept for each row. A positive score predicts `classes_[1]`."""
-        return self._apply(X, partial(np.multiply, _sign(model_of(self))))
+        return self._apply(X, partial(_decisions, model_of(self)))
 
     def predict(self, X: Any) -> Any:
         return self._apply(X, partial(_labels, model_of(self)))
@@ -163,9 +164,9 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, model: Model) -> Self:
         self._model, sign = model, _sign(model)
-        self.coef_, self.intercept_ = sign * model.coef[None], sign * np.array([model.intercept])
-        self.classes_ = model.labels(np.arange(2))[::sign]
-        self.n_features_in_ = len(model.coef)
+        self.coef_, self.intercept_ = sign * model.coef, sign * model.intercept
+        self.classes_ = model.labels(np.arange(len(model.classes)))[::sign]
+        self.n_features_in_ = model.coef.shape[1]
         if model.schema.feature_names:
             self.feature_names_in_ = np.array(model.schema.feature_names, object)
         elif hasattr(self, "feature_names_in_"):
@@ -203,9 +204,11 @@ def model_of(classifier: HalfspaceClassifier) -> Model:
     if not isinstance(classifier, HalfspaceClassifier):
         raise InputError(f"Give a fitted HalfspaceClassifier, not a {type(classifier).__name__}.")
     check_is_fitted(classifier)
-    coef, intercept = np.ravel(classifier.coef_).astype(float), np.ravel(classifier.intercept_)
+    coef, intercept = np.atleast_2d(classifier.coef_), np.ravel(classifier.intercept_)
     sign = _sign(classifier._model)
-    return replace(classifier._model, coef=sign * coef, intercept=sign * float(intercept[0]))
+    return replace(
+        classifier._model, coef=float(sign) * coef.astype(float), intercept=float(sign) * intercept
+    )
 
 
 def as_request(X: Any, y: Any = None) -> Request:
@@ -231,10 +234,14 @@ def _sign(model: Model) -> int:
     return -1 if first > second and not model.is_one_against_rest else 1
 
 
+def _decisions(model: Model, scores: Array) -> Array:
+    return np.asarray(_sign(model) * scores[0] if len(scores) == 1 else scores.T)
+
+
 def _labels(model: Model, scores: Array) -> Array:
-    return model.labels(scores > 0)
+    return model.labels(predicted_codes(scores))
 
 
 def _probabilities(model: Model, scores: Array) -> Array:
-    second = model.calibration.probability(scores)
+    second = model.calibration.probability(scores[0])
     return np.column_stack([1 - second, second][:: _sign(model)])

@@ -41,7 +41,7 @@ def demo() -> None:
     X, y, flipped = oracle.sample(FRESH_ROWS, draw=1)
     lines = {"": "Error on fresh noisy rows", "Planted halfspace": percent(flipped.mean())}
     for name, model in models.items():
-        error = (model.labels(X @ model.coef + model.intercept > 0) != y).mean()
+        error = (model.labels(X @ model.coef[0] + model.intercept > 0) != y).mean()
         lines[name] = f"{percent(error):7} in {model.training['passes']:.1f} passes"
     print_lines(lines)
 

@@ -70,7 +70,7 @@ def fit(
         "model": out,
         "solver": settings.solver,
         "rows": account["rows"],
-        "features": len(model.coef),
+        "features": model.coef.shape[1],
         "classes": model.classes,
         "rounds": len(account["history"]),
         "passes": account["passes"],

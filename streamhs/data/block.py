@@ -5,60 +5,94 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamhs.kernels.dense import DenseMatrix
+from streamhs.kernels.matrix import Matrix
 from streamhs.support.types import Array
+
+Positions = Array | range
+"""Where rows lie in the data. `Dataset.row_numbers` gives the user's own numbers for them."""
 
 
 class Block(NamedTuple):
-    features: Array
-    """(n, d), C-contiguous, in a dtype that the kernels read."""
+    features: Matrix
     codes: Array
-    """(n,) uint8: 1 for the second class. All 0 where there are no labels."""
-    weights: Array | None
-    """(n,) float32, or None where every row counts once."""
-    positions: Array | range
-    """Where each row lies in the data. `Dataset.row_numbers` gives the user's own numbers."""
+    """(n,) each row's index into the classes. All 0 where labels are not read."""
+    factors: Array | None
+    """(n,) float32: how much we make each row count, for its class's cost or for sampling."""
+    positions: Positions
 
     @property
     def n_rows(self) -> int:
-        return len(self.features)
+        return len(self.codes)
 
     @property
     def signs(self) -> Array:
+        """y = ±1, for two classes."""
         return np.asarray(2.0 * self.codes - 1)
 
     @property
-    def row_weights(self) -> Array:
-        return np.ones(self.n_rows, np.float32) if self.weights is None else self.weights
+    def weights(self) -> Array:
+        """(n,) float32: how much each row counts in a loss."""
+        return np.ones(self.n_rows, np.float32) if self.factors is None else self.factors
 
     @property
     def position_array(self) -> Array:
-        if isinstance(self.positions, range):
-            return np.arange(self.positions.start, self.positions.stop)
-        return self.positions
+        return as_array(self.positions)
 
-    def cut(self, start: int, stop: int) -> Self:
-        """A view of rows start to stop."""
-        return type(self)(*(None if part is None else part[start:stop] for part in self))  # type: ignore[arg-type]
+    def cut(self, rows: slice) -> Self:
+        """A view of these rows."""
+        rest: list[Any] = [None if part is None else part[rows] for part in self[1:]]
+        return type(self)(self.features.cut(rows), *rest)
 
     def take(self, selection: Array) -> Self:
         """A copy of the rows that a mask or a list of indexes selects."""
         index = np.flatnonzero(selection) if selection.dtype == bool else selection
-        if isinstance(self.positions, range):
-            positions = index + self.positions.start
-        else:
-            positions = self.positions[index]
-        weights = None if self.weights is None else self.weights[index]
-        return type(self)(self.features.take(index, axis=0), self.codes[index], weights, positions)
+        return type(self)(self.features.take(index), *(_taken(part, index) for part in self[1:]))
 
     def scaled(self, factors: Array) -> Self:
         """The same rows, each counting `factors` times as much."""
-        weights = factors if self.weights is None else self.weights * factors
-        return self._replace(weights=weights.astype(np.float32))
+        product = factors if self.factors is None else self.factors * factors
+        return self._replace(factors=product.astype(np.float32))
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> Self:
-        parts: list[Any] = [
-            (block.features, block.codes, block.weights, block.position_array) for block in blocks
+        """A copy of all their rows."""
+        (first, *later), *columns = zip(*blocks, strict=True)
+        rest: list[Any] = [
+            None if parts[0] is None else np.concatenate(list(map(as_array, parts)))
+            for parts in columns
         ]
-        columns = zip(*parts, strict=True)
-        return cls(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
+        return cls(first.followed_by(later), *rest)
+
+    def stored(self) -> tuple[Any, ...]:
+        """As plain arrays, for a journal."""
+        return self.features.to_array(), self.codes, self.factors, self.position_array
+
+    @classmethod
+    def restored(cls, fields: Sequence[Any]) -> Self:
+        return cls(DenseMatrix(fields[0]), *fields[1:])
+
+
+class StoredLabels(NamedTuple):
+    """The labels of some rows as they are stored, before they are coded."""
+
+    values: Array
+    positions: Positions
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
+
+    def cut(self, rows: slice) -> Self:
+        parts: list[Any] = [None if part is None else part[rows] for part in self]
+        return type(self)(*parts)
+
+
+def as_array(values: Array | range) -> Array:
+    return np.arange(values.start, values.stop) if isinstance(values, range) else values
+
+
+def _taken(part: Array | range | None, index: Array) -> Any:
+    if isinstance(part, range):
+        return index + part.start
+    return None if part is None else part[index]

@@ -55,7 +55,7 @@ class Census(NamedTuple):
 class Coding:
     """Two classes, and which stored values stand for the second."""
 
-    classes: tuple[Label, Label]
+    classes: tuple[Label, ...]
     counts: tuple[int, int]
     positives: tuple[Any, ...]
 
@@ -144,7 +144,7 @@ class Labels:
         classes = (rest[0], positive) if is_pair else (rest_label(positive), str(positive))
         return self._coding(classes, self._values_of.get(positive, []))
 
-    def for_model(self, classes: tuple[Label, Label], positive: Label | None) -> Coding:
+    def for_model(self, classes: tuple[Label, ...], positive: Label | None) -> Coding:
         """The labels in a trained model's terms. One class alone is fine here."""
         keys, positives = [label_key(label) for label in classes], []
         for value, label in self._label_of.items():
@@ -167,7 +167,7 @@ class Labels:
     def _count(self, values: list[Any]) -> int:
         return sum(self._census.counts[value] for value in values)
 
-    def _coding(self, classes: tuple[Label, Label], positives: list[Any]) -> Coding:
+    def _coding(self, classes: tuple[Label, ...], positives: list[Any]) -> Coding:
         count, total = self._count(positives), sum(self._census.counts.values())
         return Coding(classes, (total - count, count), tuple(positives))
 

@@ -8,19 +8,22 @@ happens just where the flips have moved the boundary.
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.table_writer import Write, new_table
-from streamhs.diagnostics.flips import FitFlips, FlipModel, Flips
+from streamhs.diagnostics.flips import FitFlips, Flips
 from streamhs.diagnostics.records import check_count
 from streamhs.diagnostics.study import Study, studying
-from streamhs.engine.job import Job, Together, scores_of
+from streamhs.engine.job import Job, Together
 from streamhs.inputs.opening import Request
 from streamhs.model.classes import Label
-from streamhs.model.fitted import Halfspace, Model
+from streamhs.model.fitted import Model
+from streamhs.model.linear import Linear
+from streamhs.model.probabilities import Calibration
 from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
@@ -55,7 +58,7 @@ class Audit:
     contradicted: int
     """How many rows have a label other than the model's prediction."""
     expected_flips: float
-    classes: tuple[Label, Label]
+    classes: tuple[Label, ...]
     flip_rates: tuple[float | None, float | None]
     """The share of each true class with the other's label. None for one never predicted."""
     overlap: float
@@ -71,8 +74,10 @@ class Ranked(NamedTuple):
     codes: Array
 
     @classmethod
-    def of(cls, block: Block, halfspace: Halfspace) -> Self:
-        return cls(block.signs * scores_of(block, halfspace)[0], block.position_array, block.codes)
+    def of(cls, block: Block, linear: Linear) -> Self:
+        return cls(
+            block.signs * linear.scores(block.features)[0], block.position_array, block.codes
+        )
 
     @classmethod
     def joined(cls, parts: Iterable["Ranked"]) -> Self:
@@ -115,7 +120,7 @@ def audit(
         passes = study.passes
         if top is None:
             flips = passes.run(FitFlips.of(study), "estimating flip rates")
-            parts = passes.stream(_Contradicted(model.halfspace), "Listing suspects")
+            parts = passes.stream(partial(_contradicted, model.linear), "Listing suspects")
         else:
             jobs = Together((FitFlips.of(study), MostSuspect.of(study, top)))
             flips, first_page = passes.run(jobs, "ranking suspects")
@@ -132,10 +137,10 @@ def list_suspects(
         listed += len(part.margins)
         kept.append(part)
         if write is not None:
-            write(_columns(study, flips.model, part))
+            write(_columns(study, flips.calibration, part))
             kept = [Ranked.joined(kept).first(PREVIEW_ROWS)]
 
-    columns = _columns(study, flips.model, Ranked.joined(kept).first(None))
+    columns = _columns(study, flips.calibration, Ranked.joined(kept).first(None))
     rates = zip(flips.rates.tolist(), flips.confusion.sum(axis=0), strict=True)
     first, second = (rate if predicted else None for rate, predicted in rates)
     return Audit(
@@ -150,7 +155,7 @@ def list_suspects(
         float(flips.expected.sum()),
         study.model.classes,
         (first, second),
-        flips.model.overlap,
+        flips.calibration.scale,
     )
 
 
@@ -167,30 +172,26 @@ def pages(study: Study, page: Ranked, top: int) -> Iterator[Ranked]:
         page = study.passes.run(MostSuspect.of(study, missing, last), "ranking suspects")
 
 
-def _columns(study: Study, flips: FlipModel, rows: Ranked) -> dict[str, Array]:
+def _columns(study: Study, calibration: Calibration, rows: Ranked) -> dict[str, Array]:
     return {
         "row": study.passes.dataset.row_numbers(rows.positions),
         "given": study.model.labels(rows.codes),
         "predicted": study.model.labels(rows.predictions),
         "margin": rows.margins,
-        "flip_probability": flips.probability(rows.margins, rows.codes),
+        "flip_probability": calibration.flip_probability(rows.margins, rows.codes),
     }
 
 
-@dataclass(frozen=True)
-class _Contradicted(Job[Ranked]):
-    halfspace: Halfspace
-
-    def map(self, block: Block) -> Ranked:
-        rows = Ranked.of(block, self.halfspace)
-        return rows.take(rows.predictions != rows.codes)
+def _contradicted(linear: Linear, block: Block) -> Ranked:
+    rows = Ranked.of(block, linear)
+    return rows.take(rows.predictions != rows.codes)
 
 
 @dataclass(frozen=True)
 class MostSuspect(Job[Ranked]):
     """One page of the ranking. Where pages end does not change it, so threads may size them."""
 
-    halfspace: Halfspace
+    linear: Linear
     count: int
     last: tuple[float, int] | None
     """The margin and position at which the page before ended."""
@@ -202,10 +203,10 @@ class MostSuspect(Job[Ranked]):
         per_thread = BYTES_PER_RANKED_ROW * len(plan.bounds).bit_length() + BYTES_PER_MERGED_ROW
         threads = min(study.passes.scheduler.slots, plan.max_threads)
         fitting = max(int(RANKING * plan.memory) // (per_thread * threads), 1)
-        return cls(study.model.halfspace, min(top, fitting), last)
+        return cls(study.model.linear, min(top, fitting), last)
 
     def map(self, block: Block) -> Ranked:
-        rows = Ranked.of(block, self.halfspace)
+        rows = Ranked.of(block, self.linear)
         return (rows if self.last is None else rows.after(*self.last)).first(self.count)
 
     def combine(self, earlier: Ranked, later: Ranked) -> Ranked:

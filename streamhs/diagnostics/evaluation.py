@@ -8,11 +8,12 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.diagnostics.histogram import CountScores
 from streamhs.diagnostics.study import Study, studying
-from streamhs.engine.job import Job, scores_of
+from streamhs.engine.job import Job
 from streamhs.engine.open_passes import open_passes_for
 from streamhs.inputs.opening import Request
 from streamhs.model.classes import Label, label_key
-from streamhs.model.fitted import Halfspace, Model
+from streamhs.model.fitted import Model
+from streamhs.model.linear import Linear, predicted_codes
 from streamhs.support.gaussian import disagreement, error_interval
 from streamhs.support.types import Array
 
@@ -35,7 +36,7 @@ class Evaluation:
     auc: float | None
     """From a fine histogram of the scores, in which a shared bin counts as a tie."""
     majority_error: float
-    classes: tuple[Label, Label]
+    classes: tuple[Label, ...]
     confusion: Array
     """confusion[i, j] rows have the label classes[i] and the prediction classes[j]."""
     disagreement: float | None
@@ -49,24 +50,22 @@ def evaluate(model: Model, request: Request, memory: str | int, n_jobs: int | No
 
 def accuracy(model: Model, request: Request, memory: str | int, n_jobs: int | None) -> float:
     with open_passes_for(model, request, memory, n_jobs) as passes:
-        errors = passes.run(CountErrors(model.halfspace), "evaluating")
+        errors = passes.run(CountErrors(model.linear), "evaluating")
     return (passes.n_rows - errors) / passes.n_rows
 
 
 @dataclass(frozen=True)
 class CountErrors(Job[int]):
-    halfspace: Halfspace
+    linear: Linear
 
     def map(self, block: Block) -> int:
-        return int(np.count_nonzero((scores_of(block, self.halfspace)[0] > 0) != block.codes))
-
-    def combine(self, earlier: int, later: int) -> int:
-        return earlier + later
+        predicted = predicted_codes(self.linear.scores(block.features))
+        return int(np.count_nonzero(predicted != block.codes))
 
 
 @dataclass(frozen=True)
 class Evaluate(CountScores[Evaluation]):
-    classes: tuple[Label, Label]
+    classes: tuple[Label, ...]
     disagreement: float | None
 
     @classmethod
@@ -78,7 +77,7 @@ class Evaluate(CountScores[Evaluation]):
             edges.append(scores[ranks.round().astype(int)])
         model, planted = study.model, study.passes.dataset.attributes.get("planted")
         exact = _disagreement(model, planted) if planted else None
-        return cls(model.halfspace, np.unique(np.concatenate(edges)), model.classes, exact)
+        return cls(model.linear, np.unique(np.concatenate(edges)), model.classes, exact)
 
     def finish(self, combined: Array) -> Evaluation:
         confusion = self.confusion(combined)
@@ -106,4 +105,4 @@ def _disagreement(model: Model, planted: dict[str, Any]) -> float:
     """The planted halfspace scores the label +1, which need not be the model's second class."""
     sign = -1 if label_key(model.classes[1]) == -1 else 1
     coef, intercept = sign * np.array(planted["coef"]), sign * planted["intercept"]
-    return disagreement(model.coef, model.intercept, coef, intercept)
+    return disagreement(model.coef[0], model.intercept[0], coef, intercept)

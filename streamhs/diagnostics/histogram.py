@@ -6,9 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.job import Job, scores_of
+from streamhs.engine.job import Footprint, Job
 from streamhs.kernels.counts import bins_of
-from streamhs.model.fitted import Halfspace
+from streamhs.model.linear import Linear
 from streamhs.support.types import Array
 
 R = TypeVar("R")
@@ -18,15 +18,15 @@ R = TypeVar("R")
 class CountScores(Job[R]):
     """Counts of shape (2, len(edges) + 1), by class code and by the bin (edge k − 1, edge k]."""
 
-    halfspace: Halfspace
+    linear: Linear
     edges: Array
 
     def map(self, block: Block) -> Array:
-        bins = bins_of(scores_of(block, self.halfspace)[0], self.edges)
+        bins = bins_of(self.linear.scores(block.features)[0], self.edges)
         return by_class(bins, block.codes, len(self.edges) + 1)
 
-    def combine(self, earlier: Array, later: Array) -> Array:
-        return np.asarray(earlier + later)
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint(result=16 * (len(self.edges) + 1))
 
     def confusion(self, counts: Array) -> Array:
         """Rows by given and by predicted class. 0 must be one of the edges."""

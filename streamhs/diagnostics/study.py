@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.gather import InOrder, Score
+from streamhs.engine.gather import block_scores
+from streamhs.engine.job import EachBlock
 from streamhs.engine.open_passes import open_passes_for
 from streamhs.engine.passes import Passes
 from streamhs.inputs.opening import Request
@@ -32,12 +33,12 @@ class Study:
     @cached_property
     def scores(self) -> Array:
         """The pilot's, on the model's own scale."""
-        job = InOrder(Score(self.model.halfspace))
-        return np.concatenate(self.passes.over(self.pilot).run(job))
+        job = EachBlock(partial(block_scores, self.model.linear))
+        return np.asarray(np.hstack(self.passes.over(self.pilot).run(job))[0])
 
     @cached_property
     def mean_score(self) -> float:
-        return float(np.average(self.scores, weights=self.pilot.row_weights.astype(float)))
+        return float(np.average(self.scores, weights=self.pilot.weights.astype(float)))
 
     @cached_property
     def spread(self) -> float:
@@ -45,7 +46,7 @@ class Study:
         if not (extent := float(np.ptp(self.scores))):
             return 0.0
         squares = np.square((self.scores - self.mean_score) / extent)
-        return extent * math.sqrt(np.average(squares, weights=self.pilot.row_weights))
+        return extent * math.sqrt(np.average(squares, weights=self.pilot.weights))
 
     @property
     def unit(self) -> float:
@@ -58,9 +59,11 @@ class Study:
 
     @cached_property
     def influence(self) -> Array:
-        """Each weight times its feature's standard deviation, in units of `unit`."""
-        varies = self.pilot.features.min(axis=0) < self.pilot.features.max(axis=0)
-        return np.asarray(self.model.coef / self.unit * self.frame.scale * varies)
+        """Each coefficient times its feature's standard deviation, in units of `unit`."""
+        varies = (
+            self.pilot.features.column_moments(self.pilot.weights / self.pilot.weights.sum())[1] > 0
+        )
+        return np.asarray(self.model.coef[0] / self.unit * self.frame.scale * varies)
 
     @property
     def looks_like_training(self) -> bool:
@@ -76,12 +79,12 @@ class Study:
 def studying(
     model: Model, request: Request, memory: str | int, n_jobs: int | None
 ) -> Iterator[Study]:
-    if len(model.coef) != model.schema.n_features:
+    if model.coef.shape[1] != model.schema.n_features:
         raise InputError(
-            f"coef_ has {len(model.coef)} numbers, and the model was fitted to "
+            f"coef_ has {model.coef.shape[1]} numbers, and the model was fitted to "
             f"{model.schema.n_features} features. Give one for each."
         )
-    if not np.isfinite([*model.coef, model.intercept]).all():
+    if not np.isfinite(np.append(model.coef, model.intercept)).all():
         raise InputError("coef_ or intercept_ holds NaN or infinity. Fix it, or fit again.")
     with open_passes_for(model, request, memory, n_jobs) as passes:
         with np.errstate(divide="ignore"):  # The data may hold no row of one class.

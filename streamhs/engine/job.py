@@ -1,75 +1,132 @@
 """What a pass does with each block."""
 
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
-
-import numpy as np
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from streamhs.data.block import Block
-from streamhs.kernels.tiles import score_rows
-from streamhs.model.fitted import Halfspace
-from streamhs.support.types import Array
 
 R = TypeVar("R")
-T = TypeVar("T")
+T = TypeVar("T", bound=tuple[Any, ...])
+
+
+class Footprint(NamedTuple):
+    """A job's bytes, beyond a block and the few numbers for each row that every job may use.
+
+    Rows that a job keeps are not counted here: it is given a share of the budget for them.
+    """
+
+    result: int = 0
+    """Of one partial result."""
+    scratch: int = 0
+    """Of what it holds only while it maps a block."""
 
 
 class Job(ABC, Generic[R]):
     """Maps each block to a result of bounded size, and combines results associatively.
 
-    A job is a frozen dataclass of plain values: it is sent to workers, and its fields name its
-    result in a checkpoint.
+    A job is a frozen dataclass of plain values, since it is sent to workers.
     """
 
     @abstractmethod
-    def map(self, block: Block) -> Any: ...
+    def map(self, block: Any) -> Any: ...
 
     def combine(self, earlier: Any, later: Any) -> Any:
-        """By default, results are named tuples of sums."""
-        return type(earlier)(*(a + b for a, b in zip(earlier, later, strict=True)))
+        """It must change neither argument: a cluster may use them again."""
+        return earlier + later
+
+    def add(self, total: Any, later: Any) -> Any:
+        """Like `combine`, but free to accumulate in `total`."""
+        return self.combine(total, later)
 
     def finish(self, combined: Any) -> R:
         return combined  # type: ignore[no-any-return]
 
-    def restore(self, fields: Sequence[Any]) -> R:
-        """The result with these fields, as a checkpoint gives them back."""
-        raise TypeError(f"{type(self).__name__} is not a training job, and is never restored")
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint()
+
+
+class TrainingJob(Job[R]):
+    """A job whose result can be kept in a journal."""
+
+    @property
+    @abstractmethod
+    def key(self) -> tuple[Any, ...]:
+        """A name and all the values that decide the result. Changing it outdates checkpoints."""
+
+    def stored(self, result: R) -> Any:
+        """The result as nested tuples of arrays and numbers."""
+        return result
+
+    @abstractmethod
+    def restored(self, fields: Sequence[Any]) -> R:
+        """The reverse of `stored`."""
+
+
+class Summing(TrainingJob[R]):
+    """A job whose result is a named tuple of sums."""
+
+    sums: ClassVar[Callable[..., Any]]
+
+    def combine(self, earlier: Any, later: Any) -> Any:
+        return added(earlier, later)
+
+    def add(self, total: Any, later: Any) -> Any:
+        return type(total)(*map(operator.iadd, total, later))
+
+    def restored(self, fields: Sequence[Any]) -> R:
+        return type(self).sums(*fields)  # type: ignore[no-any-return]
+
+
+def added(earlier: T, later: T) -> T:
+    """Two named tuples, added field by field."""
+    return type(earlier)(*map(operator.add, earlier, later))
 
 
 @dataclass(frozen=True)
-class Together(Job[tuple[Any, ...]]):
-    """Several jobs on one reading of the data."""
+class Together(TrainingJob[tuple[Any, ...]]):
+    """Several jobs on one reading of the data. It can be journaled if they all can."""
 
-    jobs: tuple[Job[Any], ...]
+    jobs: tuple[Any, ...]
 
     def map(self, block: Block) -> tuple[Any, ...]:
         return tuple(job.map(block) for job in self.jobs)
 
     def combine(self, earlier: Any, later: Any) -> tuple[Any, ...]:
-        return tuple(job.combine(a, b) for job, a, b in zip(self.jobs, earlier, later, strict=True))
+        return self._each("combine", earlier, later)
+
+    def add(self, total: Any, later: Any) -> tuple[Any, ...]:
+        return self._each("add", total, later)
 
     def finish(self, combined: Any) -> tuple[Any, ...]:
-        return tuple(job.finish(part) for job, part in zip(self.jobs, combined, strict=True))
+        return self._each("finish", combined)
 
-    def restore(self, fields: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple(job.restore(part) for job, part in zip(self.jobs, fields, strict=True))
+    def footprint(self, block_rows: int) -> Footprint:
+        results, scratches = zip(*(job.footprint(block_rows) for job in self.jobs), strict=True)
+        return Footprint(sum(results), max(scratches))
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return "Together", tuple(job.key for job in self.jobs)
+
+    def stored(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
+        return self._each("stored", result)
+
+    def restored(self, fields: Sequence[Any]) -> tuple[Any, ...]:
+        return self._each("restored", fields)
+
+    def _each(self, method: str, *results: Sequence[Any]) -> tuple[Any, ...]:
+        calls = zip(self.jobs, *results, strict=True)
+        return tuple(getattr(job, method)(*parts) for job, *parts in calls)
 
 
-class NotFiniteError(Exception):
-    """A block's sums are NaN or infinite. The pass then finds the value and tells the user."""
+@dataclass(frozen=True)
+class EachBlock(Job[list[R]]):
+    """A function's value for each block, in order."""
 
+    function: Callable[[Block], R]
 
-def finite(values: T) -> T:
-    """Any bad feature spoils its row's score, so checking sums checks the data at no cost."""
-    if not np.isfinite(values).all():  # type: ignore[call-overload]
-        raise NotFiniteError
-    return values
-
-
-def scores_of(block: Block, *halfspaces: Halfspace) -> Array:
-    """The (k, n) scores of a block under k halfspaces with one centre."""
-    weights = np.array([halfspace.weights for halfspace in halfspaces])
-    offsets = np.array([halfspace.offset for halfspace in halfspaces])
-    return finite(score_rows(block.features, halfspaces[0].centre, weights, offsets))
+    def map(self, block: Block) -> list[R]:
+        return [self.function(block)]

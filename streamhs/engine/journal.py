@@ -10,7 +10,6 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import fields, is_dataclass
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from typing import Any
 import numpy as np
 from crc32c import crc32c
 
+from streamhs.engine.task_graph import Span
 from streamhs.support.errors import DamageError, InputError, StorageError
 from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike, absolute, check_file_target, is_url, storage_errors
@@ -40,9 +40,7 @@ _TABLES = (
 
 
 def digest(value: Any) -> str:
-    """A name for nested dataclasses, tuples, arrays and numbers that depends on every bit."""
-    if is_dataclass(value):
-        value = (type(value).__name__, *(getattr(value, f.name) for f in fields(value)))
+    """A name for nested tuples, arrays and numbers that depends on every bit."""
     if isinstance(value, tuple | list):
         content = " ".join(map(digest, value)).encode()
     else:
@@ -71,14 +69,14 @@ class Journal:
         if self._saved:
             notice(f"Resuming from {path}.")
 
-    def recall(self, request: str) -> list[Any] | None:
-        """The fields of the next result in the journal, if it answers this request."""
+    def recall(self, job: Any, spans: list[Span]) -> Any:
+        """The next result in the journal if it is this TrainingJob's on these spans, or None."""
         if self._next >= self._saved:
             return None
         with self._transaction() as database:
             query = "SELECT request, result, crc32c FROM passes WHERE number = ?"
             asked, layout, checksum = database.execute(query, (self._next,)).fetchone()
-            if asked != request:
+            if asked != digest((job.key, spans)):
                 warn(
                     f"The rest of {self._path} was made by another version of streamhs or another "
                     "kind of CPU. Those passes are read again."
@@ -94,12 +92,12 @@ class Journal:
             if _checksum(layout, arrays) != checksum:
                 raise ValueError("a checksum fails")
         self._next += 1
-        return result
+        return job.restored(result)
 
-    def record(self, request: str, result: tuple[Any, ...], verified: bool) -> None:
+    def record(self, job: Any, spans: list[Span], result: Any, verified: bool) -> None:
         """Add a result. `verified` says that the store's checksums have all been checked."""
         arrays: list[Any] = []
-        layout = json.dumps(_outline(result, arrays))
+        request, layout = digest((job.key, spans)), json.dumps(_outline(job.stored(result), arrays))
         with self._transaction() as database:
             for table in ("passes", "pieces"):
                 database.execute(f"DELETE FROM {table} WHERE number >= ?", (self._next,))

@@ -1,7 +1,7 @@
 """How a memory budget is spent. Nothing here that shapes a result depends on the threads."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Self
 
@@ -12,6 +12,7 @@ from streamhs.data.dataset import Dataset
 from streamhs.data.reader import Reader
 from streamhs.data.zarr.store_writer import rows_per_chunk
 from streamhs.data.zarr.zarr_reader import DECODE_BATCH_BYTES
+from streamhs.engine.job import Footprint
 from streamhs.support.errors import BudgetError
 from streamhs.support.sizes import MIB, format_size
 from streamhs.support.types import Array
@@ -22,6 +23,8 @@ WORKING_SET = 0.2
 PILOT = 0.1
 MATRICES = 0.25
 LABEL_CACHE = 0.05
+# The part of MATRICES that is free during a pass, for its jobs' results and scratch space.
+JOBS = 0.15
 
 # Scores, masks and row numbers that a job makes for each row of a block.
 SCRATCH_PER_ROW = 96
@@ -37,6 +40,8 @@ SOLVER_VECTORS = 128
 MAPPED_ALONE_FROM = 3 * MIB
 # An object store answers slowly and in parallel, so more threads than cores pay.
 REMOTE_THREADS = 8
+# Where results are so large that fewer threads would fit, the tree gets fewer leaves.
+FEWEST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class MemoryPlan:
     """A span is cut into blocks of at most this many rows."""
     thread_bytes: int
     max_threads: int
+    leaf_spans: int = 1
+    """How many spans share one running total. See `for_job`."""
 
     @classmethod
     def of(cls, dataset: Dataset, memory: int, block_bytes: int | None = None) -> Self:
@@ -96,6 +103,24 @@ class MemoryPlan:
         thread_bytes = fixed + int(np.diff(bounds).max(initial=0)) * per_row
         threads = max(reading // thread_bytes, 1)
         return cls(memory, row_bytes, bounds, block_rows, thread_bytes, threads)
+
+    def for_job(self, footprint: Footprint, n_spans: int) -> Self:
+        """This plan with no more threads and partial results than there is room for."""
+        room, result = int(JOBS * self.memory), max(footprint.result, 1)
+        # A thread holds a running total, the result of one block, and its scratch space.
+        least = 2 * result + footprint.scratch
+        if least > room:
+            need = format_size(least / JOBS + 1)
+            raise BudgetError(
+                f"A pass must hold sums of {format_size(result)}. That needs {need}, and memory is "
+                f"{format_size(self.memory)}. Pass --memory {need}."
+            )
+        # It also holds a partial result for each level of the tree, if all levels can be afforded.
+        threads, leaf_spans = room // (least + n_spans.bit_length() * result), 1
+        if threads < FEWEST_THREADS:
+            threads = 1 << (room // least).bit_length() - 1
+            leaf_spans = -(-n_spans // threads)
+        return replace(self, max_threads=min(threads, self.max_threads), leaf_spans=leaf_spans)
 
     @property
     def working_rows(self) -> int:

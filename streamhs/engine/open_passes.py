@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
-from streamhs.data.dataset import CodeCache
-from streamhs.data.labels import Coding, Labels
+from streamhs.data.block import StoredLabels
+from streamhs.data.labels import Census, Labels
+from streamhs.data.pipeline import LabelPipeline, Pipeline
 from streamhs.engine.blas import one_blas_thread
-from streamhs.engine.gather import CountLabels
-from streamhs.engine.job import NotFiniteError
+from streamhs.engine.job import Job
+from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.passes import Passes
 from streamhs.engine.schedulers import choose_scheduler
 from streamhs.inputs.opening import Request, opened
+from streamhs.kernels.matrix import NotFiniteError
 from streamhs.model.classes import label_key
 from streamhs.model.fitted import Model
 from streamhs.model.schema import Schema
@@ -34,15 +35,15 @@ def open_passes(
         raise InputError(f"n_jobs={n_jobs!r} is not a number of threads. Give 1 or more.")
     with opened(request, budget, like, labels) as dataset, one_blas_thread:
         plan = MemoryPlan.of(dataset, budget)
-        passes = Passes(dataset, plan, choose_scheduler(dataset, plan, n_jobs), n_jobs)
+        scheduler, ledger = choose_scheduler(dataset, plan, n_jobs), Ledger(dataset)
         try:
-            yield passes
+            yield Passes(Pipeline(dataset), plan, scheduler, ledger, n_jobs)
         except (DamageError, ClusterError, ValueError, NotFiniteError):
             # A change to the store, or damage that reached the pilot, would be the real cause.
-            passes.check_unchanged()
-            passes.check_sample()
+            ledger.check_unchanged()
+            ledger.check_sample()
             raise
-        passes.check_unchanged()
+        ledger.check_unchanged()
 
 
 @contextmanager
@@ -58,17 +59,19 @@ def open_passes_for(
                     f"{passes.dataset.name} was read with --positive {theirs!r}, and the model's "
                     f"classes are {model.classes}. Ingest it with the model's labels."
                 )
-            use_coding(passes, read_labels(passes).for_model(model.classes, ours))
+            passes = passes.coded(read_labels(passes).for_model(model.classes, ours))
         yield passes
 
 
 def read_labels(passes: Passes) -> Labels:
     dataset = passes.dataset
-    census = passes.scan_labels(CountLabels())
+    census = passes.scan_labels(_CountLabels(), LabelPipeline(dataset))
     return Labels(census, dataset.attributes.get("labels"), dataset.where("y"))
 
 
-def use_coding(passes: Passes, coding: Coding, costs: tuple[float, float] | None = None) -> None:
-    """From here on, blocks carry class codes, and weights if there are costs."""
-    cached = CodeCache() if passes.plan.caches_labels else None
-    passes.dataset = replace(passes.dataset, coding=coding, costs=costs, cache=cached)
+class _CountLabels(Job[Census]):
+    def map(self, block: StoredLabels) -> Census:
+        return Census.of(block.values, block.positions[0])
+
+    def combine(self, earlier: Census, later: Census) -> Census:
+        return earlier.merged(later)

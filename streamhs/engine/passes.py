@@ -1,17 +1,22 @@
 """Passes over a Dataset: all that solvers and diagnostics see of storage and dask."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.dataset import Dataset, Sample
-from streamhs.engine.gather import Gather, InOrder
-from streamhs.engine.job import Job
-from streamhs.engine.journal import Journal, digest
+from streamhs.data.dataset import Dataset
+from streamhs.data.labels import Coding
+from streamhs.data.pipeline import CodeCache, Pipeline, SamplePipeline
+from streamhs.data.reader import ArrayReader
+from streamhs.engine.gather import Gather
+from streamhs.engine.job import EachBlock, Job
+from streamhs.engine.journal import Journal
+from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import WORKING_SET, MemoryPlan, wanted_threads
 from streamhs.engine.schedulers import Scheduler, Threads
 from streamhs.engine.task_graph import Span, Work
@@ -27,20 +32,18 @@ SAMPLE_BLOCK_BYTES = 4 * MIB
 THREADS_PAY_FROM = 12 * MIB
 
 
-@dataclass
+@dataclass(frozen=True)
 class Passes:
-    dataset: Dataset
+    pipeline: Pipeline
     plan: MemoryPlan
     scheduler: Scheduler
+    ledger: Ledger
     n_jobs: int | None = None
-    checkpoint: Journal | None = None
-    made: int = 0
-    """The full passes asked for so far, counting those that a checkpoint answered."""
-    rows_read: int = 0
-    """The rows of features that this run really read. A decoded chunk counts whole."""
-    verified: bool = False
-    _unverified: Sequence[Span] = ()
-    """Where a sample came from, until a full pass starts to check it."""
+    journal: Journal | None = None
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.pipeline.dataset
 
     @property
     def n_rows(self) -> int:
@@ -51,86 +54,98 @@ class Passes:
         return self.dataset.n_features
 
     @property
-    def class_counts(self) -> tuple[int, int]:
-        assert self.dataset.coding is not None
-        return self.dataset.coding.counts
+    def class_counts(self) -> tuple[int, ...]:
+        assert self.pipeline.coding is not None
+        return self.pipeline.coding.counts
+
+    @property
+    def made(self) -> int:
+        return self.ledger.passes
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self.dataset, Sample)
+        return isinstance(self.pipeline, SamplePipeline)
 
-    def run(self, job: Job[R], title: str = "") -> R:
-        """One full pass. The first also verifies the checksums."""
-        self.made, self._unverified = self.made + 1, ()
-        return self._answer(job, self._spans(), f"Pass {self.made}: {title}".rstrip(": "))
+    @property
+    def spans(self) -> list[Span]:
+        return [Span(start, stop) for start, stop in pairwise(self.plan.bounds.tolist())]
 
-    def take(self, positions: Array, title: str = "Sampling") -> Block:
+    def run(
+        self,
+        job: Job[R],
+        title: str = "",
+        spans: list[Span] | None = None,
+        advance: Advance | None = None,
+    ) -> R:
+        """One pass, over all the rows or over `spans`. The first full one verifies checksums.
+
+        Progress is shown under `title`, or else added to a display that is open, by `advance`.
+        """
+        ledger, is_full = self.ledger, spans is None
+        if spans is None:
+            ledger.passes, ledger.sampled = ledger.passes + 1, []
+            spans, title = self.spans, f"Pass {ledger.passes}: {title}".rstrip(": ")
+        if self.journal and (recalled := self.journal.recall(job, spans)) is not None:
+            return recalled  # type: ignore[no-any-return]
+
+        plan = self.plan.for_job(job.footprint(self.plan.block_rows), len(spans))
+        work = Work(job, self.pipeline, plan.block_rows, not ledger.is_verified, plan.leaf_spans)
+        n_bytes = sum(span.n_rows for span in spans) * plan.row_bytes
+        is_shown = advance is None and not self.in_memory
+        with progress(title, n_bytes) if is_shown else nullcontext(advance) as advance:
+            result = job.finish(self.scheduler.reduce(work, spans, plan, advance or _unseen))
+        ledger.count(spans)
+        ledger.is_verified |= is_full
+        if self.journal:
+            ledger.check_unchanged()
+            self.journal.record(job, spans, result, ledger.is_verified)
+        return result
+
+    def take(self, positions: Array) -> Block:
         """The rows at these rising positions."""
         groups = np.split(positions, np.searchsorted(positions, self.plan.bounds[1:-1]))
-        pairs = zip(self._spans(), groups, strict=True)
-        spans = [span._replace(positions=group) for span, group in pairs if len(group)]
-        sample = self._answer(Gather(), spans, title)
-        self._unverified = () if self.verified else spans
-        return sample
+        pairs = zip(self.spans, groups, strict=True)
+        self.ledger.sampled = [span._replace(positions=rows) for span, rows in pairs if len(rows)]
+        return self.run(Gather(), "Sampling", self.ledger.sampled)
 
-    def stream(self, job: Job[R], title: str, row_bytes: int | None = None) -> Iterator[R]:
-        """One full pass that yields each block's result, in order, a wave of spans at a time.
+    def stream(
+        self, function: Callable[[Block], R], title: str, row_bytes: int | None = None
+    ) -> Iterator[R]:
+        """One full pass that yields a function's value for each block, in order.
 
-        `row_bytes` is the size of the result for each row, if that is less than the row itself.
+        `row_bytes` is the size of that value for each row, if it is less than the row itself.
         """
-        self.made += 1
-        spans, ordered = self._spans(), InOrder(job)
+        spans, job = self.spans, EachBlock(function)
         span_bytes = spans[0].n_rows * (row_bytes or self.plan.row_bytes + 16)
-        wave = max(int(WORKING_SET * self.plan.memory) // span_bytes, 1)
+        at_once = max(int(WORKING_SET * self.plan.memory) // span_bytes, 1)
         with progress(title, self.n_rows * self.plan.row_bytes) as advance:
-            for first in range(0, len(spans), wave):
-                yield from self._reduce(ordered, spans[first : first + wave], advance)
-        self.verified = True
+            for first in range(0, len(spans), at_once):
+                yield from self.run(job, title, spans[first : first + at_once], advance)
+        self.ledger.is_verified = True
 
-    def scan_labels(self, job: Job[R]) -> R:
-        """A pass over the labels alone. It is too cheap to count, or to save."""
-        labels = self.dataset.labels_only()
-        scan = replace(self, dataset=labels, plan=MemoryPlan.of(labels, self.plan.memory))
-        with progress("Reading labels", self.n_rows) as advance:
-            return scan._reduce(job, scan._spans(), advance)
+    def scan_labels(self, job: Job[R], pipeline: Pipeline | None = None) -> R:
+        """A pass that reads no features. It is too cheap to count, or to save."""
+        labels = (pipeline or self.pipeline).without_features()
+        plan = MemoryPlan.of(labels.dataset, self.plan.memory)
+        scan = Passes(labels, plan, self.scheduler, Ledger(labels.dataset))
+        return scan.run(job, "Reading labels", scan.spans)
+
+    def coded(self, coding: Coding, class_costs: Array | None = None) -> Self:
+        """The same passes, with blocks that carry class codes."""
+        cache = CodeCache() if self.plan.caches_labels else None
+        return replace(self, pipeline=Pipeline(self.dataset, coding, class_costs, cache))
 
     def over(self, block: Block) -> Self:
         """Passes over some rows in memory. They read nothing, and count for nothing here."""
-        sample = Sample.of(block, self.dataset)
-        plan = MemoryPlan.of(sample, self.plan.memory, SAMPLE_BLOCK_BYTES)
-        threads = min(wanted_threads(self.n_jobs), plan.max_threads)
-        is_small = block.features.nbytes < THREADS_PAY_FROM
-        return type(self)(sample, plan, Threads(1 if is_small else threads), self.n_jobs)
+        features = ArrayReader(block.features.to_array())
+        dataset = replace(self.dataset, features=features, labels=None, columns=None)
+        pipeline = SamplePipeline(
+            dataset, self.pipeline.coding, self.pipeline.class_costs, block=block
+        )
+        plan = MemoryPlan.of(dataset, self.plan.memory, SAMPLE_BLOCK_BYTES)
+        threads = 1 if block.features.nbytes < THREADS_PAY_FROM else wanted_threads(self.n_jobs)
+        return type(self)(pipeline, plan, Threads(threads), Ledger(dataset), self.n_jobs)
 
-    def check_unchanged(self) -> None:
-        for reader in self.dataset.readers:
-            reader.check_unchanged()
 
-    def check_sample(self) -> None:
-        """Verify the chunks that a sample was drawn from, if no pass has."""
-        for span in self._unverified:
-            self.dataset.features.verify(span.start, span.stop)
-
-    def _spans(self) -> list[Span]:
-        return [Span(start, stop) for start, stop in pairwise(self.plan.bounds.tolist())]
-
-    def _answer(self, job: Job[R], spans: list[Span], title: str) -> R:
-        if self.in_memory:
-            return self._reduce(job, spans, lambda _: None)
-        request = digest((job, spans)) if self.checkpoint else ""
-        if self.checkpoint and (fields := self.checkpoint.recall(request)) is not None:
-            return job.restore(fields)
-        with progress(title, sum(span.n_rows for span in spans) * self.plan.row_bytes) as advance:
-            result: Any = self._reduce(job, spans, advance)
-        self.verified |= spans[0].positions is None
-        if self.checkpoint:
-            self.check_unchanged()
-            self.checkpoint.record(request, result, self.verified)
-        return result  # type: ignore[no-any-return]
-
-    def _reduce(self, job: Job[R], spans: list[Span], advance: Advance) -> R:
-        work = Work(job, self.dataset, self.plan.block_rows, verify=not self.verified)
-        combined = self.scheduler.reduce(work, spans, self.plan, advance)
-        touched = self.dataset.features.rows_touched
-        self.rows_read += sum(touched(span.start, span.stop, span.n_rows) for span in spans)
-        return job.finish(combined)
+def _unseen(n_bytes: int) -> None:
+    """Passes in memory are too short to show."""

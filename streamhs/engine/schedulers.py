@@ -9,7 +9,7 @@ import dask.threaded
 
 from streamhs.data.dataset import Dataset
 from streamhs.engine.memory_plan import MemoryPlan, wanted_threads
-from streamhs.engine.task_graph import Span, Work, build_graph, is_lazy
+from streamhs.engine.task_graph import Span, Work, build_graph
 from streamhs.support.events import Advance, notice
 
 # Enough for threads to finish together, and few enough that dask's overhead does not show.
@@ -31,12 +31,13 @@ class Threads:
     def reduce(self, work: Work, spans: list[Span], plan: MemoryPlan, advance: Advance) -> Any:
         abandoned = threading.Event()
         work = replace(work, advance=advance, abandoned=abandoned)
-        if min(len(spans), self.slots) == 1 and not is_lazy(work.dataset):
+        threads = min(self.slots, plan.max_threads)
+        if min(len(spans), threads) == 1 and not work.pipeline.dataset.is_lazy:
             return work.fold(spans)
-        spans_per_task = -(-len(spans) // (TASKS_PER_THREAD * self.slots))
+        spans_per_task = -(-len(spans) // (TASKS_PER_THREAD * threads))
         graph = build_graph(work, spans, plan.bounds, spans_per_task)
         try:
-            return dask.threaded.get(graph.tasks, graph.root, num_workers=self.slots)
+            return dask.threaded.get(graph.tasks, graph.root, num_workers=threads)
         finally:
             abandoned.set()  # After an error or Ctrl-C, running tasks stop at their next span.
 

@@ -6,19 +6,19 @@ tasks can be sized to suit the threads or workers without changing a bit of the 
 
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
-from streamhs.data.block import Block
-from streamhs.data.dataset import Dataset
+from streamhs.data.block import Positions
+from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import NoColumns
-from streamhs.engine.job import Job, NotFiniteError
-from streamhs.support.errors import InputError
+from streamhs.engine.job import Job
+from streamhs.kernels.matrix import NotFiniteError
 from streamhs.support.events import Advance
 from streamhs.support.types import Array
 
@@ -30,8 +30,12 @@ class Span(NamedTuple):
     """The rows that are wanted, if not all."""
 
     @property
+    def wanted(self) -> Positions:
+        return range(self.start, self.stop) if self.positions is None else self.positions
+
+    @property
     def n_rows(self) -> int:
-        return self.stop - self.start if self.positions is None else len(self.positions)
+        return len(self.wanted)
 
 
 class Abandoned(Exception):
@@ -43,48 +47,49 @@ class Work:
     """All that a task needs beside its spans. It holds no state, so a lost task can be redone."""
 
     job: Job[Any]
-    dataset: Dataset
+    pipeline: Pipeline
     block_rows: int
     verify: bool
+    leaf_spans: int = 1
+    """The tree's leaves have up to this many spans, whose blocks are added up in turn."""
     advance: Advance | None = None
     abandoned: threading.Event | None = None
 
     def fold(self, spans: list[Span], following: Span | None = None) -> Any:
-        if len(spans) > 1:
+        """The combined result of some spans. `following` is read ahead."""
+        if len(spans) > self.leaf_spans:
             middle = len(spans) // 2
             earlier = self.fold(spans[:middle], spans[middle])
-            return self.job.combine(earlier, self.fold(spans[middle:], following))
+            return self.job.add(earlier, self.fold(spans[middle:], following))
+        total = None
+        for span, upcoming in zip(spans, [*spans[1:], following], strict=True):
+            for block in self._blocks(span, upcoming):
+                try:
+                    with np.errstate(over="ignore", invalid="ignore"):
+                        result = self.job.map(block)
+                except NotFiniteError:
+                    # The bad value may be damage that no checksum has been asked about yet.
+                    self.pipeline.dataset.features.verify(span.start, span.stop)
+                    raise self.pipeline.dataset.explain_not_finite(block) from None
+                total = result if total is None else self.job.add(total, result)
+                del block, result  # The next span needs their memory.
+        return total
+
+    def fold_computed(self, span: Span, *chunks: Array | None) -> Any:
+        dataset = self.pipeline.dataset.holding(span.start, *chunks)
+        return replace(self, pipeline=replace(self.pipeline, dataset=dataset)).fold([span])
+
+    def _blocks(self, span: Span, upcoming: Span | None) -> Iterator[Any]:
         if self.abandoned is not None and self.abandoned.is_set():
             raise Abandoned
-        if following is not None and following.positions is None:
-            self.dataset.features.prefetch(following.start, following.stop)
-        return self._map_span(*spans[0])
-
-    def fold_computed(self, span: Span, features: Array | None, labels: Array | None) -> Any:
-        dataset = self.dataset.holding(span.start, features, labels)
-        return replace(self, dataset=dataset).fold([span])
-
-    def _map_span(self, start: int, stop: int, positions: Array | None) -> Any:
-        dataset = self.dataset
-        rows = (
-            dataset.read(start, stop, self.verify) if positions is None else dataset.take(positions)
-        )
-        blocks = (rows.cut(i, i + self.block_rows) for i in range(0, rows.n_rows, self.block_rows))
-        try:
-            result = reduce(self.job.combine, map(self._map_block, blocks))
-        except InputError:
-            dataset.features.verify(start, stop)  # The bad value may be damage, yet unchecked.
-            raise
+        dataset = self.pipeline.dataset
+        if upcoming is not None and upcoming.positions is None:
+            dataset.features.prefetch(upcoming.start, upcoming.stop)
+        rows = self.pipeline.rows(span.wanted, self.verify)
+        for start in range(0, rows.n_rows, self.block_rows):
+            yield rows.cut(slice(start, start + self.block_rows))
         if self.advance is not None:
-            self.advance(rows.n_rows * max(dataset.row_bytes, 1))
-        return result
-
-    def _map_block(self, block: Block) -> Any:
-        try:
-            with np.errstate(over="ignore", invalid="ignore"):
-                return self.job.map(block)
-        except NotFiniteError:
-            raise self.dataset.explain_not_finite(block) from None
+            self.advance(span.n_rows * max(dataset.row_bytes, 1))
 
 
 class Graph(NamedTuple):
@@ -94,15 +99,12 @@ class Graph(NamedTuple):
     """The bytes that each reading task covers."""
 
 
-def is_lazy(dataset: Dataset) -> bool:
-    return any(reader.lazy for reader in dataset.readers)
-
-
 def build_graph(work: Work, spans: list[Span], bounds: Array, spans_per_task: int) -> Graph:
     name, leaves = uuid.uuid4().hex, {}
     tasks: dict[Any, Any] = {}
-    row_bytes = max(work.dataset.row_bytes, 1)
-    if is_lazy(work.dataset):
+    row_bytes = max(work.pipeline.dataset.row_bytes, 1)
+    spans_per_task = max(spans_per_task, work.leaf_spans)
+    if work.pipeline.dataset.is_lazy:
         reading_task, spans_per_task = _lazy_reader(work, bounds, tasks), 1
     else:
 
@@ -128,16 +130,15 @@ def _lazy_reader(
     work: Work, bounds: Array, tasks: dict[Any, Any]
 ) -> Callable[[Any, list[Span]], Task]:
     """Join the graphs of dask inputs to `tasks`, and give each span its computed chunks."""
-    dataset, inputs = work.dataset, []
+    dataset, inputs = work.pipeline.dataset, []
     for reader in (dataset.features, dataset.labels):
         graph, keys = reader.graph(bounds) if reader and reader.lazy else ({}, None)
         tasks.update(graph)
         inputs.append(keys)
     # The inputs arrive as arguments, so their graphs need not travel with every task.
     labels = dataset.labels if inputs[1] is None else None
-    hollow = replace(
-        work, dataset=replace(dataset, features=NoColumns(dataset.n_rows, 1), labels=labels)
-    )
+    dataset = replace(dataset, features=NoColumns(dataset.n_rows, 1), labels=labels)
+    hollow = replace(work, pipeline=replace(work.pipeline, dataset=dataset))
 
     def reading_task(key: Any, part: list[Span]) -> Task:
         index = int(np.searchsorted(bounds, part[0].start))

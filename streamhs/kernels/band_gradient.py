@@ -12,9 +12,9 @@ REACH = 8.0
 
 
 def band_sums(
-    X: Array, codes: Array, centre: Array, weights: Array, threshold: float, low: float, high: float
+    X: Array, codes: Array, centre: Array, coef: Array, threshold: float, low: float, high: float
 ) -> tuple[Array, int, int, Array, Array]:
-    """Sums over rows with p = weights·(x − centre), and y = ±1 for codes 1 and 0.
+    """Sums over rows with p = coef·(x − centre), and y = ±1 for codes 1 and 0.
 
     Returns
         Σ y·(x − centre) over the band low ≤ p ≤ high, of shape (d,);
@@ -28,14 +28,14 @@ def band_sums(
         readable(X),
         readable(codes),
         centre,
-        weights.astype(real),
+        coef.astype(real),
         *map(real, (threshold, low, high)),
     )
 
 
 @kernel
 def _band_sums(
-    X: Array, codes: Array, centre: Array, weights: Array, threshold: float, low: float, high: float
+    X: Array, codes: Array, centre: Array, coef: Array, threshold: float, low: float, high: float
 ) -> tuple[Array, int, int, Array, Array]:
     real = centre.dtype.type
     pull, moments, histogram = np.zeros(X.shape[1]), np.zeros(2), np.zeros(2 * BINS, np.int64)
@@ -47,7 +47,7 @@ def _band_sums(
 
     for start in range(0, len(X), tile_rows(X)):
         labels = codes[start : start + tile_rows(X)]
-        score_tile(X, start, start + len(labels), centre, weights, real(0), p)
+        score_tile(X, start, start + len(labels), centre, coef, real(0), p)
 
         first = second = real(0)
         for i in range(len(labels)):  # Vectorised.

@@ -31,17 +31,17 @@ _UNWEIGHTED = np.empty(0, np.float32)
 def loss_sums(
     X: Array,
     codes: Array,
-    row_weights: Array | None,
+    weights: Array | None,
     centre: Array,
-    weights: Array,
+    coef: Array,
     offset: float,
-    loss: Loss,
+    loss: int,
 ) -> tuple[float, Array, float, int]:
-    """Weighted sums over rows with m = y·(weights·(x − centre) + offset).
+    """Weighted sums over rows with m = y·(coef·(x − centre) + offset).
 
     Returns
         Σ loss(m), which is not finite if any value in X is not;
-        its gradient in (weights, offset), of shape (d + 1,);
+        its gradient in (coef, offset), of shape (d + 1,);
         the weight of the misclassified rows;
         the number of rows that pull on the gradient.
     """
@@ -49,9 +49,9 @@ def loss_sums(
     return _loss_sums(
         readable(X),
         readable(codes),
-        readable(_UNWEIGHTED if row_weights is None else row_weights),
+        readable(_UNWEIGHTED if weights is None else weights),
         centre,
-        weights.astype(real),
+        coef.astype(real),
         real(offset),
         int(loss),
     )
@@ -60,6 +60,27 @@ def loss_sums(
 def loss_values(margins: Array, loss: Loss) -> tuple[Array, Array]:
     """loss(m) and its derivative, for each margin."""
     return _loss_values(np.array(margins, np.float64), int(loss))
+
+
+def exact_loss(margins: Array, loss: Loss) -> Array:
+    """loss(m) without the rounding of the hinge's corner, for bounds that are proved for it."""
+    return np.maximum(1 - margins, 0) if loss == Loss.HINGE else loss_values(margins, loss)[0]
+
+
+def curvatures(margins: Array, weights: Array, loss: Loss) -> Array:
+    """Each row's share of the second derivative, smoothed where that is erratic or negative."""
+    if loss == Loss.RAMP:
+        m = np.clip(margins, -1, 1)
+        inside = weights * (1 - m * m) ** 2
+        # The second derivative cancels as far as the band's labels are mixed.
+        purity = 6 * float(inside @ m) / max(float(inside @ (1 - m * m)), 1e-12)
+        return np.asarray(inside * (1 - m * m) * max(purity, 0.1))
+    if loss == Loss.EXPONENTIAL:
+        return np.asarray(weights * np.exp(np.clip(-margins, -EXPONENT_LIMIT, 5)))
+    if loss == Loss.HINGE:  # As a steep logistic loss that bends at the corner.
+        margins, weights = 4 * (margins - 1), 4 * weights
+    slopes = loss_values(margins, Loss.LOGISTIC)[1]
+    return np.asarray(weights * -slopes * (1 + slopes))
 
 
 @inlined
@@ -119,9 +140,9 @@ def _loss_values(margins: Array, loss: int) -> tuple[Array, Array]:
 def _loss_sums(
     X: Array,
     codes: Array,
-    row_weights: Array,
-    centre: Array,
     weights: Array,
+    centre: Array,
+    coef: Array,
     offset: float,
     loss: int,
 ) -> tuple[float, Array, float, int]:
@@ -134,8 +155,8 @@ def _loss_sums(
 
     for start in range(0, len(X), tile_rows(X)):
         labels = codes[start : start + tile_rows(X)]
-        costs = row_weights[start:] if len(row_weights) else ones
-        score_tile(X, start, start + len(labels), centre, weights, offset, scores)
+        costs = weights[start:] if len(weights) else ones
+        score_tile(X, start, start + len(labels), centre, coef, offset, scores)
         for i in range(len(labels)):
             margins[i] = scores[i] if labels[i] else -scores[i]
             margin_sum += margins[i]

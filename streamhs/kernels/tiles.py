@@ -27,11 +27,6 @@ def readable(array: Array) -> Array:
     return view
 
 
-def working_dtype(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
-    """The precision in which features of this dtype are multiplied."""
-    return np.float64 if dtype == np.float64 else np.float32
-
-
 @inlined
 def tile_rows(X: Array) -> int:
     # Narrow rows spend most of their time in the scratch arrays, which must then fit the L1 cache.
@@ -40,27 +35,27 @@ def tile_rows(X: Array) -> int:
 
 
 @inlined
-def _products(X: Array, row: int, j: int, centre: Array, weights: Array) -> Any:
-    return (load(X, row + j) - load(centre, j)) * load(weights, j)
+def _products(X: Array, row: int, j: int, centre: Array, coef: Array) -> Any:
+    return (load(X, row + j) - load(centre, j)) * load(coef, j)
 
 
 @inlined
-def _leading_products(X: Array, row: int, columns: int, centre: Array, weights: Array) -> Any:
+def _leading_products(X: Array, row: int, columns: int, centre: Array, coef: Array) -> Any:
     """One row's products over whole strides, in four sums that need not wait for each other."""
     a = b = c = d = spread(centre.dtype.type(0))
     for j in range(0, columns, STRIDE):
-        a = a + _products(X, row, j, centre, weights)
-        b = b + _products(X, row, j + LANES, centre, weights)
-        c = c + _products(X, row, j + 2 * LANES, centre, weights)
-        d = d + _products(X, row, j + 3 * LANES, centre, weights)
+        a = a + _products(X, row, j, centre, coef)
+        b = b + _products(X, row, j + LANES, centre, coef)
+        c = c + _products(X, row, j + 2 * LANES, centre, coef)
+        d = d + _products(X, row, j + 3 * LANES, centre, coef)
     return (a + b) + (c + d)
 
 
 @loop
 def score_tile(
-    X: Array, start: int, stop: int, centre: Array, weights: Array, offset: float, out: Array
+    X: Array, start: int, stop: int, centre: Array, coef: Array, offset: float, out: Array
 ) -> None:
-    """out[i − start] = weights·(X[i] − centre) + offset. `out` has room for whole fours."""
+    """out[i − start] = coef·(X[i] − centre) + offset. `out` has room for whole fours."""
     d = X.shape[1]
     leading, whole = d - d % STRIDE, d - d % LANES
     for i in range(start, stop, 4):
@@ -69,12 +64,12 @@ def score_tile(
         r2, r3 = min(i + 2, stop - 1) * d, min(i + 3, stop - 1) * d
         s0 = s1 = s2 = s3 = spread(centre.dtype.type(0))
         if leading:  # One row after another: the CPU only reads ahead of a steady stream.
-            s0 = _leading_products(X, r0, leading, centre, weights)
-            s1 = _leading_products(X, r1, leading, centre, weights)
-            s2 = _leading_products(X, r2, leading, centre, weights)
-            s3 = _leading_products(X, r3, leading, centre, weights)
+            s0 = _leading_products(X, r0, leading, centre, coef)
+            s1 = _leading_products(X, r1, leading, centre, coef)
+            s2 = _leading_products(X, r2, leading, centre, coef)
+            s3 = _leading_products(X, r3, leading, centre, coef)
         for j in range(leading, whole, LANES):
-            c, w = load(centre, j), load(weights, j)
+            c, w = load(centre, j), load(coef, j)
             s0 = s0 + (load(X, r0 + j) - c) * w
             s1 = s1 + (load(X, r1 + j) - c) * w
             s2 = s2 + (load(X, r2 + j) - c) * w
@@ -82,7 +77,7 @@ def score_tile(
         k = np.uintp(i - start)
         store_totals(out, k, s0, s1, s2, s3)
         for j in range(whole, d):
-            c1, w1 = load_one(centre, j), load_one(weights, j)
+            c1, w1 = load_one(centre, j), load_one(coef, j)
             out[k] += (load_one(X, r0 + j) - c1) * w1
             out[k + np.uintp(1)] += (load_one(X, r1 + j) - c1) * w1
             out[k + np.uintp(2)] += (load_one(X, r2 + j) - c1) * w1
@@ -122,19 +117,19 @@ def add_rows(
 
 
 @kernel
-def _score_rows(X: Array, centre: Array, weights: Array, offsets: Array) -> Array:
+def _score_rows(X: Array, centre: Array, coef: Array, offsets: Array) -> Array:
     scores = np.empty((len(offsets), len(X) + 3), centre.dtype)
     for start in range(0, len(X), tile_rows(X)):
         stop = min(start + tile_rows(X), len(X))
         for k in range(len(offsets)):
-            score_tile(X, start, stop, centre, weights[k], offsets[k], scores[k, start:])
+            score_tile(X, start, stop, centre, coef[k], offsets[k], scores[k, start:])
     return scores
 
 
-def score_rows(X: Array, centre: Array, weights: Array, offsets: Array) -> Array:
-    """The (k, n) scores of n rows under k halfspaces, in the precision of `centre`."""
+def score_rows(X: Array, centre: Array, coef: Array, offsets: Array) -> Array:
+    """The (k, n) scores of n rows under k vectors of coefficients, in the precision of `centre`."""
     scores = _score_rows(
-        readable(X), centre, weights.astype(centre.dtype), offsets.astype(centre.dtype)
+        readable(X), centre, coef.astype(centre.dtype), offsets.astype(centre.dtype)
     )
     return scores[:, : len(X)]
 

@@ -102,8 +102,8 @@ def save_model(model: Model, path: PathLike) -> None:
     record = {
         "format_version": MODEL_FORMAT_VERSION,
         "classes": model.classes,
-        "intercept": model.intercept,
-        "coef": model.coef.tolist(),
+        "intercept": float(model.intercept[0]),
+        "coef": model.coef[0].tolist(),
         "calibration": model.calibration._asdict(),
         "schema": model.schema.to_json(),
         "training": model.training,
@@ -130,8 +130,8 @@ def load_model(path: PathLike) -> Model:
             f"version {MODEL_FORMAT_VERSION}. Upgrade streamhs."
         )
     return Model(
-        np.array(record.coef),
-        record.intercept,
+        np.array([record.coef]),
+        np.array([record.intercept]),
         record.classes,
         record.schema or Schema(len(record.coef)),
         Calibration(**msgspec.structs.asdict(record.calibration)),

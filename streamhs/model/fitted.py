@@ -1,55 +1,44 @@
-"""A trained halfspace."""
+"""A trained model."""
 
-import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamhs.model.classes import Label, rest_label
+from streamhs.model.linear import Linear
 from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import Schema
-
-
-class Halfspace(NamedTuple):
-    """The score weights·(x − centre) + offset. A positive score predicts the second class.
-
-    Kernels work in the precision of `centre`.
-    """
-
-    weights: NDArray[np.float64]
-    offset: float
-    centre: NDArray[Any]
-
-    @property
-    def intercept(self) -> float:
-        return self.offset - math.fsum(self.weights * self.centre)
-
-    def scaled(self, factor: float) -> Self:
-        return self._replace(weights=self.weights * factor, offset=self.offset * factor)
+from streamhs.support.types import Array
 
 
 @dataclass(frozen=True)
 class Model:
-    coef: NDArray[np.float64]
-    intercept: float
-    classes: tuple[Label, Label]
+    coef: Array
+    """(k, d)"""
+    intercept: Array
+    """(k,)"""
+    classes: tuple[Label, ...]
     schema: Schema
     calibration: Calibration
     training: dict[str, Any] = field(default_factory=dict)
     """How it was trained, as JSON values: options, passes, stop_reason, history, validation."""
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 0.1.0 pickled one score, as a vector and a number.
+        scores = np.atleast_2d(state["coef"]), np.atleast_1d(state["intercept"])
+        vars(self).update(state, coef=scores[0], intercept=scores[1])
+
     @property
-    def halfspace(self) -> Halfspace:
+    def linear(self) -> Linear:
         """In float64, which holds the score of any column without a centre."""
-        return Halfspace(self.coef, self.intercept, np.zeros(len(self.coef)))
+        return Linear(self.coef, self.intercept, np.zeros(self.coef.shape[1]))
 
     @property
     def is_one_against_rest(self) -> bool:
         return self.schema.positive is not None and self.classes[0] == rest_label(self.classes[1])
 
-    def labels(self, codes: NDArray[Any]) -> NDArray[Any]:
+    def labels(self, codes: Array) -> Array:
         """The user's labels for class codes, or for a mask of the second class."""
         is_mixed = isinstance(self.classes[0], str) != isinstance(self.classes[1], str)
         return np.array(self.classes, object if is_mixed else None)[np.asarray(codes, np.intp)]

@@ -52,13 +52,14 @@ def draw_pilot(passes: Passes, seed: int) -> Block:
         pilot = pilot.take((pilot.codes != rare) | np.isin(pilot.positions, extra))
     else:
         pilot = passes.take(positions)
-    sampled = np.maximum(np.bincount(pilot.codes, minlength=2), 1)
+    sampled = np.maximum(np.bincount(pilot.codes, minlength=len(counts)), 1)
     return pilot.scaled((counts / n * pilot.n_rows / sampled)[pilot.codes])
 
 
 def sampling_weights(passes: Passes, pilot: Block) -> Array:
     """How many rows each of the pilot's stands for, in proportion, whatever the class costs."""
-    return np.asarray(pilot.row_weights / np.array(passes.dataset.costs or (1, 1))[pilot.codes])
+    costs = passes.pipeline.class_costs
+    return pilot.weights if costs is None else np.asarray(pilot.weights / costs[pilot.codes])
 
 
 @dataclass(frozen=True)

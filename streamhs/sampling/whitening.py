@@ -1,7 +1,7 @@
 """Coordinates in which the features have mean 0 and covariance I.
 
-The rows are never rewritten. A solver holds a point (u, t) in these coordinates; the transform
-turns it into weights for the stored features, and turns their gradient back.
+The rows are never rewritten. A solver holds a point in these coordinates, with one (u, t) for each
+score; the transform turns it into coefficients for the stored features, and their gradient back.
 """
 
 from collections.abc import Iterator
@@ -11,10 +11,9 @@ from typing import Self
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.kernels.tiles import working_dtype
-from streamhs.model.fitted import Halfspace
+from streamhs.kernels.matrix import Matrix
+from streamhs.model.linear import Linear
 from streamhs.support.errors import InputError
-from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
 
 # Wider data is standardised, and whitened only in its strongest directions.
@@ -24,15 +23,14 @@ STRONG_DIRECTIONS = 32
 SQUARE_MATRICES = 7
 # The covariance costs rows × d². This keeps it to a fraction of a second.
 COVARIANCE_WORK = 2**32
-SLICE_BYTES = 2 * MIB
 
 
 @dataclass(frozen=True)
 class Whitening:
-    """Standardised weights are basis·(gains·u), plus the rest of u where the basis is partial.
+    """Standardised coefficients are basis·(gains·u), plus the rest of u where the basis is partial.
 
-    With k < d basis vectors, u has k + d entries: k along the basis, and d for all that is
-    orthogonal to it. Either way, `gains`² is the curvature of a ridge on standardised weights.
+    With b < d basis vectors, u has b + d entries: b along the basis, and d for all that is
+    orthogonal to it. Either way, `gains`² is the curvature of a ridge on those coefficients.
     """
 
     centre: Array
@@ -45,14 +43,14 @@ class Whitening:
     def of(cls, sample: Block, matrix_bytes: int, seed: int) -> Self:
         d = sample.features.shape[1]
         is_full = d <= FULL_WHITENING_LIMIT and full_whitening_bytes(d) <= matrix_bytes
-        rows = affordable_rows(d)
-        X = sample.features[:: -(-sample.n_rows // rows)]
-        share = sample.row_weights[:: -(-sample.n_rows // rows)] * _outlier_discount(X)
+        sample = covariance_rows(sample)
+        X = sample.features
+        share = sample.weights * _outlier_discount(X)
         share /= share.sum()
         mean, scale = _mean_and_scale(X, share)
 
         def slices() -> Iterator[Array]:
-            for part, rows in _slices(X):
+            for part, rows in X.slices():
                 rows -= mean
                 rows /= scale
                 rows *= np.sqrt(share[part, None])
@@ -71,7 +69,7 @@ class Whitening:
         # Below this a direction holds only rounding, which must not be blown up to variance 1.
         is_real = variances > variances.max() * (1e-14 if X.dtype == np.float64 else 1e-12)
         gains = np.where(is_real, variances, 1.0) ** -0.5
-        return cls(mean.astype(working_dtype(X.dtype)), scale, basis, gains)
+        return cls(mean.astype(X.precision), scale, basis, gains)
 
     @classmethod
     def identity(cls, sample: Block, centred: bool = False) -> Self:
@@ -82,47 +80,55 @@ class Whitening:
             mean, scale = _mean_and_scale(
                 sample.features, np.full(sample.n_rows, 1 / sample.n_rows)
             )
-        centre = mean.astype(working_dtype(sample.features.dtype))
+        centre = mean.astype(sample.features.precision)
         return cls(centre, np.full(d, scale.max()), np.empty((d, 0)), np.ones(d))
 
     @property
     def is_full(self) -> bool:
         return bool(self.basis.shape[0] == self.basis.shape[1])
 
-    def origin(self) -> Array:
-        return np.zeros(len(self.gains) + 1)
+    def origin(self, n_scores: int = 1) -> Array:
+        return np.zeros(n_scores * (len(self.gains) + 1))
 
-    def halfspace(self, point: Array) -> Halfspace:
-        """The halfspace u·z + t of the point (u, t), where z is a whitened row."""
-        stretched, k = self.gains * point[:-1], self.basis.shape[1]
-        weights = self.basis @ stretched[:k]
+    def linear(self, point: Array) -> Linear:
+        """The scores u·z + t of a point, where z is a whitened row."""
+        rows, size = point.reshape(-1, len(self.gains) + 1), self.basis.shape[1]
+        stretched = self.gains * rows[:, :-1]
+        coef = stretched[:, :size] @ self.basis.T
         if not self.is_full:
-            weights += self._beside_basis(stretched[k:])
-        return Halfspace(weights / self.scale, float(point[-1]), self.centre)
+            coef += self._beside_basis(stretched[:, size:])
+        return Linear(coef / self.scale, rows[:, -1].copy(), self.centre)
 
     def whitened(self, centred: Array) -> Array:
-        """Rows x − centre in these coordinates. A gradient in the weights transforms alike."""
+        """Rows x − centre in these coordinates. A gradient in coef transforms alike."""
         standardised = centred / self.scale
         along = standardised @ self.basis
         if not self.is_full:
             along = np.concatenate([along, standardised - along @ self.basis.T], axis=-1)
         return np.asarray(along * self.gains)
 
-    def whitened_slices(self, X: Array) -> Iterator[tuple[slice, Array]]:
+    def whitened_slices(self, X: Matrix) -> Iterator[tuple[slice, Array]]:
         """Stored rows in these coordinates, a few at a time."""
-        return ((part, self.whitened(rows - self.centre)) for part, rows in _slices(X))
+        return ((part, self.whitened(rows - self.centre)) for part, rows in X.slices())
 
     def squared_norms(self, units: Array) -> Array:
-        """‖units·(standardised weights)‖² for a unit step along each coordinate of u."""
+        """‖units·(standardised coef)‖² for a unit step along each coordinate of u."""
         along = np.einsum("j,jk,jk->k", units**2, self.basis, self.basis)
         return np.asarray(self.gains**2 * (along if self.is_full else np.append(along, units**2)))
 
-    def _beside_basis(self, vector: Array) -> Array:
-        return np.asarray(vector - self.basis @ (vector @ self.basis))
+    def _beside_basis(self, vectors: Array) -> Array:
+        return np.asarray(vectors - vectors @ self.basis @ self.basis.T)
 
 
 def full_whitening_bytes(n_features: int) -> int:
     return SQUARE_MATRICES * 8 * n_features**2
+
+
+def covariance_rows(sample: Block) -> Block:
+    """The rows of a sample that its covariance is estimated from."""
+    return sample.cut(
+        slice(None, None, -(-sample.n_rows // affordable_rows(sample.features.shape[1])))
+    )
 
 
 def affordable_rows(n_features: int) -> int:
@@ -130,40 +136,25 @@ def affordable_rows(n_features: int) -> int:
     return max(COVARIANCE_WORK // n_features**2, 8 * min(n_features, FULL_WHITENING_LIMIT))
 
 
-def _slices(X: Array) -> Iterator[tuple[slice, Array]]:
-    """Float64 copies of a few rows at a time."""
-    step = max(SLICE_BYTES // (8 * X.shape[1]), 1)
-    for start in range(0, len(X), step):
-        yield slice(start, start + step), X[start : start + step].astype(np.float64)
-
-
-def _mean_and_scale(X: Array, share: Array) -> tuple[Array, Array]:
-    # Measuring from one row keeps a constant column at exactly 0, and a large mean out of the sums.
-    anchor = X[share.argmax()].astype(np.float64)
-    first, second = np.zeros((2, X.shape[1]))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for part, rows in _slices(X):
-            rows -= anchor
-            first += share[part] @ rows
-            second += share[part] @ np.square(rows, out=rows)
-        scale = np.sqrt(np.maximum(second - first**2, 0))
-    if not np.isfinite(scale).all():
-        column = np.isfinite(scale).argmin()
+def _mean_and_scale(X: Matrix, shares: Array) -> tuple[Array, Array]:
+    mean, variance = X.column_moments(shares)
+    if not np.isfinite(variance).all():
+        column = np.isfinite(variance).argmin()
         raise InputError(f"Column {column} of X is too large to square. Rescale it.")
-    return anchor + first, np.where(scale > 0, scale, np.maximum(np.abs(anchor), 1))
+    return mean, np.where(variance > 0, np.sqrt(variance), np.maximum(np.abs(mean), 1))
 
 
-def _outlier_discount(X: Array) -> Array:
+def _outlier_discount(X: Matrix) -> Array:
     """Weights that keep a few wild rows from setting the scale for all the others."""
-    few = X[:: -(-X.size // 2**18)].astype(np.float64)
+    few = X.thinned(2**18)
     low, middle, high = np.quantile(few, [0.05, 0.5, 0.95], axis=0)
     # A column that is nearly always one value has no spread to be wild against.
     spread = np.where(high > low, high - low, np.inf)
-    distance = np.empty(len(X))
+    distance = np.empty(X.shape[0])
     with np.errstate(over="ignore"):
-        for part, rows in _slices(X):
+        for part, rows in X.slices():
             rows -= middle
             rows /= spread
             distance[part] = np.einsum("ij,ij->i", rows, rows)
     limit = 8 * np.quantile(distance, 0.9, method="lower") or np.inf
-    return np.divide(limit, distance, out=np.ones(len(X)), where=distance > limit)
+    return np.divide(limit, distance, out=np.ones(X.shape[0]), where=distance > limit)

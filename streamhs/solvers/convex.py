@@ -15,7 +15,7 @@ from streamhs.kernels.losses import Loss
 from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.lbfgs import CONVERGED, Descent
 from streamhs.solvers.problem import Objective, Problem
-from streamhs.solvers.result import PASS_LIMIT, Fit, Round
+from streamhs.solvers.result import PASS_LIMIT, Fit
 from streamhs.solvers.settings import Settings
 from streamhs.support.types import Array
 
@@ -45,16 +45,15 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
             descents.append(_gradient_descent(problem, objective, bound, limit - passes.made))
     else:
         point, descents = _quasi_newton(problem, objective, bound, limit)
-    halfspace = frame.halfspace(descents[-1].point if descents else point)
-    if bound and (norm := float(np.linalg.norm(halfspace.weights))) > bound:
-        halfspace = halfspace.scaled(bound / norm)
+    linear = frame.linear(descents[-1].point if descents else point)
+    if bound and (norm := float(np.linalg.norm(linear.coef))) > bound:
+        linear = linear.scaled(bound / norm)
 
-    visits = [visit for descent in descents for visit in descent.visits]
-    history = [Round("convex", n, v.errors, v.step, loss=v.value / n) for v in visits]
+    history = [r._replace(stage="convex") for descent in descents for r in descent.rounds]
     reason = descents[-1].reason if descents else PASS_LIMIT
     if reason == PASS_LIMIT and settings.max_passes is None:
         reason = f"not converged in {limit} passes; raise max_passes to go on"
-    return Fit(halfspace, reason, history)
+    return Fit(linear, reason, history)
 
 
 def _quasi_newton(
@@ -62,7 +61,7 @@ def _quasi_newton(
 ) -> tuple[Array, list[Descent]]:
     """Solve on the pilot, then on all the rows from there. Returns the latter's start too."""
     passes, pilot = problem.passes, problem.on(problem.sample)
-    share, mean_weight = pilot.passes.n_rows / passes.n_rows, problem.sample.row_weights.mean()
+    share, mean_weight = pilot.passes.n_rows / passes.n_rows, problem.sample.weights.mean()
     tolerance = TOLERANCE * passes.n_rows * float(mean_weight)
     point = pilot.first_guess(objective._replace(ridge=objective.ridge * share))
     descents: list[Descent] = []
@@ -75,7 +74,7 @@ def _quasi_newton(
             scaled = scaled if scaled.ridge else Objective(objective.loss, 1e-6)
         for _ in range(RESTARTS):
             point = pilot.descend(scaled, point, tolerance if share == 1 else 1e-3).point
-        return float(np.linalg.norm(problem.frame.halfspace(point).weights))
+        return float(np.linalg.norm(problem.frame.linear(point).coef))
 
     def on_all_rows(extra_ridge: float) -> float | None:
         nonlocal point
@@ -86,7 +85,7 @@ def _quasi_newton(
         penalised = objective._replace(ridge=objective.ridge + extra_ridge)
         descents.append(problem.descend(penalised, point, tolerance, limit - passes.made))
         point = descents[-1].point
-        return float(np.linalg.norm(problem.frame.halfspace(point).weights))
+        return float(np.linalg.norm(problem.frame.linear(point).coef))
 
     # A ridge this strong holds any bounded-slope loss within the ball.
     strongest = passes.n_rows * float(mean_weight) / bound**2 if bound else 0.0
@@ -131,7 +130,7 @@ def _gradient_descent(
     for _ in range(evaluations - 1):
         here = descent.end
         point = here.point - step / n * here.gradient
-        if bound and (norm := np.linalg.norm(frame.halfspace(point).weights)) > bound:
+        if bound and (norm := np.linalg.norm(frame.linear(point).coef)) > bound:
             point[:-1] *= bound / norm
         move = point - here.point
         promised = -float(here.gradient @ move) - n * float(move @ move) / (2 * step)

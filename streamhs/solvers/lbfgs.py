@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from streamhs.solvers.result import PASS_LIMIT
+from streamhs.solvers.result import PASS_LIMIT, Round
 from streamhs.support.types import Array
 
 MEMORY = 10
@@ -21,26 +21,20 @@ STALLED = (
 )
 
 
-class Evaluation(NamedTuple):
+class Probe(NamedTuple):
+    """The objective at one point."""
+
     point: Array
     value: float
     gradient: Array
-    errors: float
-    pulling: int
-
-
-class Visit(NamedTuple):
-    """An accepted point, without its vectors."""
-
-    step: float
-    value: float
-    errors: float
+    round: Round
+    """What `history_` is told of this point, if the descent moves to it."""
 
 
 @dataclass
 class Descent:
-    end: Evaluation
-    visits: list[Visit]
+    end: Probe
+    rounds: list[Round]
     reason: str = PASS_LIMIT
 
     @property
@@ -48,16 +42,16 @@ class Descent:
         return self.end.point
 
     @classmethod
-    def at(cls, start: Evaluation) -> "Descent":
-        return cls(start, [Visit(0.0, start.value, start.errors)])
+    def at(cls, start: Probe) -> "Descent":
+        return cls(start, [start.round])
 
-    def move(self, end: Evaluation, step: float) -> None:
+    def move(self, end: Probe, step: float) -> None:
         self.end = end
-        self.visits.append(Visit(step, end.value, end.errors))
+        self.rounds.append(end.round._replace(step=step))
 
 
 def minimize(
-    evaluate: Callable[[Array], Evaluation],
+    evaluate: Callable[[Array], Probe],
     start: Array,
     precondition: Callable[[Array], Array],
     tolerance: float,
@@ -86,7 +80,7 @@ def minimize(
             if (curvature := float(move @ change)) > 0:
                 pairs.append((move, change, curvature))
                 stretch = curvature / float(change @ precondition(change))
-            else:  # The loss curves downward here, so the model of it is too timid.
+            else:  # The loss curves downward here, so try longer steps.
                 pairs.clear()
                 stretch *= 2
             descent.move(there, step)

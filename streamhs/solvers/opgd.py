@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
 from streamhs.kernels.band_gradient import BINS, REACH
-from streamhs.model.fitted import Halfspace
+from streamhs.model.linear import Linear
 from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.result import PASS_LIMIT, Fit, Round
 from streamhs.solvers.settings import Settings
@@ -54,23 +54,18 @@ class Schedule:
         return (max(math.pi / 2 * self.ratio**k, self.floor) for k in range(self.rounds))
 
 
-class Step(NamedTuple):
-    halfspace: Halfspace
-    band: tuple[float, float]
-    sums: BandSums
-
-
 def opgd(
     passes: Passes, frame: Whitening, w: Array, t: float, mean: Array, schedule: Schedule
-) -> Iterator[Step]:
-    """The rounds from the unit vector w. `mean` is that of x − frame.centre over all rows."""
+) -> Iterator[tuple[Linear, tuple[float, float], BandSums]]:
+    """Each round's halfspace, band and sums, from the unit vector w.
+
+    `mean` is that of x − frame.centre over all rows.
+    """
     for k, angle in enumerate(schedule.angles(), start=1):
-        weights = frame.halfspace(np.append(w, t)).weights
-        shift = float(weights @ mean)
-        halfspace = Halfspace(weights, t - shift, frame.centre)
+        halfspace, shift = _halfspace(frame, w, t, mean)
         low, high = (-t * math.cos(angle) + side * math.sin(angle) for side in (-1, 1))
         sums = passes.run(SumBand(halfspace, low + shift, high + shift), f"round {k}")
-        yield Step(halfspace, (low, high), sums)
+        yield halfspace, (low, high), sums
         gradient = frame.whitened(sums.pull / passes.n_rows)
         w = _unit(w + schedule.step * (gradient - (w @ gradient) * w))
 
@@ -86,22 +81,20 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     mean = moments.plain / n if settings.whiten else np.zeros(passes.n_features)
     w = _unit(frame.whitened(moments.signed - (positives - negatives) * mean))
     t = NORMAL.inv_cdf(positives / n)
-    start = frame.halfspace(np.append(w, t))
-    fit = Fit(start._replace(offset=t - float(start.weights @ mean)), PASS_LIMIT)
+    fit = Fit(_halfspace(frame, w, t, mean)[0], PASS_LIMIT)
 
     if settings.whiten:  # From here on, the kernels subtract the mean of all the rows.
         centre = (frame.centre + mean).astype(frame.centre.dtype)
         frame, mean = replace(frame, centre=centre), mean - (centre - frame.centre.astype(float))
     schedule = Schedule.of(settings, t)
     eta = dkw_width(n, DELTA / schedule.rounds)
-    steps, best = opgd(passes, frame, w, t, mean, schedule), None
+    rounds, best = opgd(passes, frame, w, t, mean, schedule), None
     while passes.made < (settings.max_passes or math.inf):
-        step = next(steps)
-        sums = step.sums
-        band = step.band, sums.in_band, normal_mass(*step.band), eta
+        halfspace, ends, sums = next(rounds)
+        band = ends, sums.in_band, normal_mass(*ends), eta
         fit.history.append(Round("opgd", n, sums.errors, schedule.step, *band))
-        if best is None or sums.errors <= best.sums.errors:
-            best, fit.halfspace = step, step.halfspace
+        if best is None or sums.errors <= best.errors:
+            best, fit.linear = sums, halfspace
         if len(fit.history) == schedule.rounds:
             fit.stop_reason = "the band's angle reached its floor"
             break
@@ -109,8 +102,15 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
             fit.stop_reason = "the band's mass fell below twice the DKW width"
             break
     if best is not None:
-        _warn_of_limits(best.sums, n, min(negatives, positives), eta, settings.epsilon)
+        _warn_of_limits(best, n, min(negatives, positives), eta, settings.epsilon)
     return fit
+
+
+def _halfspace(frame: Whitening, w: Array, t: float, mean: Array) -> tuple[Linear, float]:
+    """w·z + t with z measured from the mean, and the score of that mean without the offset."""
+    linear = frame.linear(np.append(w, t))
+    shift = float(linear.coef[0] @ mean)
+    return linear._replace(offset=linear.offset - shift), shift
 
 
 def _warn_of_limits(sums: BandSums, n: int, rarer: int, eta: float, epsilon: float | None) -> None:

@@ -8,11 +8,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.job import scores_of
 from streamhs.engine.passes import Passes
-from streamhs.kernels.losses import Loss, loss_values
-from streamhs.sampling.whitening import SLICE_BYTES, Whitening, affordable_rows
-from streamhs.solvers.lbfgs import Descent, Evaluation, minimize
+from streamhs.kernels.losses import Loss, curvatures
+from streamhs.kernels.matrix import SLICE_BYTES
+from streamhs.sampling.whitening import Whitening, affordable_rows
+from streamhs.solvers.lbfgs import Descent, Probe, minimize
+from streamhs.solvers.result import Round
 from streamhs.solvers.sums import HeldOut, SumLoss
 from streamhs.support.types import Array
 
@@ -30,7 +31,7 @@ WILD = 1e4
 
 
 class Objective(NamedTuple):
-    """Σ loss(y·score) + ½·ridge·‖weights‖², with weights on standardised features.
+    """Σ loss(y·score) + ½·ridge·‖coef‖², with coef on standardised features.
 
     For the ramp, the score is (u·z + t) / (width·‖u‖): the band is |score| < width in standard
     deviations, and its gradient is OPGD's band gradient with a smooth edge.
@@ -40,7 +41,11 @@ class Objective(NamedTuple):
     ridge: float = 0.0
     width: float = 0.0
     in_user_units: bool = False
-    """Whether the ridge is on the weights of the stored features instead."""
+    """Whether the ridge is on the coefficients of the stored features instead."""
+
+    @property
+    def sharpness(self) -> float:
+        return 1 / self.width if self.width else 1.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class Problem:
 
     def scores(self, point: Array, block: Block | None = None) -> Array:
         rows = self.sample if block is None else block
-        return np.asarray(scores_of(rows, self.frame.halfspace(point))[0], np.float64)
+        return np.asarray(self.frame.linear(point).scores(rows.features)[0], np.float64)
 
     @cached_property
     def leverage(self) -> Array:
@@ -67,8 +72,8 @@ class Problem:
         size = len(self.frame.gains)
         count = min(size, LEVERAGE_AXES, max(LEVERAGE_WORK // size, 2))
         random = np.random.default_rng(0).standard_normal((size, count))
-        axes = (self.frame.halfspace(np.append(axis, 0)) for axis in np.linalg.qr(random)[0].T)
-        along = scores_of(self.sample, *axes)
+        axes = np.column_stack([np.linalg.qr(random)[0].T, np.zeros(count)])
+        along = self.frame.linear(axes).scores(self.sample.features)
         return np.asarray(np.einsum("kn,kn->n", along, along, dtype=float))
 
     def first_guess(self, objective: Objective) -> Array:
@@ -80,29 +85,30 @@ class Problem:
             self.on(self.sample.scaled(is_tame)).descend(objective, self.frame.origin(), 0.1).point
         )
 
-    def evaluate(self, objective: Objective, point: Array) -> Evaluation:
+    def evaluate(self, objective: Objective, point: Array) -> Probe:
         norm = float(np.linalg.norm(point[:-1])) if objective.width else 1.0
-        sharpness = 1 / objective.width if objective.width else 1.0
-        halfspace = self.frame.halfspace(point / norm)
-        job = SumLoss(halfspace.scaled(sharpness), objective.loss, self.held_out)
+        linear = self.frame.linear(point / norm)
+        job = SumLoss(linear.scaled(objective.sharpness), objective.loss, self.held_out)
         sums = self.passes.run(job, f"{objective.loss.name.lower()} loss")
 
         units = self._units(objective)
-        penalised = units * halfspace.weights
-        value = sums.loss + objective.ridge * float(penalised @ penalised) / 2
-        slope = sharpness * sums.gradient
-        slope[:-1] += objective.ridge * penalised * units
-        gradient = np.append(self.frame.whitened(slope[:-1]), slope[-1])
+        penalised = units * linear.coef
+        value = sums.loss + objective.ridge * float(np.vdot(penalised, penalised)) / 2
+        slope = objective.sharpness * np.atleast_2d(sums.gradient)
+        slope[:, :-1] += objective.ridge * penalised * units
+        gradient = np.hstack([self.frame.whitened(slope[:, :-1]), slope[:, -1:]]).ravel()
         if objective.width:  # Scaling the point changes nothing, so project that direction out.
             gradient[:-1] -= point[:-1] * (point @ gradient / norm**2)
-        return Evaluation(point, value, gradient / norm, sums.errors, sums.pulling)
+        n, in_band = self.passes.n_rows, sums.pulling if objective.width else None
+        record = Round("", n, sums.errors, 0.0, band_count=in_band, loss=value / n)
+        return Probe(point, value, gradient / norm, record)
 
     def descend(
         self, objective: Objective, start: Array, tolerance: float, evaluations: int = 100
     ) -> Descent:
         """Minimise from `start`. `tolerance` is in units of one row's loss."""
         start = normalised(start) if objective.width else start
-        # The ramp knows nothing of what lies beyond its band.
+        # The ramp's slope says nothing about rows beyond its band, so steps stay within it.
         longest_move = objective.width / 2 or float("inf")
         # A wild row can overflow a trial step, which the line search then rejects.
         with np.errstate(over="ignore", invalid="ignore"):
@@ -116,7 +122,8 @@ class Problem:
     def _preconditioner(self, objective: Objective, point: Array) -> Callable[[Array], Array]:
         """Multiplication by the inverse of the curvature near `point`, as the sample shows it."""
         frame, sample = self.frame, self.sample
-        bends = _bends(objective, sample.signs * self.scores(point), sample.row_weights)
+        margins = objective.sharpness * sample.signs * self.scores(point)
+        bends = objective.sharpness**2 * curvatures(margins, sample.weights, objective.loss)
         total = max(float(bends.sum()), 1e-12) * self.passes.n_rows / sample.n_rows
         relative_units = self._units(objective) / frame.scale
 
@@ -133,37 +140,23 @@ class Problem:
         drawn = np.minimum(np.searchsorted(np.cumsum(bends), ticks), sample.n_rows - 1)
         matrix = DAMPING * np.eye(d + 1)
         for part in np.array_split(drawn, -(-rows * d * 8 // SLICE_BYTES)):
-            Z = frame.whitened(sample.features[part].astype(np.float64) - frame.centre)
+            Z = frame.whitened(
+                sample.features.take(part).to_array().astype(np.float64) - frame.centre
+            )
             with_ones = np.column_stack([Z, np.ones(len(Z))])
             matrix += with_ones.T @ with_ones / rows
-        if objective.width:  # Nothing is gained along u itself. Keep steps from going there.
+        if objective.width:  # The ramp does not change along u itself, so steps must avoid it.
             matrix[:-1, :-1] += np.outer(point[:-1], point[:-1])
         matrix *= total
         if objective.ridge:
-            to_weights = relative_units[:, None] * frame.basis * frame.gains
-            matrix[:-1, :-1] += objective.ridge * (to_weights.T @ to_weights)
+            to_coef = relative_units[:, None] * frame.basis * frame.gains
+            matrix[:-1, :-1] += objective.ridge * (to_coef.T @ to_coef)
         return _solver_for(matrix)
 
 
 def normalised(point: Array) -> Array:
     """The same halfspace with ‖u‖ = 1, so that scores are in standard deviations."""
     return np.asarray(point / (np.linalg.norm(point[:-1]) or 1.0))
-
-
-def _bends(objective: Objective, margins: Array, weights: Array) -> Array:
-    """Each row's share of the curvature, smoothed where the true one is erratic or negative."""
-    if objective.loss == Loss.RAMP:
-        m = np.clip(margins / objective.width, -1, 1)
-        inside = weights * (1 - m * m) ** 2
-        # The second derivative cancels as far as the band's labels are mixed.
-        purity = 6 * float(inside @ m) / max(float(inside @ (1 - m * m)), 1e-12)
-        return np.asarray(inside * (1 - m * m) * max(purity, 0.1) / objective.width**2)
-    if objective.loss == Loss.EXPONENTIAL:
-        return np.asarray(weights * np.exp(np.clip(-margins, -30, 5)))
-    if objective.loss == Loss.HINGE:
-        margins, weights = 4 * (margins - 1), 4 * weights
-    slopes = loss_values(margins, Loss.LOGISTIC)[1]
-    return np.asarray(weights * -slopes * (1 + slopes))
 
 
 def _solver_for(matrix: Array) -> Callable[[Array], Array]:

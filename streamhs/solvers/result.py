@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamhs.model.fitted import Halfspace
+from streamhs.model.linear import Linear
 
 PASS_LIMIT = "reached max_passes"
 
@@ -41,7 +41,7 @@ class Validation(NamedTuple):
 
 @dataclass
 class Fit:
-    halfspace: Halfspace
+    linear: Linear
     stop_reason: str
     history: list[Round] = field(default_factory=list)
     validation: Validation | None = None

@@ -1,20 +1,21 @@
 """The sums that solvers ask of a pass."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.job import Job, finite
-from streamhs.kernels.band_gradient import band_sums
+from streamhs.engine.job import Footprint, Summing
+from streamhs.kernels.band_gradient import BINS, band_sums
 from streamhs.kernels.draws import chosen
-from streamhs.kernels.losses import Loss, loss_sums
-from streamhs.kernels.survey import HELD_OUT_RUN
-from streamhs.kernels.tiles import weighted_sums
-from streamhs.model.fitted import Halfspace
+from streamhs.kernels.losses import Loss
+from streamhs.kernels.matrix import finite
+from streamhs.model.linear import Linear
 from streamhs.support.types import Array
+
+# Rows are held out in fours, which is how many are scored at once.
+HELD_OUT_RUN = 4
 
 
 class HeldOut(NamedTuple):
@@ -35,16 +36,21 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SumMoments(Job[Moments]):
+class SumMoments(Summing[Moments]):
     centre: Array
+    sums = Moments
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return "SumMoments", self.centre
+
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint(result=16 * len(self.centre), scratch=self.centre.nbytes)
 
     def map(self, block: Block) -> Moments:
         factors = np.ones((2, block.n_rows), self.centre.dtype)
         factors[1] = 2 * block.codes.view(np.int8) - 1
-        return Moments(*finite(weighted_sums(block.features, self.centre, factors)))
-
-    def restore(self, fields: Sequence[Any]) -> Moments:
-        return Moments(*fields)
+        return Moments(*block.features.weighted_sums(factors, self.centre))
 
 
 class BandSums(NamedTuple):
@@ -59,47 +65,55 @@ class BandSums(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SumBand(Job[BandSums]):
-    """One round of OPGD. The band's ends are on w·x, without the halfspace's offset."""
+class SumBand(Summing[BandSums]):
+    """One round of OPGD. The band's ends are on w·x, without the offset."""
 
-    halfspace: Halfspace
+    linear: Linear
     low: float
     high: float
+    sums = BandSums
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return "SumBand", self.linear.key, self.low, self.high
+
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint(self.linear.coef.nbytes + 16 * BINS, 2 * self.linear.centre.nbytes)
 
     def map(self, block: Block) -> BandSums:
-        weights, threshold, centre = self.halfspace
-        sums = band_sums(
-            block.features, block.codes, centre, weights, threshold, self.low, self.high
-        )
-        finite(sums[-1])
-        return BandSums(*sums)
-
-    def restore(self, fields: Sequence[Any]) -> BandSums:
-        return BandSums(*fields)
+        (w,), (t,), centre = self.linear
+        X = block.features.to_array()
+        sums = BandSums(*band_sums(X, block.codes, centre, w, t, self.low, self.high))
+        finite(sums.moments)
+        return sums
 
 
 class LossSums(NamedTuple):
     loss: float
     gradient: Array
-    """In (weights, offset)."""
+    """(k, d + 1), in the coefficients and the offset."""
     errors: float
     pulling: int
     """Rows where the loss has a slope: for the ramp, those in the band."""
 
 
 @dataclass(frozen=True)
-class SumLoss(Job[LossSums]):
-    halfspace: Halfspace
+class SumLoss(Summing[LossSums]):
+    linear: Linear
     loss: Loss
     without: HeldOut | None = None
+    sums = LossSums
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return "SumLoss", self.linear.key, int(self.loss), self.without
+
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint(result=self.linear.coef.nbytes, scratch=2 * self.linear.coef.nbytes)
 
     def map(self, block: Block) -> LossSums:
         if self.without is not None:
             block = block.scaled(~self.without.mask(block))
-        weights, offset, centre = self.halfspace
-        sums = loss_sums(*block[:3], centre, weights, offset, self.loss)
-        finite(sums[0])
-        return LossSums(*sums)
-
-    def restore(self, fields: Sequence[Any]) -> LossSums:
-        return LossSums(*fields)
+        return LossSums(
+            *block.features.loss_sums(block.codes, block.factors, self.loss, *self.linear)
+        )

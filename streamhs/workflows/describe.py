@@ -1,11 +1,9 @@
 """What `streamhs info` tells of some data."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from streamhs.data.block import Block
 from streamhs.data.zarr.zarr_reader import ZarrReader
-from streamhs.engine.gather import require_finite
 from streamhs.engine.job import Job
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.inputs.opening import Request
@@ -36,13 +34,9 @@ def describe(
         }
 
 
-@dataclass(frozen=True)
 class _Verify(Job[int]):
     """The pass checks the chunks, and this the values."""
 
     def map(self, block: Block) -> int:
-        require_finite(block)
+        block.features.require_finite()
         return block.n_rows
-
-    def combine(self, earlier: int, later: int) -> int:
-        return earlier + later

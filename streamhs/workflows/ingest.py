@@ -1,15 +1,14 @@
 """Makes a fast store out of files, or out of a store with an awkward layout."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from streamhs.data.block import Block
+from streamhs.data.labels import Coding
 from streamhs.data.zarr.store_writer import new_store, rows_per_chunk
-from streamhs.engine.gather import Gather
-from streamhs.engine.job import Job
-from streamhs.engine.open_passes import open_passes, read_labels, use_coding
+from streamhs.engine.gather import checked_copy
+from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.engine.passes import Passes
 from streamhs.files import ingest_files
 from streamhs.inputs.opening import Request, is_zarr, locations
@@ -51,21 +50,22 @@ def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: b
         row = store.array("row", np.int64, (rows,)) if dataset.original_rows else None
         store.attributes = dataset.attributes | dataset.schema.to_json()
         if y is not None:
-            stored_labels, label_attributes = _code_labels(passes, options.positive)
+            coding, stored_labels, label_attributes = _code_labels(passes, options.positive)
+            passes = passes.coded(coding)
             store.attributes |= label_attributes
 
         has_warned = False
-        for block in passes.stream(_Copy(), "Rewriting"):
+        for block in passes.stream(checked_copy, "Rewriting"):
             has_warned |= _check_cast(block, dtype, passes, has_warned)
-            X.append(block.features)
+            X.append(block.features.to_array())
             if y is not None:
                 y.append(stored_labels[block.codes])
             if row is not None:
                 row.append(dataset.row_numbers(block.position_array))
 
 
-def _code_labels(passes: Passes, positive: Label | None) -> tuple[Array, dict[str, Any]]:
-    """Have blocks carry codes. Returns what to store for each, and the attributes that say so."""
+def _code_labels(passes: Passes, positive: Label | None) -> tuple[Coding, Array, dict[str, Any]]:
+    """The coding, what to store for each code, and the attributes that say so."""
     positive = passes.dataset.schema.positive if positive is None else positive
     labels = read_labels(passes)
     only, *others = labels.counts()
@@ -74,21 +74,14 @@ def _code_labels(passes: Passes, positive: Label | None) -> tuple[Array, dict[st
         names, positive = list(coding.classes), None if positive is None else coding.classes[1]
     else:  # Nothing can be trained on it, but it may be a test set.
         coding, names = labels.for_model((only, only), None), [only]
-    use_coding(passes, coding)
     is_plain = positive is None and all(type(name) is int and abs(name) < 128 for name in names)
     stored = coding.classes if is_plain else [names.index(label) for label in coding.classes]
-    return np.array(stored), {"labels": None if is_plain else names, "positive": positive}
-
-
-@dataclass(frozen=True)
-class _Copy(Job[Block]):
-    def map(self, block: Block) -> Block:
-        return Gather().map(block)[0]
+    return coding, np.array(stored), {"labels": None if is_plain else names, "positive": positive}
 
 
 def _check_cast(block: Block, dtype: np.dtype, passes: Passes, has_warned: bool) -> bool:
     """Refuse values that `dtype` cannot hold. Returns whether it warned of rounding."""
-    values: Array = block.features
+    values = block.features.to_array()
     if np.can_cast(values.dtype, dtype):
         return False
     with np.errstate(over="ignore", invalid="ignore"):

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streamhs.data.dataset import Dataset
+from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import ArrayReader, dense
 from streamhs.data.table_writer import new_table
-from streamhs.engine.gather import InOrder, Score
+from streamhs.engine.gather import block_scores
+from streamhs.engine.job import EachBlock
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.open_passes import open_passes_for
 from streamhs.engine.passes import Passes
@@ -17,6 +20,7 @@ from streamhs.engine.task_graph import Span, Work
 from streamhs.inputs.in_memory import as_dask_array, library_of
 from streamhs.inputs.opening import Request, opened, with_columns_of
 from streamhs.model.fitted import Model
+from streamhs.model.linear import Linear, predicted_codes
 from streamhs.model.schema import Schema
 from streamhs.support.paths import PathLike
 from streamhs.support.sizes import parse_memory
@@ -30,14 +34,14 @@ def predict_array(
     memory: str | int,
     n_jobs: int | None,
 ) -> Any:
-    """`convert` of every row's score. A dask input gives a lazy dask array."""
+    """`convert` of the (k, n) scores of all the rows. A dask input gives a lazy dask array."""
     if library_of(request.X) == "dask":
         return _lazily(model, request.X, convert, memory)
     with open_passes_for(model, request, memory, n_jobs, labels=False) as passes:
-        example = convert(np.zeros(1))
+        example = convert(np.zeros((len(model.coef), 1)))
         result = np.empty((passes.n_rows, *example.shape[1:]), example.dtype)
         for start, scores in _scores(model, passes):
-            result[start : start + len(scores)] = convert(scores)
+            result[start : start + scores.shape[1]] = convert(scores)
     return result
 
 
@@ -57,20 +61,20 @@ def predict_to_file(
         for start, scores in _scores(model, passes):
             write(
                 {
-                    "row": passes.dataset.row_numbers(np.arange(start, start + len(scores))),
-                    "prediction": model.labels(scores > 0),
-                    "score": scores,
-                    "probability": model.calibration.probability(scores),
+                    "row": passes.dataset.row_numbers(np.arange(start, start + scores.shape[1])),
+                    "prediction": model.labels(predicted_codes(scores)),
+                    "score": scores[0],
+                    "probability": model.calibration.probability(scores[0]),
                 }
             )
     return passes.n_rows
 
 
 def _scores(model: Model, passes: Passes) -> Iterator[tuple[int, Array]]:
-    start = 0
-    for scores in passes.stream(Score(model.halfspace), "Predicting", row_bytes=8):
+    start, score = 0, partial(block_scores, model.linear)
+    for scores in passes.stream(score, "Predicting", row_bytes=model.intercept.nbytes):
         yield start, scores
-        start += len(scores)
+        start += scores.shape[1]
 
 
 def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str | int) -> Any:
@@ -81,9 +85,9 @@ def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str
     example = Request(np.zeros((1, *array.shape[1:]), array.dtype))
     with opened(example, parse_memory(memory), model.schema, labels=False) as dataset:
         block_rows = MemoryPlan.of(dataset, parse_memory(memory)).block_rows
-    array, meta = array.rechunk({1: -1}), convert(np.zeros(1))[:0]
+    array, meta = array.rechunk({1: -1}), convert(np.zeros((len(model.coef), 1)))[:0]
     firsts = np.cumsum([0, *array.chunks[0]])
-    task = _ChunkPredictor(Score(model.halfspace), model.schema, convert, block_rows, firsts)
+    task = _ChunkPredictor(model.linear, model.schema, convert, block_rows, firsts)
     if meta.ndim == 1:
         return array.map_blocks(task, drop_axis=1, meta=meta, token="predict")
     chunks = (array.chunks[0], meta.shape[1:])
@@ -92,7 +96,7 @@ def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str
 
 @dataclass(frozen=True)
 class _ChunkPredictor:
-    job: Score
+    linear: Linear
     schema: Schema
     convert: Callable[[Array], Array]
     block_rows: int
@@ -101,13 +105,14 @@ class _ChunkPredictor:
 
     def __call__(self, chunk: Any, block_id: tuple[int, ...]) -> Array:
         if not chunk.shape[0]:
-            return self.convert(np.zeros(0))
+            return self.convert(np.zeros((len(self.linear.coef), 0)))
         index = block_id[0]
         is_placed = np.isfinite(self.firsts[index])
         first = int(self.firsts[index]) if is_placed else 0
         rows = ArrayReader(dense(chunk), first)
         dataset = Dataset(rows, None, self.schema, "" if is_placed else f"Partition {index}")
-        work = Work(InOrder(self.job), dataset, self.block_rows, verify=False)
+        job = EachBlock(partial(block_scores, self.linear))
+        work = Work(job, Pipeline(dataset), self.block_rows, verify=False)
         starts = range(first, rows.shape[0], self.block_rows)
         spans = [Span(start, min(start + self.block_rows, rows.shape[0])) for start in starts]
-        return self.convert(np.concatenate(work.fold(spans)))
+        return self.convert(np.hstack(work.fold(spans)))

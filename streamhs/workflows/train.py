@@ -10,9 +10,9 @@ from streamhs.data.labels import Coding
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.diagnostics.theory.needs import rows_needed
 from streamhs.engine.gather import Checksum, Gather
-from streamhs.engine.job import scores_of
 from streamhs.engine.journal import Journal, digest
-from streamhs.engine.open_passes import open_passes, read_labels, use_coding
+from streamhs.engine.ledger import Ledger
+from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.engine.passes import Passes
 from streamhs.inputs.opening import Request
 from streamhs.model.classes import label_key
@@ -26,6 +26,7 @@ from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike, check_file_target
 from streamhs.support.sizes import MIB
+from streamhs.support.types import Array
 from streamhs.support.version import __version__
 
 SOLVERS = {"auto": auto.solve, "opgd": opgd.solve, "convex": convex.solve}
@@ -52,10 +53,11 @@ def train(
         schema = passes.dataset.schema
         positive = schema.positive if settings.positive is None else settings.positive
         coding = read_labels(passes).for_training(positive)
-        use_coding(passes, coding, _class_costs(settings, coding))
+        passes = passes.coded(coding, _class_costs(settings, coding))
         options = _options(settings, passes)
         if checkpoint is not None:
-            passes.checkpoint = Journal(checkpoint, _fingerprint(passes), options)
+            journal = Journal(checkpoint, _fingerprint(passes, coding), options)
+            passes = replace(passes, journal=journal)
         _advise_on_layout(passes)
         _advise_on_rows(passes, settings)
 
@@ -64,7 +66,7 @@ def train(
             rows = passes.over(passes.run(Gather(), "loading"))
         pilot = draw_pilot(rows, settings.random_state)
         fit = SOLVERS[settings.solver](rows, pilot, settings)
-        scores = scores_of(pilot, fit.halfspace)[0].astype(float)
+        scores = fit.linear.scores(pilot.features)[0].astype(float)
         calibration = Calibration.fit(scores, pilot.codes, sampling_weights(passes, pilot))
 
     training = {
@@ -72,19 +74,20 @@ def train(
         "options": options,
         "rows": passes.n_rows,
         "class_counts": list(coding.counts),
-        "passes": passes.rows_read / passes.n_rows,
+        "passes": passes.ledger.rows_read / passes.n_rows,
         **_account(fit),
     }
     schema = replace(schema, positive=None if positive is None else coding.classes[1])
-    weights, intercept = fit.halfspace.weights, fit.halfspace.intercept
-    return Model(weights, intercept, coding.classes, schema, calibration, training)
+    return Model(
+        fit.linear.coef, fit.linear.intercept, coding.classes, schema, calibration, training
+    )
 
 
-def _class_costs(settings: Settings, coding: Coding) -> tuple[float, float] | None:
+def _class_costs(settings: Settings, coding: Coding) -> Array | None:
     if settings.class_weight is None:
         return None
     counts = np.array(coding.counts)
-    costs = counts.sum() / (2 * counts)
+    costs = counts.sum() / (len(counts) * counts)
     if isinstance(settings.class_weight, Mapping):
         given = {label_key(_plain(label)): cost for label, cost in settings.class_weight.items()}
         keys = [label_key(label) for label in coding.classes]
@@ -96,7 +99,7 @@ def _class_costs(settings: Settings, coding: Coding) -> tuple[float, float] | No
         costs = np.array([given.get(key, 1.0) for key in keys], float)
     if settings.solver == "auto":  # Its tolerances count in rows, so only the ratio may matter.
         costs *= counts.sum() / (costs @ counts)
-    return float(costs[0]), float(costs[1])
+    return np.asarray(costs)
 
 
 def _options(settings: Settings, passes: Passes) -> dict[str, Any]:
@@ -111,12 +114,13 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _fingerprint(passes: Passes) -> str:
+def _fingerprint(passes: Passes, coding: Coding) -> str:
     dataset = passes.dataset
     marks = [reader.fingerprint() for reader in dataset.readers]
     if None in marks:
-        marks.append(str(replace(passes).run(Checksum(), "checksum")))
-    return digest((dataset.features.shape, dataset.dtype, dataset.coding, marks))
+        marks.append(str(replace(passes, ledger=Ledger(dataset)).run(Checksum(), "checksum")))
+    classes = "Coding", coding.classes, coding.counts, coding.positives
+    return digest((dataset.features.shape, dataset.dtype, classes, marks))
 
 
 def _advise_on_layout(passes: Passes) -> None:

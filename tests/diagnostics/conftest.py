@@ -13,7 +13,8 @@ def halfspace():
 
     def make(coef, intercept=0.0, classes=(-1, 1), names=None, **options):
         coef = np.asarray(coef, float)
-        model = Model(coef, float(intercept), classes, Schema(len(coef), names), Calibration())
+        schema = Schema(len(coef), names)
+        model = Model(coef[None], np.array([intercept], float), classes, schema, Calibration())
         return HalfspaceClassifier(**options)._adopt(model)
 
     return make

@@ -1,6 +1,7 @@
 import shutil
 import sqlite3
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -133,14 +134,18 @@ def test_a_full_disk_keeps_the_passes_that_were_saved(fit, table, journal, full_
     np.testing.assert_array_equal(resumed.coef_, unbroken.coef_)
 
 
+def job(*key):
+    return SimpleNamespace(key=key, stored=tuple, restored=list)
+
+
 def test_results_come_back_with_their_types(journal):
     result = (np.float32(0.1), 0.1, 3, None, (np.eye(2, dtype="f2"), np.empty((0, 3))))
-    Journal(journal, "data", {}).record("request", result, verified=True)
-    recalled = Journal(journal, "data", {}).recall("request")
+    Journal(journal, "data", {}).record(job("sums"), [], result, verified=True)
+    recalled = Journal(journal, "data", {}).recall(job("sums"), [])
     assert repr(recalled) == repr([*result[:4], list(result[4])])
 
 
 def test_passes_that_another_version_asked_for_are_read_again(journal):
-    Journal(journal, "data", {}).record("request", (1,), verified=True)
+    Journal(journal, "data", {}).record(job("sums"), [], (1,), verified=True)
     with pytest.warns(streamhs.StreamhsWarning, match="read again"):
-        assert Journal(journal, "data", {}).recall("another") is None
+        assert Journal(journal, "data", {}).recall(job("others"), []) is None

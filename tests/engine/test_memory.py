@@ -2,14 +2,19 @@ import re
 import shutil
 import subprocess
 import sys
+import tracemalloc
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 import streamhs
 from streamhs.data.dataset import Dataset
+from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import ArrayReader
-from streamhs.engine.memory_plan import BLOCKS, MemoryPlan
+from streamhs.engine.job import Footprint, Summing
+from streamhs.engine.memory_plan import BLOCKS, JOBS, MemoryPlan
+from streamhs.engine.open_passes import open_passes
 from streamhs.inputs.opening import Request, opened
 from streamhs.model.schema import Schema
 from streamhs.support.sizes import parse_memory
@@ -79,4 +84,43 @@ def test_chunks_smaller_than_a_block_are_still_read_in_place(tmp_path):
     with opened(Request(tmp_path / "rows.zarr"), 10**9) as dataset:
         plan = MemoryPlan.of(dataset, 10**9)
         assert plan.block_rows > dataset.features.grain
-        assert not dataset.read(*plan.bounds[:2].tolist()).features.flags.writeable
+        assert not Pipeline(dataset).rows(range(plan.bounds[1])).features.to_array().flags.writeable
+
+
+class Totals(NamedTuple):
+    values: np.ndarray
+
+
+class LargeSums(Summing):
+    key = ()
+
+    def __init__(self, n_bytes):
+        self.n_bytes = n_bytes
+
+    def footprint(self, block_rows):
+        return Footprint(result=self.n_bytes)
+
+    def map(self, block):
+        return Totals(np.full(self.n_bytes // 8, np.log(block.positions[0] + 2) * block.n_rows))
+
+
+@pytest.mark.parametrize("n_bytes", [10**5, 10**6, 2 * 10**6])
+def test_large_results_stay_in_their_share_and_keep_their_bits(n_bytes):
+    request, totals = Request(np.zeros((10**6, 16), np.float32)), set()
+    for threads in (1, 3, 8):
+        with open_passes(request, "32MB", threads, labels=False) as passes:
+            passes.run(LargeSums(8))  # What a first pass imports is not the job's.
+            tracemalloc.start()
+            totals.add(passes.run(LargeSums(n_bytes)).values[0])
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+        assert peak < JOBS * 32e6 + 10**6
+    assert len(totals) == 1
+
+
+def test_a_result_that_cannot_fit_is_told_an_amount_that_does():
+    footprint = Footprint(result=10**8, scratch=10**7)
+    with pytest.raises(streamhs.BudgetError, match="sums of 100MB") as refusal:
+        MemoryPlan.of(hollow(10**6, 64), 10**9).for_job(footprint, 100)
+    amount = parse_memory(re.search(r"--memory (\S+B)", str(refusal.value))[1])
+    assert MemoryPlan.of(hollow(10**6, 64), amount).for_job(footprint, 100).max_threads == 1

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from streamhs.kernels.band_gradient import BINS, REACH, band_sums
 from streamhs.kernels.draws import chosen
 from streamhs.kernels.losses import Loss, loss_sums, loss_values
-from streamhs.kernels.tiles import score_rows, weighted_sums, working_dtype
+from streamhs.kernels.tiles import score_rows, weighted_sums
 
 DTYPES = ["float16", "float32", "float64", "int8", "uint8"]
 
@@ -22,7 +22,7 @@ def cases(draw):
     dtype = np.dtype(draw(st.sampled_from(DTYPES)))
     random = np.random.default_rng(draw(st.integers(0, 2**16)))
     X = random.uniform(0, 120, (n, d)).astype(dtype)
-    centre = random.uniform(50, 70, d).astype(working_dtype(dtype))
+    centre = random.uniform(50, 70, d).astype(np.promote_types(dtype, np.float32))
     weights = random.standard_normal(d) / (35 * np.sqrt(d))
     return X, random.integers(0, 2, n).astype(np.uint8), centre, weights
 
@@ -155,7 +155,7 @@ def test_a_large_mean_costs_no_precision():
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 def test_a_bad_value_spoils_the_sums_even_with_no_weight(dtype, bad):
     X, codes = np.ones((300, 11), dtype), np.zeros(300, np.uint8)
-    centre, weights = np.zeros(11, working_dtype(X.dtype)), np.zeros(11)
+    centre, weights = np.zeros(11(X.dtype)), np.zeros(11)
     for column in (2, 10):
         spoiled = X.copy()
         spoiled[299, column] = bad

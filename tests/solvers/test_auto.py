@@ -9,7 +9,8 @@ from sklearn.preprocessing import StandardScaler
 from streamhs import HalfspaceClassifier, Oracle
 from streamhs.data.block import Block
 from streamhs.data.synthetic import ADVERSARIES
-from streamhs.model.fitted import Halfspace
+from streamhs.kernels.dense import DenseMatrix
+from streamhs.model.linear import Linear
 from streamhs.solvers.auto.working_set import Collect
 from streamhs.support.gaussian import disagreement
 
@@ -164,10 +165,12 @@ def test_real_data_with_its_own_labels_is_no_worse_than_logistic_regression():
 
 def test_an_overfull_working_set_keeps_the_nearest_then_the_earliest():
     X = np.array([[3.0], [1], [-1], [0.5], [1], [9], [-0.1]])
-    rows = Block(X, np.zeros(7, np.uint8), None, range(7))
-    job = Collect(Halfspace(np.ones(1), 0.0, np.zeros(1)), radius=5, capacity=4)
+    rows = Block(DenseMatrix(X), np.zeros(7, np.uint8), None, range(7))
+    job = Collect(Linear(np.ones((1, 1)), np.zeros(1), np.zeros(1)), radius=5, capacity=4)
     for cut in range(1, 7):
-        kept = job.finish(job.combine(job.map(rows.cut(0, cut)), job.map(rows.cut(cut, 7))))
+        kept = job.finish(
+            job.combine(job.map(rows.cut(slice(cut))), job.map(rows.cut(slice(cut, 7))))
+        )
         assert kept.rows.positions.tolist() == [1, 2, 3, 6]
 
 

@@ -15,7 +15,8 @@ from streamhs.diagnostics.theory.certificate import Certificate, evidence_job, j
 from streamhs.diagnostics.theory.soft_margin import MeasureMargins, SoftMargins
 from streamhs.engine.job import Job, Together
 from streamhs.kernels.losses import Loss
-from streamhs.model.fitted import Halfspace, Model
+from streamhs.model.fitted import Model
+from streamhs.model.linear import Linear
 from streamhs.solvers.problem import Objective, Problem
 from streamhs.support.types import Array
 
@@ -99,12 +100,12 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
     )
 
 
-def _logistic_baseline(study: Study) -> Halfspace:
+def _logistic_baseline(study: Study) -> Linear:
     problem = Problem(study.passes.over(study.pilot), study.pilot, study.frame)
     point = study.frame.origin()
     for _ in range(BASELINE_DESCENTS):
         point = problem.descend(Objective(Loss.LOGISTIC, BASELINE_RIDGE), point, 1e-3).point
-    return study.frame.halfspace(point)
+    return study.frame.linear(point)
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class _CountMargins(CountScores[Margins]):
         low, high = min(low, -0.25), max(high, 0.25)
         step = (high - low) / SHOWN_BINS
         edges = step * np.arange(np.floor(low / step), np.ceil(high / step) + 1)
-        return cls(study.model.halfspace, study.unit * edges[1:-1], edges)
+        return cls(study.model.linear, study.unit * edges[1:-1], edges)
 
     def finish(self, combined: Array) -> Margins:
         return Margins(self.shown_edges, combined)

@@ -5,11 +5,13 @@ keeps every band's gradient within the bound, and any direction that does so has
 to its sign and with the right threshold.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
 
 from streamhs.diagnostics.records import DELTA, check_share, percentage
 from streamhs.diagnostics.study import Study, studying
@@ -136,21 +138,16 @@ def judge(study: Study, evidence: tuple[Any, ...], epsilon: float, delta: float)
 
 
 def _smallest_epsilon(mass: Array, excess: Array) -> float | None:
-    """The bound rises with ε, so bisect. None if no ε below ½ will do."""
-    mass, excess = mass[excess > 0], excess[excess > 0]
-    if not len(mass):
+    """The root of the worst band's excess over its bound. None if no ε below ½ will do."""
+
+    def overshoot(log_epsilon: float) -> float:
+        return float((excess / sharp_bound(mass, math.exp(log_epsilon))).max()) - 1
+
+    low, high = math.log(1e-15), math.log(0.5)
+    if overshoot(low) <= 0:
         return 0.0
-    low, high = 1e-15, 0.5
-    if (excess > sharp_bound(mass, high)).any():
-        return None
-    for _ in range(32):
-        middle = (low * high) ** 0.5
-        broken = excess > sharp_bound(mass, middle)
-        if broken.any():
-            low, mass, excess = middle, mass[broken], excess[broken]
-        else:
-            high = middle
-    return high
+    # Just past the root, so that the direction is feasible at the value that is reported.
+    return None if overshoot(high) > 0 else math.exp(brentq(overshoot, low, high) + 1e-9)
 
 
 def _rows_to_tell(bands: Bands, epsilon: float, delta: float) -> float:
@@ -194,7 +191,7 @@ def _normality_notes(normality: Normality) -> Iterator[str]:
 
 def _limits(study: Study, rows_to_tell: float, epsilon: float, delta: float) -> Iterator[str]:
     wrong = (study.scores > 0) != study.pilot.codes
-    if (error := np.average(wrong, weights=study.pilot.row_weights)) > EXCESSIVE_ERROR * epsilon:
+    if (error := np.average(wrong, weights=study.pilot.weights)) > EXCESSIVE_ERROR * epsilon:
         yield (
             f"The model errs on about {percentage(error)} of the labels, far more than ε. If no "
             "halfspace does much better, being feasible says nothing."

@@ -14,13 +14,13 @@ from streamhs.data.block import Block
 from streamhs.diagnostics.histogram import by_class
 from streamhs.diagnostics.study import Study
 from streamhs.diagnostics.theory.normality import standardised_score
-from streamhs.engine.job import Job, finite, scores_of
+from streamhs.engine.job import Footprint, Job, added
 from streamhs.engine.memory_plan import MATRICES
 from streamhs.kernels.counts import bins_of, signed_bin_sums
-from streamhs.kernels.tiles import weighted_sums
-from streamhs.model.fitted import Halfspace
+from streamhs.kernels.matrix import finite
+from streamhs.model.linear import Linear
 from streamhs.sampling.pilot import memory_for_pilot
-from streamhs.sampling.whitening import FULL_WHITENING_LIMIT, affordable_rows, full_whitening_bytes
+from streamhs.sampling.whitening import FULL_WHITENING_LIMIT, covariance_rows, full_whitening_bytes
 from streamhs.support.sizes import format_size
 from streamhs.support.types import Array
 
@@ -94,21 +94,27 @@ class BinSums(NamedTuple):
 
 @dataclass(frozen=True)
 class SumBins(Job[BinSums]):
-    direction: Halfspace
+    direction: Linear
 
     @classmethod
     def of(cls, study: Study) -> Self:
         return cls(standardised_score(study))
 
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint(result=(BINS + 2) * self.direction.coef.nbytes)
+
+    def combine(self, earlier: BinSums, later: BinSums) -> BinSums:
+        return added(earlier, later)
+
     def map(self, block: Block) -> BinSums:
         X, centre = block.features, self.direction.centre
-        p = scores_of(block, self.direction)[0].astype(np.float64)
+        p = self.direction.scores(block.features)[0].astype(np.float64)
         bins = bins_of(p, EDGES)
         return BinSums(
             by_class(bins, block.codes, BINS),
-            signed_bin_sums(X, block.codes, centre, bins, BINS),
+            signed_bin_sums(X.to_array(), block.codes, centre, bins, BINS),
             np.bincount(bins, block.signs * p, BINS),
-            finite(weighted_sums(X, centre, np.array([np.ones_like(p), p], centre.dtype))),
+            X.weighted_sums(np.array([np.ones_like(p), p]), centre),
             finite(np.array([p.sum(), np.square(p).sum()])),
         )
 
@@ -151,9 +157,7 @@ def measure_bands(study: Study, sums: BinSums) -> Bands:
 
 def _whitening_facts(study: Study) -> tuple[float, float]:
     """The mean squared length of a whitened row, and how many rows the covariance rests on."""
-    pilot, d = study.pilot, study.passes.n_features
-    stride = -(-pilot.n_rows // affordable_rows(d))
-    weights = pilot.row_weights[::stride].astype(np.float64)
-    slices = study.frame.whitened_slices(pilot.features[::stride])
+    rows, d = covariance_rows(study.pilot), study.passes.n_features
+    weights, slices = rows.weights.astype(np.float64), study.frame.whitened_slices(rows.features)
     length = sum(float(weights[part] @ np.square(Z).sum(axis=1)) for part, Z in slices)
     return min(length / weights.sum(), d), float(weights.sum() ** 2 / (weights @ weights))

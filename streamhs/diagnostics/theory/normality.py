@@ -7,9 +7,10 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.diagnostics.study import Study
-from streamhs.engine.job import Job, finite, scores_of
+from streamhs.engine.job import Footprint, Job, added
 from streamhs.kernels.counts import COLUMN_BINS, COLUMN_REACH, column_counts
-from streamhs.model.fitted import Halfspace
+from streamhs.kernels.matrix import finite
+from streamhs.model.linear import Linear
 from streamhs.solvers.opgd import NORMALITY_EFFECT
 from streamhs.support.gaussian import distance_from_normal, dkw_width
 from streamhs.support.types import Array
@@ -44,7 +45,7 @@ class _Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class CompareWithNormal(Job[Normality]):
-    direction: Halfspace
+    direction: Linear
     columns: Array
     names: tuple[str, ...]
     scale: Array
@@ -60,11 +61,17 @@ class CompareWithNormal(Job[Normality]):
         return cls(standardised_score(study), columns, names, study.frame.scale[columns], delta)
 
     def map(self, block: Block) -> _Sums:
-        scores = scores_of(block, self.direction).reshape(-1, 1)
+        scores = self.direction.scores(block.features).reshape(-1, 1)
         of_score = column_counts(scores, np.zeros(1, np.intp), np.zeros(1), np.ones(1))
         centre = self.direction.centre[self.columns]
-        counts, moments = column_counts(block.features, self.columns, centre, self.scale)
+        counts, moments = column_counts(block.features.to_array(), self.columns, centre, self.scale)
         return _Sums(np.vstack([of_score[0], counts]), finite(np.hstack([of_score[1], moments])))
+
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint(result=8 * (COLUMN_BINS + 2) * (len(self.columns) + 1))
+
+    def combine(self, earlier: _Sums, later: _Sums) -> _Sums:
+        return added(earlier, later)
 
     def finish(self, combined: _Sums) -> Normality:
         n = int(combined.counts[0].sum())
@@ -79,7 +86,7 @@ class CompareWithNormal(Job[Normality]):
         return Normality(max(gaps) <= tolerance, gaps[0], *columns, width, tolerance)
 
 
-def standardised_score(study: Study) -> Halfspace:
+def standardised_score(study: Study) -> Linear:
     """w·x with mean about 0 and variance about 1. It is 0 where the model's scores do not vary."""
-    weights = study.model.coef / study.spread if study.spread else np.zeros(len(study.model.coef))
-    return Halfspace(weights, 0.0, study.frame.centre)
+    coef = study.model.coef / study.spread if study.spread else np.zeros_like(study.model.coef)
+    return Linear(coef, np.zeros(1), study.frame.centre)

@@ -15,10 +15,13 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.diagnostics.records import DELTA, check_share
 from streamhs.diagnostics.study import Study, studying
-from streamhs.engine.job import Job, finite, scores_of
+from streamhs.engine.job import Job, added
 from streamhs.inputs.opening import Request
 from streamhs.kernels.counts import bins_of
-from streamhs.model.fitted import Halfspace, Model
+from streamhs.kernels.losses import Loss, exact_loss
+from streamhs.kernels.matrix import finite
+from streamhs.model.fitted import Model
+from streamhs.model.linear import Linear
 from streamhs.support.errors import InputError
 from streamhs.support.gaussian import dkw_width
 from streamhs.support.types import Array
@@ -27,7 +30,7 @@ GAMMAS = np.geomspace(1e-4, 1e1, 251)
 SHARPNESSES = np.geomspace(1e-1, 1e3, 41)
 # The constant is read only where the curve is at least this many DKW widths high.
 RESOLVED_WIDTHS = 10
-LOSSES = ("logistic", "hinge")
+LOSSES = {"logistic": Loss.LOGISTIC, "hinge": Loss.HINGE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,7 @@ def soft_margins(
     loss: str = "logistic",
     delta: float = DELTA,
 ) -> SoftMargins:
-    if loss not in LOSSES:
+    if loss not in list(LOSSES):
         raise InputError(
             f"loss={loss!r} cannot be used: the bound needs a Lipschitz loss. "
             f"Choose {' or '.join(LOSSES)}."
@@ -94,7 +97,7 @@ class _Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class MeasureMargins(Job[SoftMargins]):
-    halfspace: Halfspace
+    linear: Linear
     unit: float
     surrogate: str
     sharpness: float
@@ -102,24 +105,26 @@ class MeasureMargins(Job[SoftMargins]):
 
     @classmethod
     def of(cls, study: Study, surrogate: str, delta: float) -> Self:
-        margins, weights = study.pilot.signs * study.scores / study.unit, study.pilot.row_weights
-        sharpness = min(SHARPNESSES, key=lambda c: weights @ _loss(surrogate, c * margins))
-        return cls(study.model.halfspace, study.unit, surrogate, float(sharpness), delta)
+        margins, weights = study.pilot.signs * study.scores / study.unit, study.pilot.weights
+        sharpness = min(
+            SHARPNESSES, key=lambda c: weights @ exact_loss(c * margins, LOSSES[surrogate])
+        )
+        return cls(study.model.linear, study.unit, surrogate, float(sharpness), delta)
 
     def map(self, block: Block) -> _Sums:
-        scores = scores_of(block, self.halfspace)[0]
+        scores = self.linear.scores(block.features)[0]
         margins = block.signs * scores / self.unit
-        squares = np.einsum("ij,ij->i", block.features, block.features, dtype=np.float64)
+        X = block.features.to_array()
+        squares = np.einsum("ij,ij->i", X, X, dtype=np.float64)
         return _Sums(
             np.bincount(bins_of(np.abs(margins), GAMMAS), minlength=len(GAMMAS) + 1),
             int(np.count_nonzero((scores > 0) != block.codes)),
-            float(_loss(self.surrogate, self.sharpness * margins).sum()),
+            float(exact_loss(self.sharpness * margins, LOSSES[self.surrogate]).sum()),
             finite(np.array([squares.max(), max(-margins.min(), 0)])),
         )
 
     def combine(self, earlier: _Sums, later: _Sums) -> _Sums:
-        sums: _Sums = super().combine(earlier, later)
-        return sums._replace(largest=np.maximum(earlier.largest, later.largest))
+        return added(earlier, later)._replace(largest=np.maximum(earlier.largest, later.largest))
 
     def finish(self, combined: _Sums) -> SoftMargins:
         n, c = int(combined.counts.sum()), self.sharpness
@@ -129,9 +134,9 @@ class MeasureMargins(Job[SoftMargins]):
             float((np.clip(shares + shift, 0, 1) / (2 * GAMMAS))[first:].max())
             for shift in (-width, 0, width)
         )
-        length = math.hypot(*self.halfspace.weights, self.halfspace.offset) / self.unit
+        length = math.hypot(*self.linear.coef[0], *self.linear.offset) / self.unit
         reaches = length * math.sqrt(combined.largest[0] + 1), float(combined.largest[1])
-        error, rest = combined.errors / n, shares + _loss(self.surrogate, c * GAMMAS)
+        error, rest = combined.errors / n, shares + exact_loss(c * GAMMAS, LOSSES[self.surrogate])
         bound, sharper = ((1 + c * reach) * error + float(rest.min()) for reach in reaches)
         return SoftMargins(
             gammas=GAMMAS.copy(),
@@ -151,10 +156,3 @@ class MeasureMargins(Job[SoftMargins]):
             sharper_loss_bound=sharper,
             best_gamma=float(GAMMAS[rest.argmin()]),
         )
-
-
-def _loss(surrogate: str, margins: Array) -> Array:
-    """Exact, since the solvers' rounded hinge is slightly above the loss that the bound is for."""
-    if surrogate == "hinge":
-        return np.asarray(np.maximum(1 - margins, 0))
-    return np.asarray(np.maximum(-margins, 0) + np.log1p(np.exp(-np.abs(margins))))

@@ -6,8 +6,8 @@ import numpy as np
 
 from streamhs.engine.job import Together
 from streamhs.kernels.losses import Loss
+from streamhs.solvers.auto.candidate import Candidate
 from streamhs.solvers.auto.selection import Judge, Mistakes
-from streamhs.solvers.auto.stages import Stage
 from streamhs.solvers.auto.working_set import REACH, Collect, WorkingSet, affordable_radius, narrow
 from streamhs.solvers.problem import Objective, Problem, normalised
 from streamhs.solvers.result import PASS_LIMIT, Round, Validation
@@ -33,33 +33,33 @@ class Refinement:
     held_out: HeldOut
     band_ridge: float
     pass_limit: float
-    stages: list[Stage]
+    fits: list[Candidate]
     """The candidates. The first two are plain logistic regression and the pilot's choice."""
     history: list[Round]
     mistakes: Mistakes | None = None
     """Of the candidates that were made before the last pass."""
     stop_reason: str = PASS_LIMIT
 
-    def run(self) -> tuple[Stage, Validation]:
-        pilot = self.stages[-1]
+    def run(self) -> tuple[Candidate, Validation]:
+        pilot = self.fits[-1]
         is_settled = self._on_working_sets(pilot)
         # Logistic regression has no band, but in memory it costs little to give it every row.
         if not is_settled or (self.problem.passes.in_memory and not pilot.objective.width):
             self._on_full_passes(pilot)
-        if self._passes_left and self._judged < len(self.stages):
+        if self._passes_left and self._judged < len(self.fits):
             self.mistakes = self.problem.passes.run(self._judge(), "checking")
 
         assert self.mistakes is not None
         latest_first = list(reversed(range(self._judged)))
         chosen = latest_first[self.mistakes.among(latest_first).choose(DEFERENCE)]
-        return self.stages[chosen], self.mistakes.validation("held-out rows", chosen, logistic=0)
+        return self.fits[chosen], self.mistakes.validation("held-out rows", chosen, logistic=0)
 
-    def _on_working_sets(self, stage: Stage) -> bool:
+    def _on_working_sets(self, fit: Candidate) -> bool:
         """Collect, narrow and check until the band stays put. False if the best one cannot fit."""
-        objective = Objective(Loss.RAMP, self.band_ridge, stage.objective.width or 1.0)
+        objective = Objective(Loss.RAMP, self.band_ridge, fit.objective.width or 1.0)
         previous: Array | None = None
         for _ in range(COLLECTIONS):
-            near, radius = self._collect(stage.point, REACH * objective.width)
+            near, radius = self._collect(fit.point, REACH * objective.width)
             is_cramped = previous is None and radius < REACH * objective.width
             if previous is not None and near.share_among(previous, objective.width) >= COVERAGE:
                 self.stop_reason = "converged: a full pass confirmed the working set"
@@ -71,9 +71,9 @@ class Refinement:
                 return False
 
             objective = objective._replace(width=min(objective.width, radius / REACH))
-            path, error = narrow(self.problem, near.rows, self.held_out, objective, stage.point)
-            stage, objective, previous = path[-1], path[-1].objective, near.rows.position_array
-            self.stages.append(stage)
+            path, error = narrow(self.problem, near.rows, self.held_out, objective, fit.point)
+            fit, objective, previous = path[-1], path[-1].objective, near.rows.position_array
+            self.fits.append(fit)
             self.history += [step.record for step in path]
             del near  # The next one needs its memory.
             if is_cramped and self._is_overlap(error):
@@ -81,23 +81,23 @@ class Refinement:
         self.stop_reason = f"the boundary still moved after {COLLECTIONS} working sets"
         return True
 
-    def _on_full_passes(self, pilot: Stage) -> None:
+    def _on_full_passes(self, pilot: Candidate) -> None:
         """Minimise what the pilot chose over all the rows, keeping a pass for the check."""
         evaluations = int(min(self._passes_left - 1, MOST_FULL_PASSES))
         if evaluations > 1:
-            stage = Stage.reached(
+            fit = Candidate.reached(
                 self.problem, pilot.objective, pilot.point, "all rows", evaluations
             )
-            self.stages.append(stage)
-            self.history.append(stage.record)
-            self.stop_reason = "converged on full passes" if stage.converged else PASS_LIMIT
+            self.fits.append(fit)
+            self.history.append(fit.record)
+            self.stop_reason = "converged on full passes" if fit.converged else PASS_LIMIT
 
     def _collect(self, point: Array, wanted: float) -> tuple[WorkingSet, float]:
         """One pass: the rows near this boundary, how far they reach, and a judgement so far."""
         passes, point = self.problem.passes, normalised(point)
         radius = min(wanted, affordable_radius(self.problem, self.held_out, point))
-        collect = Collect(self.problem.frame.halfspace(point), radius, passes.plan.working_rows)
-        if len(self.stages) > 2 or self._passes_left == 1:
+        collect = Collect(self.problem.frame.linear(point), radius, passes.plan.working_rows)
+        if len(self.fits) > 2 or self._passes_left == 1:
             near, self.mistakes = passes.run(Together((collect, self._judge())), "checking")
         else:  # The pilot's candidates can wait for the next pass.
             near = passes.run(collect, "working set")
@@ -110,16 +110,16 @@ class Refinement:
 
         It then lies where the classes overlap, and the rows beyond it still have much to tell.
         """
-        pilot = self.stages[1].record
+        pilot = self.fits[1].record
         return error > (pilot.errors / pilot.rows + 0.5) / 2
 
     def _judge(self) -> Judge:
-        halfspaces = (self.problem.frame.halfspace(stage.point) for stage in self.stages)
+        linear = self.problem.frame.linear(np.array([fit.point for fit in self.fits]))
         passes = self.problem.passes
         enough = max(JUDGED_ROWS / passes.n_rows, JUDGED_OF_EACH_CLASS / min(passes.class_counts))
         # With the same seed, a smaller share picks among the same rows.
         judged = self.held_out._replace(share=min(self.held_out.share, enough))
-        return Judge(tuple(halfspaces), judged)
+        return Judge(linear, judged)
 
     @property
     def _passes_left(self) -> float:

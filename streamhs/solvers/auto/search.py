@@ -9,8 +9,8 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.kernels.losses import Loss, loss_values
+from streamhs.solvers.auto.candidate import Candidate
 from streamhs.solvers.auto.selection import Mistakes
-from streamhs.solvers.auto.stages import Stage
 from streamhs.solvers.auto.starts import JOINING_WIDTH, band_path
 from streamhs.solvers.problem import Objective, Problem, normalised
 from streamhs.support.types import Array
@@ -24,7 +24,7 @@ LOSS_CAP = 5.0
 
 TUNED, PLAIN = 0, 1
 
-Candidate = Sequence[Stage]
+FoldFits = Sequence[Candidate]
 """One objective, fitted once for each fold."""
 
 
@@ -38,7 +38,7 @@ class Search:
     """Candidates: logistic with a tuned ridge, plain logistic, then ever narrower bands."""
 
     folds: list[Fold]
-    candidates: list[Candidate] = field(default_factory=list)
+    candidates: list[FoldFits] = field(default_factory=list)
     scores: list[Array] = field(default_factory=list)
     """Each candidate's scores on the rows that it has not seen, in standard deviations."""
 
@@ -53,7 +53,7 @@ class Search:
     def band_ridge(self) -> float:
         """The ramp's points have norm 1, and its curvature is about half the logistic loss's."""
         tuned = self.candidates[TUNED]
-        squared_norm = np.mean([np.square(stage.point[:-1]).sum() for stage in tuned])
+        squared_norm = np.mean([np.square(fit.point[:-1]).sum() for fit in tuned])
         return tuned[0].objective.ridge * float(squared_norm) / 2
 
     def mistakes(self, scores: list[Array] | None = None) -> Mistakes:
@@ -62,8 +62,8 @@ class Search:
     def _try_logistic(self) -> None:
         codes, weights = self._unseen_labels()
 
-        def unseen_loss(candidate: Candidate) -> float:
-            margins = (2.0 * codes - 1) * self._scores([stage.point for stage in candidate])
+        def unseen_loss(candidate: FoldFits) -> float:
+            margins = (2.0 * codes - 1) * self._scores([fit.point for fit in candidate])
             return float(weights @ np.minimum(loss_values(margins, Loss.LOGISTIC)[0], LOSS_CAP))
 
         by_ridge = list(zip(*(_logistic_path(fold.problem) for fold in self.folds), strict=True))
@@ -80,9 +80,9 @@ class Search:
             ):
                 break
 
-    def _add(self, candidate: Candidate) -> None:
+    def _add(self, candidate: FoldFits) -> None:
         self.candidates.append(candidate)
-        self.scores.append(self._scores([normalised(stage.point) for stage in candidate]))
+        self.scores.append(self._scores([normalised(fit.point) for fit in candidate]))
 
     def _scores(self, points: list[Array]) -> Array:
         pairs = zip(self.folds, points, strict=True)
@@ -90,17 +90,17 @@ class Search:
 
     def _unseen_labels(self) -> tuple[Array, Array]:
         unseen = [fold.unseen for fold in self.folds]
-        weights = np.concatenate([block.row_weights for block in unseen])
+        weights = np.concatenate([block.weights for block in unseen])
         return np.concatenate([block.codes for block in unseen]), weights
 
 
-def refitted(problem: Problem, candidate: Candidate, name: str) -> Stage:
+def refitted(problem: Problem, candidate: FoldFits, name: str) -> Candidate:
     """The candidate on all the problem's rows, from the folds' mean or the best of the folds."""
-    objective, points = candidate[0].objective, [stage.point for stage in candidate]
+    objective, points = candidate[0].objective, [fit.point for fit in candidate]
     if len(points) > 1:  # Folds that lie in different valleys have a poor mean.
         starts = [np.mean(points, axis=0), *points]
         points = [min(starts, key=lambda point: problem.evaluate(objective, point).value)]
-    return Stage.reached(problem, objective, points[0], name)
+    return Candidate.reached(problem, objective, points[0], name)
 
 
 def _folds(problem: Problem, seed: int) -> Iterator[Fold]:
@@ -114,15 +114,15 @@ def _folds(problem: Problem, seed: int) -> Iterator[Fold]:
         yield Fold(problem.on(sample.take(fold_of != k)), sample.take(fold_of == k))
 
 
-def _logistic_path(problem: Problem) -> Iterator[Stage]:
+def _logistic_path(problem: Problem) -> Iterator[Candidate]:
     """From the strongest ridge to the weakest, each fit starting from the last."""
-    stage = None
+    fit = None
     for ridge in RIDGES:
         objective = Objective(Loss.LOGISTIC, ridge)
         # Even along the direction of least variance, a ridge this weak changes nothing.
-        if stage and stage.objective.ridge * problem.frame.gains.max() ** 2 < 1e-4 * stage.value:
-            stage = stage._replace(objective=objective)
+        if fit and fit.objective.ridge * problem.frame.gains.max() ** 2 < 1e-4 * fit.value:
+            fit = fit._replace(objective=objective)
         else:
-            start = stage.point if stage else problem.first_guess(objective)
-            stage = Stage.reached(problem, objective, start, "search")
-        yield stage
+            start = fit.point if fit else problem.first_guess(objective)
+            fit = Candidate.reached(problem, objective, start, "search")
+        yield fit

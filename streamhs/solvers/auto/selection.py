@@ -7,10 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.job import Job, finite
-from streamhs.kernels.draws import lottery
-from streamhs.kernels.survey import held_out_scores
-from streamhs.model.fitted import Halfspace
+from streamhs.engine.job import Summing
+from streamhs.model.linear import Linear
 from streamhs.solvers.result import Validation
 from streamhs.solvers.sums import HeldOut
 from streamhs.support.gaussian import error_interval
@@ -76,18 +74,17 @@ class Mistakes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Judge(Job[Mistakes]):
-    """The mistakes of several halfspaces on the held-out rows of the whole data."""
+class Judge(Summing[Mistakes]):
+    """The mistakes of each of several scores on the held-out rows of the whole data."""
 
-    halfspaces: tuple[Halfspace, ...]
+    linear: Linear
     held_out: HeldOut
+    sums = Mistakes
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return "Judge", self.linear.key, self.held_out
 
     def map(self, block: Block) -> Mistakes:
-        weights, offsets, centres = zip(*self.halfspaces, strict=True)
-        where = block.features, block.positions[0], lottery(*self.held_out)
-        rows, scores = held_out_scores(*where, centres[0], np.array(weights), np.array(offsets))
-        costs = np.ones(len(rows)) if block.weights is None else block.weights[rows]
-        return Mistakes.of(finite(scores), block.codes[rows], costs)
-
-    def restore(self, fields: Sequence[Any]) -> Mistakes:
-        return Mistakes(*fields)
+        rows = block.take(self.held_out.mask(block))
+        return Mistakes.of(self.linear.scores(rows.features), rows.codes, rows.weights)

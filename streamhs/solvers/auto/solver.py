@@ -1,4 +1,4 @@
-"""The stages of the default solver, in order."""
+"""The steps of the default solver, in order."""
 
 import math
 from dataclasses import replace
@@ -8,9 +8,9 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
 from streamhs.sampling.whitening import Whitening
+from streamhs.solvers.auto.candidate import Candidate
 from streamhs.solvers.auto.refine import Refinement
-from streamhs.solvers.auto.search import FOLDS, PLAIN, PLAIN_RIDGE, Search, refitted
-from streamhs.solvers.auto.stages import Stage
+from streamhs.solvers.auto.search import FOLDS, PLAIN, Search, refitted
 from streamhs.solvers.problem import Problem, normalised
 from streamhs.solvers.result import Fit, Round
 from streamhs.solvers.settings import Settings
@@ -48,16 +48,13 @@ def _solve_small(problem: Problem, seed: int) -> Fit:
         shares = np.eye(len(shares))[best]
 
     blended = np.flatnonzero(shares)
-    stages = [refitted(problem, search.candidates[k], "all rows") for k in blended]
-    point = shares[blended] @ np.array([normalised(stage.point) for stage in stages])
+    fits = [refitted(problem, search.candidates[k], "all rows") for k in blended]
+    point = shares[blended] @ np.array([normalised(fit.point) for fit in fits])
     mistakes = search.mistakes([search.scores[PLAIN], shares @ np.array(search.scores)])
-    leader = _described(search.candidates[best][0])
-    if len(blended) > 1:
-        leader = f"a blend of {len(blended)} fits, led by {leader}"
     return Fit(
-        problem.frame.halfspace(normalised(point)),
-        f"converged: cross-validation chose {leader}",
-        _history(search, len(search.candidates)) + [stage.record for stage in stages],
+        problem.frame.linear(normalised(point)),
+        "converged",
+        _history(search, len(search.candidates)) + [fit.record for fit in fits],
         mistakes.validation("rows in cross-validation", chosen=1, logistic=0),
     )
 
@@ -67,7 +64,7 @@ def _solve_large(problem: Problem, seed: int, max_passes: int) -> Fit:
     in_memory = problem.passes.in_memory
     held_out = HeldOut(HELD_OUT_IN_MEMORY if in_memory else HELD_OUT_ON_DISK, seed)
     pilot = problem.on(problem.sample.scaled(~held_out.mask(problem.sample)))
-    folds = FOLDS if pilot.sample.features.size <= CROSS_VALIDATED_VALUES else 1
+    folds = FOLDS if math.prod(pilot.sample.features.shape) <= CROSS_VALIDATED_VALUES else 1
     search = Search.run(pilot, folds, seed)
     chosen = search.mistakes().choose()
     logistic, start = (refitted(pilot, search.candidates[k], "pilot") for k in (PLAIN, chosen))
@@ -77,23 +74,17 @@ def _solve_large(problem: Problem, seed: int, max_passes: int) -> Fit:
     limit = math.inf if in_memory else max_passes
     training = replace(problem, held_out=held_out)
     if in_memory:  # On a disk, a baseline is not worth the passes.
-        logistic = Stage.reached(training, logistic.objective, logistic.point, "all rows")
+        logistic = Candidate.reached(training, logistic.objective, logistic.point, "all rows")
     refinement = Refinement(training, held_out, ridge, limit, [logistic, start], history)
-    stage, validation = refinement.run()
+    fit, validation = refinement.run()
     if in_memory:
-        stage = Stage.reached(problem, stage.objective, stage.point, "all rows")
-        history.append(stage.record)
+        fit = Candidate.reached(problem, fit.objective, fit.point, "all rows")
+        history.append(fit.record)
     else:
         validation = validation._replace(logistic_sample=pilot.sample.n_rows)
-    halfspace = problem.frame.halfspace(normalised(stage.point))
+    halfspace = problem.frame.linear(normalised(fit.point))
     return Fit(halfspace, refinement.stop_reason, history, validation)
 
 
 def _history(search: Search, candidates: int) -> list[Round]:
     return [candidate[0].record for candidate in search.candidates[:candidates]]
-
-
-def _described(stage: Stage) -> str:
-    if width := stage.objective.width:
-        return f"a band of ±{width:g} standard deviations"
-    return "logistic regression" + " with a tuned ridge" * (stage.objective.ridge != PLAIN_RIDGE)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamhs.kernels.losses import Loss
-from streamhs.solvers.auto.stages import WIDEST, Stage, distance, tolerance
+from streamhs.solvers.auto.candidate import WIDEST, Candidate, distance, tolerance
 from streamhs.solvers.problem import Objective, Problem, normalised
 from streamhs.support.types import Array
 
@@ -19,41 +19,45 @@ SURVIVORS = 3
 BEHIND = 1.25
 
 
-def band_path(problem: Problem, logistic: Stage, ridge: float, seed: int) -> Iterator[Stage]:
+def band_path(
+    problem: Problem, logistic: Candidate, ridge: float, seed: int
+) -> Iterator[Candidate]:
     """For each width in turn, the lowest point that any start has reached."""
     objective = Objective(Loss.RAMP, ridge, WIDEST)
     points = [logistic.point] if logistic.point[:-1].any() else []
     while points:
-        stages = [Stage.reached(problem, objective, point, "search") for point in points]
+        fits = [Candidate.reached(problem, objective, point, "search") for point in points]
         if objective.width == JOINING_WIDTH:
             starts = _robust_starts(problem, logistic.objective, logistic.point)
-            stages += _reached_from(starts, problem, stages[0])
-            best = min(stages, key=lambda stage: stage.value)
-            if sum(_is_new(stage.point, [best]) for stage in stages) > 1:  # They disagree.
-                stages += _reached_from(_scattered_starts(problem, starts, seed), problem, best)
-        stages = _contenders(stages)
-        yield stages[0]
-        objective, points = stages[0].narrower, [stage.point for stage in stages]
+            fits += _reached_from(starts, problem, fits[0])
+            best = min(fits, key=lambda fit: fit.value)
+            if sum(_is_new(fit.point, [best]) for fit in fits) > 1:  # They disagree.
+                fits += _reached_from(_scattered_starts(problem, starts, seed), problem, best)
+        fits = _contenders(fits)
+        yield fits[0]
+        objective, points = fits[0].narrower, [fit.point for fit in fits]
 
 
-def _reached_from(starts: list[Array], problem: Problem, known: Stage) -> list[Stage]:
+def _reached_from(starts: list[Array], problem: Problem, known: Candidate) -> list[Candidate]:
     """Where those starts lead that are not in the known valley already."""
     new = (start for start in starts if _is_new(start, [known]))
-    return [Stage.reached(problem, known.objective, s, "search", ROUGH_EVALUATIONS) for s in new]
+    return [
+        Candidate.reached(problem, known.objective, s, "search", ROUGH_EVALUATIONS) for s in new
+    ]
 
 
-def _contenders(stages: list[Stage]) -> list[Stage]:
+def _contenders(fits: list[Candidate]) -> list[Candidate]:
     """From best to worst, without those that are far behind or have merged with a better one."""
-    best, *others = sorted(stages, key=lambda stage: stage.value)
+    best, *others = sorted(fits, key=lambda fit: fit.value)
     kept = [best]
-    for stage in others:
-        if stage.value < BEHIND * best.value + 5 and _is_new(stage.point, kept):
-            kept.append(stage)
+    for fit in others:
+        if fit.value < BEHIND * best.value + 5 and _is_new(fit.point, kept):
+            kept.append(fit)
     return kept[:SURVIVORS]
 
 
-def _is_new(point: Array, stages: list[Stage]) -> bool:
-    return all(distance(point, stage.point) > stage.objective.width / 2 for stage in stages)
+def _is_new(point: Array, fits: list[Candidate]) -> bool:
+    return all(distance(point, fit.point) > fit.objective.width / 2 for fit in fits)
 
 
 def _robust_starts(problem: Problem, logistic: Objective, plain: Array) -> list[Array]:
@@ -88,12 +92,13 @@ def _with_best_threshold(problem: Problem, point: Array) -> Array:
     """The direction of `point`, or its opposite, with the threshold that best parts the classes.
 
     Where one class is rare, no threshold of a poor direction beats predicting the other, and a
-    boundary out there has no rows to learn from. So it must cut off half a class's worth of rows.
+    boundary out there has no rows to learn from. So require at least half as many rows as the
+    rarer class has on each side of the threshold.
     """
     point, sample = normalised(point), problem.sample
     scores = problem.scores(point)
     order = np.argsort(scores)
-    weights = sample.row_weights[order]
+    weights = sample.weights[order]
     below, balance = np.cumsum(weights, dtype=float), np.cumsum(weights * sample.signs[order])
     least = (below[-1] - abs(balance[-1])) / 4
     gains = (balance[-1] - 2 * balance) * ((below >= least) & (below <= below[-1] - least))
@@ -108,13 +113,13 @@ def _lowest_in_each_class(values: Array, codes: Array, share: float) -> Array:
 
 
 def _between_medians(problem: Problem) -> Array:
-    """The difference of the class medians, as weights on the standardised features."""
+    """The difference of the class medians, as coefficients on the standardised features."""
     frame, sample = problem.frame, problem.sample
     medians = []
     for code in (0, 1):
         rows = np.flatnonzero(sample.codes == code)
         if not len(rows):
             return frame.origin()
-        few = sample.features[rows[:: -(-len(rows) * len(frame.scale) // 2**18)]]
-        medians.append(np.median(few.astype(np.float64), axis=0))
+        few = sample.features.take(rows[:: -(-len(rows) * len(frame.scale) // 2**18)])
+        medians.append(np.median(few.to_array().astype(np.float64), axis=0))
     return np.append(frame.whitened(medians[1] - medians[0]) / frame.gains**2, 0)

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.job import Job, finite
-from streamhs.kernels.survey import rows_within
-from streamhs.model.fitted import Halfspace
+from streamhs.engine.job import TrainingJob
+from streamhs.model.linear import Linear
 from streamhs.sampling.pilot import sampling_weights
+from streamhs.solvers.auto.candidate import Candidate
 from streamhs.solvers.auto.selection import Mistakes
-from streamhs.solvers.auto.stages import Stage
 from streamhs.solvers.problem import Objective, Problem
 from streamhs.solvers.sums import HeldOut
 from streamhs.support.types import Array
@@ -40,18 +39,21 @@ class WorkingSet(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Collect(Job[WorkingSet]):
+class Collect(TrainingJob[WorkingSet]):
     """The rows within `radius` of the boundary. Of more than `capacity`, the nearest are kept."""
 
-    halfspace: Halfspace
+    linear: Linear
     radius: float
     capacity: int
 
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return "Collect", self.linear.key, self.radius, self.capacity
+
     def map(self, block: Block) -> list[WorkingSet]:
-        weights, offset, centre = self.halfspace
-        near, distances, total = rows_within(block.features, centre, weights, offset, self.radius)
-        finite(total)
-        return self._trimmed([WorkingSet(block.take(near), distances)])
+        distances = np.abs(self.linear.scores(block.features)[0])
+        near = np.flatnonzero(distances < self.radius)
+        return self._trimmed([WorkingSet(block.take(near), distances[near])])
 
     def combine(self, earlier: list[WorkingSet], later: list[WorkingSet]) -> list[WorkingSet]:
         return self._trimmed(earlier + later)
@@ -60,8 +62,11 @@ class Collect(Job[WorkingSet]):
         distances = np.concatenate([piece.distances for piece in combined])
         return WorkingSet(Block.joined([piece.rows for piece in combined]), distances)
 
-    def restore(self, fields: Sequence[Any]) -> WorkingSet:
-        return WorkingSet(Block(*fields[0]), fields[1])
+    def stored(self, result: WorkingSet) -> tuple[Any, ...]:
+        return result.rows.stored(), result.distances
+
+    def restored(self, fields: Sequence[Any]) -> WorkingSet:
+        return WorkingSet(Block.restored(fields[0]), fields[1])
 
     def _trimmed(self, pieces: list[WorkingSet]) -> list[WorkingSet]:
         sizes = [len(piece.distances) for piece in pieces]
@@ -96,22 +101,22 @@ def affordable_radius(problem: Problem, held_out: HeldOut, point: Array) -> floa
 
 def narrow(
     problem: Problem, rows: Block, held_out: HeldOut, objective: Objective, point: Array
-) -> tuple[list[Stage], float]:
+) -> tuple[list[Candidate], float]:
     """Band rounds on a working set, up to the best. Also gives the error among its rows."""
     is_unseen = held_out.mask(rows)
     unseen, rows = rows.take(is_unseen), rows.scaled(~is_unseen)
-    stages, scores = [], []
+    fits, scores = [], []
     while True:
-        stage = Stage.reached(problem.on(rows), objective, point, "working set")
-        stages.append(stage)
-        scores.append(problem.scores(stage.point, unseen))
-        mistakes = Mistakes.of(scores, unseen.codes, unseen.row_weights)
-        if mistakes.last_is_clearly_worse() or stage.is_too_thin:
+        fit = Candidate.reached(problem.on(rows), objective, point, "working set")
+        fits.append(fit)
+        scores.append(problem.scores(fit.point, unseen))
+        mistakes = Mistakes.of(scores, unseen.codes, unseen.weights)
+        if mistakes.last_is_clearly_worse() or fit.is_too_thin:
             break
-        objective, point = stage.narrower, stage.point
+        objective, point = fit.narrower, fit.point
         near = np.abs(problem.scores(point, rows)) < REACH * objective.width
         if 0 < near.sum() < rows.n_rows / 3:  # Until then, copying costs more than it saves.
             rows = rows.take(near)
     best = mistakes.choose()
     error = mistakes.errors[best] / max(mistakes.class_weight.sum(), 1e-12)
-    return stages[: best + 1], float(error)
+    return fits[: best + 1], float(error)

@@ -94,4 +94,4 @@ def test_the_commands_of_the_compose_file(free_port, tmp_path):
         assert listening_on(p for daemon in daemons for p in family(daemon)) == {"127.0.0.1"}
     assert saved_passes(tmp_path / "example.checkpoint") >= 1
     assert json.loads(output)["validation"]["error"] < 0.06
-    assert len(load_model(tmp_path / "example.json").coef) == 32
+    assert load_model(tmp_path / "example.json").coef.shape == (1, 32)

@@ -5,12 +5,14 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from streamhs.data.dataset import Dataset
+from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import Reader
 from streamhs.engine import schedulers
 from streamhs.engine.blas import one_blas_thread
 from streamhs.engine.cluster.admission import Admission
 from streamhs.engine.cluster.scheduler import Cluster
 from streamhs.engine.gather import Checksum
+from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.passes import Passes
 from streamhs.engine.task_graph import Work
@@ -31,15 +33,15 @@ class Zeros(Reader):
 
 def passes_over(source, memory, scheduler):
     dataset = Dataset(source, None, Schema(64))
-    return Passes(dataset, MemoryPlan.of(dataset, memory), scheduler)
+    return Passes(Pipeline(dataset), MemoryPlan.of(dataset, memory), scheduler, Ledger(dataset))
 
 
 @pytest.mark.parametrize(("chunk_rows", "most_tasks"), [(2**16, 6500), (2**6, 800)])
 def test_many_chunks_make_few_small_tasks_on_a_hundred_workers(chunk_rows, most_tasks):
     cluster = Cluster(None, Admission([]), slots=100)
     passes = passes_over(Zeros(chunk_rows), 10**9, cluster)
-    work = Work(Checksum(), passes.dataset, passes.plan.block_rows, verify=False)
-    graph, marks = cluster._graph(work, passes._spans(), passes.plan)
+    work = Work(Checksum(), passes.pipeline, passes.plan.block_rows, verify=False)
+    graph, marks = cluster._graph(work, passes.spans, passes.plan)
     assert len(graph.tasks) < most_tasks
     assert sum(marks.values()) == CHUNKS * chunk_rows * 256
     assert len(pickle.dumps(graph.tasks[next(iter(graph.leaves))])) < 5000

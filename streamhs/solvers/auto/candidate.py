@@ -1,4 +1,4 @@
-"""Band rounds: descents on a smooth ramp whose band halves from one stage to the next."""
+"""Band rounds: descents on a smooth ramp whose band halves from one round to the next."""
 
 from typing import NamedTuple, Self
 
@@ -13,7 +13,7 @@ from streamhs.support.types import Array
 # Half-widths in standard deviations of the score. The widest band holds most of the rows.
 WIDEST = 2.0
 NARROWEST = 1e-5
-STAGE_EVALUATIONS = 30
+EVALUATIONS = 30
 
 
 def tolerance(problem: Problem) -> float:
@@ -24,13 +24,12 @@ def tolerance(problem: Problem) -> float:
     return min(0.01 * (problem.passes.n_features + 4), 2e-4 * problem.passes.n_rows)
 
 
-class Stage(NamedTuple):
+class Candidate(NamedTuple):
     """A halfspace, and the objective that it minimises."""
 
     objective: Objective
     point: Array
     value: float
-    in_band: int
     record: Round
     converged: bool
 
@@ -41,16 +40,16 @@ class Stage(NamedTuple):
         objective: Objective,
         start: Array,
         name: str,
-        evaluations: int = STAGE_EVALUATIONS,
+        evaluations: int = EVALUATIONS,
     ) -> Self:
         descent = problem.descend(objective, start, tolerance(problem), evaluations)
-        end, width, n = descent.end, objective.width, problem.passes.n_rows
+        end, width = descent.end, objective.width
         point = normalised(end.point) if width else end.point
-        record = Round(name, n, end.errors, distance(start, point), loss=end.value / n)
+        record = end.round._replace(stage=name, step=distance(start, point))
         if width:
             mass = normal_mass(-width - point[-1], width - point[-1])
-            record = record._replace(band=(-width, width), band_count=end.pulling, normal_mass=mass)
-        return cls(objective, point, end.value, end.pulling, record, descent.reason == CONVERGED)
+            record = record._replace(band=(-width, width), normal_mass=mass)
+        return cls(objective, point, end.value, record, descent.reason == CONVERGED)
 
     @property
     def narrower(self) -> Objective:
@@ -59,7 +58,8 @@ class Stage(NamedTuple):
     @property
     def is_too_thin(self) -> bool:
         """Whether the next band would hold too few rows to place a boundary."""
-        return self.in_band < 2 * len(self.point) + 8 or self.objective.width < NARROWEST
+        in_band = self.record.band_count or 0
+        return in_band < 2 * len(self.point) + 8 or self.objective.width < NARROWEST
 
 
 def distance(a: Array, b: Array) -> float:

@@ -1,0 +1,81 @@
+"""The way from a Dataset to blocks: read the rows, code their labels, and weigh them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from streamhs.data.block import Block, Positions, StoredLabels
+from streamhs.data.dataset import Dataset
+from streamhs.data.labels import Coding
+from streamhs.data.reader import Reader
+from streamhs.kernels.dense import DenseMatrix
+from streamhs.support.types import Array
+
+
+class CodeCache(dict[range, Array]):
+    """Class codes by span, since labels can take longer to decode than features to score."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # It stays in the process that budgeted for it.
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    dataset: Dataset
+    coding: Coding | None = None
+    """Without it, the labels are not read."""
+    class_costs: Array | None = None
+    """How much a row of each class counts."""
+    cache: CodeCache | None = None
+
+    def rows(self, wanted: Positions, verify: bool = False) -> Any:
+        """The block of a range of rows, or of those at rising positions within one span."""
+        dataset = self.dataset
+        values = _read(dataset.features, wanted, verify)
+        if verify and dataset.original_rows:
+            _read(dataset.original_rows, wanted, verify)
+        if dataset.columns is not None:
+            values = values[:, dataset.columns]
+        features = DenseMatrix(np.ascontiguousarray(values, dataset.dtype))
+        codes = self._codes(wanted, verify)
+        costs = None if self.class_costs is None else self.class_costs.astype(np.float32)[codes]
+        return Block(features, codes, costs, wanted)
+
+    def without_features(self) -> Self:
+        return replace(self, dataset=self.dataset.without_features(), cache=None)
+
+    def _codes(self, wanted: Positions, verify: bool) -> Array:
+        if self.coding is None or self.dataset.labels is None:
+            return np.zeros(len(wanted), np.uint8)
+        if self.cache is None or not isinstance(wanted, range):
+            return self.coding.encode(_read(self.dataset.labels, wanted, verify).ravel())
+        if wanted not in self.cache:
+            self.cache[wanted] = replace(self, cache=None)._codes(wanted, verify)
+        return self.cache[wanted]
+
+
+class LabelPipeline(Pipeline):
+    """Yields the labels as they are stored, so that the classes can be found."""
+
+    def rows(self, wanted: Positions, verify: bool = False) -> StoredLabels:
+        assert self.dataset.labels is not None
+        return StoredLabels(_read(self.dataset.labels, wanted, verify).ravel(), wanted)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplePipeline(Pipeline):
+    """Yields rows that are already in memory, such as the pilot."""
+
+    block: Block
+
+    def rows(self, wanted: Positions, verify: bool = False) -> Block:
+        if isinstance(wanted, range):
+            return self.block.cut(slice(wanted.start, wanted.stop))
+        return self.block.take(wanted)
+
+
+def _read(reader: Reader, wanted: Positions, verify: bool) -> Array:
+    if isinstance(wanted, range):
+        return reader.read(wanted.start, wanted.stop, verify)
+    return reader.take(wanted)
