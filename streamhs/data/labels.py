@@ -56,7 +56,7 @@ class Coding:
     """Two classes, and which stored values stand for the second."""
 
     classes: tuple[Label, ...]
-    counts: tuple[int, int]
+    counts: tuple[int, ...]
     positives: tuple[Any, ...]
 
     def encode(self, values: Array) -> Array:
@@ -133,6 +133,14 @@ class Labels:
                 "against the rest with --positive VALUE (positive= in Python)."
             )
         return self._coding((classes[0], classes[1]), self._values_of[classes[1]])
+
+    def for_storing(self, positive: Label | None) -> Coding:
+        """As for training, except that one class is allowed: the rows may be a test set."""
+        if len(self._values_of) > 1:
+            return self.for_training(positive)
+        if positive is not None:
+            return self.against_rest(positive)
+        return Coding(tuple(self._values_of), tuple(self.counts().values()), ())
 
     def against_rest(self, positive: Label) -> Coding:
         """One class against all others. Either side may have no rows."""

@@ -42,6 +42,6 @@ class FitFlips(CountScores[Flips]):
         ends = np.concatenate([self.edges[:1], self.edges, self.edges[-1:]])
         used = combined.any(axis=0)
         middles, counts = ((ends[:-1] + ends[1:]) / 2)[used], combined[:, used]
-        fitted = Calibration.of_histogram(middles, counts, self.unit)
+        fitted = Calibration.of_histogram(middles, counts, self.unit, centred=False)
         chances = fitted.flip_probability(np.array([-middles, middles]), np.array([[0], [1]]))
         return Flips(fitted, (counts * chances).sum(axis=1), self.confusion(combined))

@@ -91,7 +91,7 @@ class Matrix(ABC):
     def column_moments(self, shares: Array) -> tuple[Array, Array]:
         """Each column's mean and variance, where the rows' `shares` add up to 1."""
         # Measuring from one row gives a constant column a variance of exactly 0.
-        anchor = self.take(shares.argmax(keepdims=True)).to_array()[0].astype(np.float64)
+        anchor = self.take(np.array([shares.argmax()])).to_array()[0].astype(np.float64)
         first, second = np.zeros((2, self.shape[1]))
         with np.errstate(over="ignore", invalid="ignore"):
             for part, rows in self.slices():

@@ -57,11 +57,15 @@ class Calibration(NamedTuple):
         )
         used = total > 0
         counts = np.array([np.maximum(total - second, 0), second])[:, used]
-        return cls.of_histogram(moment[used] / total[used], counts, unit)
+        return cls.of_histogram(moment[used] / total[used], counts, unit, centred=True)
 
     @classmethod
-    def of_histogram(cls, scores: Array, counts: Array, unit: float) -> Self:
-        """Maximum likelihood, for (2, bins) counts by label. `unit` is a typical |score|."""
+    def of_histogram(cls, scores: Array, counts: Array, unit: float, centred: bool) -> Self:
+        """Maximum likelihood, for (2, bins) counts by label. `unit` is a typical |score|.
+
+        Unequal flips move the point where labels are even. If `centred`, it is held at score 0,
+        as `probability` needs; otherwise 0 is where the true classes are even.
+        """
         from scipy.optimize import minimize  # Slow to import, and predicting does not need it.
 
         n, side = float(counts.sum()), (scores > 0).astype(np.intp)
@@ -70,6 +74,7 @@ class Calibration(NamedTuple):
         bins = _Bins(
             np.append(np.abs(scores) / unit, [1 / (1 + n), 1e9] * 2),
             np.append(side, [0, 0, 1, 1]),
+            np.append(side if centred else 1 - side, [0, 0, 1, 1]),
             *(np.append(column, [PSEUDO_COUNT] * 4) for column in (right, wrong)),
         )
         ranges = np.log([[DISTANCES[0] / 10, DISTANCES[-1] * 10], *2 * [[0.01 / (1 + n), 0.5]]])
@@ -84,21 +89,25 @@ class _Bins(NamedTuple):
 
     distance: Array
     side: Array
+    facing: Array
+    """The side whose floor applies to the rows of the other true class."""
     right: Array
     wrong: Array
 
     def cost(self, logs: Array) -> tuple[float, Array]:
-        z, floor = self.distance / math.exp(logs[0]), np.exp(logs[1:])[self.side]
+        z = self.distance / math.exp(logs[0])
+        floor, other = np.exp(logs[1:])[self.side], np.exp(logs[1:])[self.facing]
         overlap = _sigmoid(-z)
-        miss = floor + (1 - 2 * floor) * overlap
+        miss = floor * (1 - overlap) + (1 - other) * overlap
         slope = self.right / (1 - miss) - self.wrong / miss
-        by_scale = slope @ ((1 - 2 * floor) * overlap * (1 - overlap) * z)
-        by_floors = np.bincount(self.side, slope * (1 - 2 * overlap) * floor)
+        by_scale = slope @ ((1 - floor - other) * overlap * (1 - overlap) * z)
+        by_floors = np.bincount(self.side, slope * (1 - overlap) * floor)
+        by_floors -= np.bincount(self.facing, slope * overlap * other)
         return float(self._costs(miss).sum()), np.append(by_scale, by_floors)
 
     def coarse_best(self, ranges: Array) -> Array:
         """A start from a grid, as there are two minima: overlap with few flips, and the reverse."""
-        scales, floors = np.linspace(*ranges.T, num=20).T[:2]
+        scales, floors = np.linspace(ranges[:2, 0], ranges[:2, 1], 20).T
         floor, overlap = np.exp(floors)[:, None], _sigmoid(-self.distance / np.exp(scales)[:, None])
         by_side = self._costs(floor + (1 - 2 * floor) * overlap[:, None]) @ np.eye(2)[self.side]
         best = by_side.min(axis=1).sum(axis=1).argmin()

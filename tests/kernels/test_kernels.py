@@ -155,7 +155,7 @@ def test_a_large_mean_costs_no_precision():
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 def test_a_bad_value_spoils_the_sums_even_with_no_weight(dtype, bad):
     X, codes = np.ones((300, 11), dtype), np.zeros(300, np.uint8)
-    centre, weights = np.zeros(11(X.dtype)), np.zeros(11)
+    centre, weights = np.zeros(11, np.promote_types(X.dtype, np.float32)), np.zeros(11)
     for column in (2, 10):
         spoiled = X.copy()
         spoiled[299, column] = bad
