@@ -25,9 +25,14 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 
-def evaluate(clf: HalfspaceClassifier, X: Any, y: Any = None) -> evaluation.Evaluation:
-    """The error with its interval, balanced error, precision, recall, AUC and confusion matrix."""
-    return _run(evaluation.evaluate, clf, X, y)
+def evaluate(
+    clf: HalfspaceClassifier, X: Any, y: Any = None, sample_weight: Any = None
+) -> evaluation.Evaluation:
+    """The error with its interval, balanced error, precision, recall, AUC and confusion matrix.
+
+    Where rows have weights, every measure is weighted.
+    """
+    return _run(evaluation.evaluate, clf, X, y, sample_weight=sample_weight)
 
 
 def audit(
@@ -97,11 +102,16 @@ def figures(
 
 
 def _run(
-    diagnostic: Callable[..., R], clf: HalfspaceClassifier, X: Any, y: Any, *options: Any
+    diagnostic: Callable[..., R],
+    clf: HalfspaceClassifier,
+    X: Any,
+    y: Any,
+    *options: Any,
+    sample_weight: Any = None,
 ) -> R:
-    model = model_of(clf)
+    model, request = model_of(clf), as_request(X, y, sample_weight)
     with shown() if clf.verbose else nullcontext():
-        return diagnostic(model, as_request(X, y), clf.memory, clf.n_jobs, *options)
+        return diagnostic(model, request, clf.memory, clf.n_jobs, *options)
 
 
 def _keep_data(out: PathLike | None, X: Any) -> None:

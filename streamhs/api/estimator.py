@@ -8,14 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from streamhs.diagnostics.evaluation import accuracy
 from streamhs.inputs.in_memory import is_arrow_table, library_of
 from streamhs.inputs.opening import Request, locations
-from streamhs.model.classes import Label, label_key, label_order
+from streamhs.model.classes import Label, label_order
 from streamhs.model.file import load_model, save_model
 from streamhs.model.fitted import Model
 from streamhs.model.linear import predicted_codes
@@ -120,13 +119,15 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.alpha = alpha
         self.norm_bound = norm_bound
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train. A weight of 2 means the row twice, and a row of weight 0 counts nowhere."""
+        request = as_request(X, y, sample_weight)
         options = {field.name: getattr(self, field.name) for field in fields(Settings)}
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             options["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
         settings = Settings(**options)
         with self._display():
-            return self._adopt(train(as_request(X, y), settings, self.n_jobs, self.checkpoint))
+            return self._adopt(train(request, settings, self.n_jobs, self.checkpoint))
 
     def decision_function(self, X: Any) -> Any:
         """coef·x + intercept for each row. A positive score predicts `classes_[1]`."""
@@ -140,17 +141,10 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._apply(X, partial(_probabilities, model_of(self)))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The share of the labels that the model agrees with."""
-        model = model_of(self)
-        if sample_weight is None:
-            with self._display():
-                return accuracy(model, as_request(X, y), self.memory, self.n_jobs)
-        if y is None:
-            raise InputError("sample_weight needs the labels as an array. Pass y too.")
-        if model.is_one_against_rest:
-            positive = label_key(model.classes[1])
-            y = model.labels(np.array([label_key(label) == positive for label in np.ravel(y)]))
-        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+        """The share of the labels that the model agrees with, by weight if rows have weights."""
+        model, request = model_of(self), as_request(X, y, sample_weight)
+        with self._display():
+            return accuracy(model, request, self.memory, self.n_jobs)
 
     def save(self, path: PathLike) -> None:
         """Write the model as one JSON file, atomically. `streamhs.load` reads it."""
@@ -211,7 +205,7 @@ def model_of(classifier: HalfspaceClassifier) -> Model:
     )
 
 
-def as_request(X: Any, y: Any = None) -> Request:
+def as_request(X: Any, y: Any = None, sample_weight: Any = None) -> Request:
     """The data, with whatever we do not stream checked as scikit-learn would check it."""
     if library_of(X) == "xarray":  # It may wrap a dask array, which must not be loaded.
         X = X.data
@@ -225,7 +219,7 @@ def as_request(X: Any, y: Any = None) -> Request:
             y = column_or_1d(y, warn=True)
     except ValueError as error:
         raise InputError(str(error)) from None
-    return Request.of(X, y)
+    return Request.of(X, y, sample_weight)
 
 
 def _sign(model: Model) -> int:

@@ -50,7 +50,9 @@ def evaluate(
         "AUC": "undefined" if result.auc is None else f"{result.auc:.4f}",
     }
     for name, (as_first, as_second) in zip(result.classes, result.confusion, strict=True):
-        lines[f"Labelled {name}"] = f"{as_first} predicted {first}, {as_second} predicted {second}"
+        lines[f"Labelled {name}"] = (
+            f"{as_first:.12g} predicted {first}, {as_second:.12g} predicted {second}"
+        )
     if result.disagreement is not None:
         lines["Disagreement"] = f"{percent(result.disagreement)} with the planted halfspace, exact"
     print_result(as_json(result), json, lines)

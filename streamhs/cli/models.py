@@ -112,7 +112,7 @@ def _error_lines(account: dict[str, Any]) -> dict[str, str]:
     if validation := account["validation"]:
         error = with_interval(validation["error"], validation["interval"])
         sample = validation["logistic_sample"]
-        weighted = ", weighted by class" if account["options"]["class_weight"] else ""
+        weighted = ", weighted" * bool(account["options"]["class_weight"] or "weighted" in account)
         return {
             "Held-out error": f"{error}{weighted}; {validation['rows']} {validation['method']}",
             "  logistic regression": percent(validation["logistic_error"])

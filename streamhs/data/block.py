@@ -20,6 +20,8 @@ class Block(NamedTuple):
     factors: Array | None
     """(n,) float32: how much we make each row count, for its class's cost or for sampling."""
     positions: Positions
+    user_weights: Array | None = None
+    """(n,) float64, as the user gave them."""
 
     @property
     def n_rows(self) -> int:
@@ -33,7 +35,15 @@ class Block(NamedTuple):
     @property
     def weights(self) -> Array:
         """(n,) float32: how much each row counts in a loss."""
-        return np.ones(self.n_rows, np.float32) if self.factors is None else self.factors
+        weights = self.uneven_weights
+        return np.ones(self.n_rows, np.float32) if weights is None else weights
+
+    @property
+    def uneven_weights(self) -> Array | None:
+        """`weights`, or None where every row counts once."""
+        if self.user_weights is None:
+            return self.factors
+        return np.asarray(self.user_weights * (1 if self.factors is None else self.factors), "f4")
 
     @property
     def position_array(self) -> Array:
@@ -66,7 +76,7 @@ class Block(NamedTuple):
 
     def stored(self) -> tuple[Any, ...]:
         """As plain arrays, for a journal."""
-        return self.features.to_array(), self.codes, self.factors, self.position_array
+        return self.features.to_array(), *self._replace(positions=self.position_array)[1:]
 
     @classmethod
     def restored(cls, fields: Sequence[Any]) -> Self:

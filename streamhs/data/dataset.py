@@ -25,6 +25,9 @@ class Dataset:
     """The user's own row numbers, where rows were dropped."""
     columns: Array | None = None
     """Which stored columns to read, where a model wants them in another order."""
+    weights: Reader | None = None
+    weight_name: str = "sample_weight"
+    """The user's name for the weights, in a message."""
 
     @property
     def n_rows(self) -> int:
@@ -50,7 +53,8 @@ class Dataset:
 
     @property
     def readers(self) -> list[Reader]:
-        return [s for s in (self.features, self.labels, self.original_rows) if s is not None]
+        readers = self.features, self.labels, self.original_rows, self.weights
+        return [reader for reader in readers if reader is not None]
 
     @property
     def is_lazy(self) -> bool:
@@ -82,6 +86,14 @@ class Dataset:
             if y[0] != shape[0]:
                 remedy = "Transpose X" if y[0] == shape[1] else "Give one label for each row"
                 raise InputError(f"{X} has {shape[0]} rows but y has {y[0]}. {remedy}.")
+        if self.weights is not None:
+            name, found = self.where(self.weight_name), self.weights.shape
+            if found not in (shape[:1], (shape[0], 1)):
+                raise InputError(
+                    f"{name} has shape {found}, and X has {shape[0]} rows. Give one for each."
+                )
+            if self.weights.dtype.kind not in "biuf":
+                raise InputError(f"{name} holds {self.weights.dtype}, not numbers. Convert it.")
         return self
 
     def row_numbers(self, positions: Array) -> Array:
@@ -96,13 +108,10 @@ class Dataset:
         grain = self.labels.grain if self.labels else 1
         return replace(self, features=NoColumns(self.n_rows, grain), columns=None)
 
-    def holding(self, start: int, features: Array | None, labels: Array | None) -> Self:
-        """This Dataset for one span, whose rows dask has computed."""
-        return replace(
-            self,
-            features=self.features if features is None else ArrayReader(dense(features), start),
-            labels=self.labels if labels is None else ArrayReader(dense(labels), start),
-        )
+    def holding(self, start: int, chunks: dict[str, Array]) -> Self:
+        """This Dataset for one span, with the chunks that dask computed for its lazy readers."""
+        readers: Any = {name: ArrayReader(dense(chunk), start) for name, chunk in chunks.items()}
+        return replace(self, **readers)
 
     def explain_not_finite(self, block: Block) -> InputError:
         """The error for a block whose sums came out as NaN or infinity."""

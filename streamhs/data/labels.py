@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -31,15 +31,15 @@ class Census(NamedTuple):
     first_rows: dict[Label | None, int]
 
     @classmethod
-    def of(cls, values: Array, start: int) -> Self:
+    def of(cls, values: Array, positions: Array | range) -> Self:
         if values.dtype.kind in "biuf":
             # The usual case of two numbers needs no sort.
             masks = {value.item(): values == value for value in (values.min(), values.max())}
             counts = {value: int(np.count_nonzero(mask)) for value, mask in masks.items()}
             if sum(counts.values()) == len(values) and all(map(math.isfinite, counts)):
-                return cls(counts, {v: start + int(mask.argmax()) for v, mask in masks.items()})
+                return cls(counts, {v: int(positions[mask.argmax()]) for v, mask in masks.items()})
         items = _plain_list(values)
-        first_rows = dict(zip(items[::-1], range(start, start + len(items))[::-1], strict=True))
+        first_rows = dict(zip(items[::-1], map(int, positions[::-1]), strict=True))
         return cls({}, {}).merged(cls(Counter(items), first_rows))
 
     def merged(self, later: "Census") -> Self:
@@ -58,8 +58,13 @@ class Coding:
     classes: tuple[Label, ...]
     counts: tuple[int, ...]
     positives: tuple[Any, ...]
+    strangers: tuple[Any, ...] = ()
+    """Stored values of neither class. Their code is one that is never predicted."""
 
     def encode(self, values: Array) -> Array:
+        if self.strangers:
+            is_stranger = Coding((), (), self.strangers).encode(values)
+            return np.asarray(Coding((), (), self.positives).encode(values) + 2 * is_stranger)
         if values.dtype.kind not in "biuf":
             is_positive = set(self.positives).__contains__
             return np.fromiter(map(is_positive, _plain_list(values)), np.uint8, len(values))
@@ -152,14 +157,19 @@ class Labels:
         classes = (rest[0], positive) if is_pair else (rest_label(positive), str(positive))
         return self._coding(classes, self._values_of.get(positive, []))
 
-    def for_model(self, classes: tuple[Label, ...], positive: Label | None) -> Coding:
+    def for_model(
+        self, classes: tuple[Label, ...], positive: Label | None, strangers: bool = False
+    ) -> Coding:
         """The labels in a trained model's terms. One class alone is fine here."""
-        keys, positives = [label_key(label) for label in classes], []
+        keys, positives, unknown = [label_key(label) for label in classes], [], []
         for value, label in self._label_of.items():
             if label in classes:
                 is_positive = label == classes[1]
             elif label_key(label) in keys or positive is not None:
                 is_positive = label_key(label) == keys[1]
+            elif strangers:
+                is_positive = False
+                unknown.append(value)
             else:
                 raise InputError(
                     f"{self._where}[{self._census.first_rows[value]}] is {label!r}, but the model "
@@ -167,7 +177,7 @@ class Labels:
                 )
             if is_positive:
                 positives.append(value)
-        return self._coding(classes, positives)
+        return replace(self._coding(classes, positives), strangers=tuple(unknown))
 
     def counts(self) -> dict[Label, int]:
         return {label: self._count(values) for label, values in self._values_of.items()}

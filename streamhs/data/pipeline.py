@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamhs.data.block import Block, Positions, StoredLabels
+from streamhs.data.block import Block, Positions, StoredLabels, as_array
 from streamhs.data.dataset import Dataset
 from streamhs.data.labels import Coding
 from streamhs.data.reader import Reader
+from streamhs.data.weights import WeightSums, checked_weights
 from streamhs.kernels.dense import DenseMatrix
 from streamhs.support.types import Array
 
@@ -28,6 +29,14 @@ class Pipeline:
     class_costs: Array | None = None
     """How much a row of each class counts."""
     cache: CodeCache | None = None
+    weight_sums: WeightSums | None = None
+    """Where there are weights. A loss counts them over their mean, so their unit is no matter."""
+    keeps_all_rows: bool = False
+    """Whether rows of weight 0 are yielded too, as they must be for a copy."""
+
+    @property
+    def mean_weight(self) -> float:
+        return self.weight_sums.mean if self.weight_sums else 1.0
 
     def rows(self, wanted: Positions, verify: bool = False) -> Any:
         """The block of a range of rows, or of those at rising positions within one span."""
@@ -39,11 +48,24 @@ class Pipeline:
             values = values[:, dataset.columns]
         features = DenseMatrix(np.ascontiguousarray(values, dataset.dtype))
         codes = self._codes(wanted, verify)
-        costs = None if self.class_costs is None else self.class_costs.astype(np.float32)[codes]
-        return Block(features, codes, costs, wanted)
+        weights = self._weights(wanted, verify) if self.coding else None
+        block = Block(features, codes, self._factors(codes), wanted, weights)
+        if weights is None or self.keeps_all_rows or weights.all():
+            return block
+        return block.take(weights > 0)
 
     def without_features(self) -> Self:
         return replace(self, dataset=self.dataset.without_features(), cache=None)
+
+    def _weights(self, wanted: Positions, verify: bool) -> Array | None:
+        if self.dataset.weights is None:
+            return None
+        return checked_weights(_read(self.dataset.weights, wanted, verify), wanted, self.dataset)
+
+    def _factors(self, codes: Array) -> Array | None:
+        if self.class_costs is not None:
+            return np.asarray((self.class_costs / self.mean_weight).astype(np.float32)[codes])
+        return np.full(len(codes), 1 / self.mean_weight, np.float32) if self.weight_sums else None
 
     def _codes(self, wanted: Positions, verify: bool) -> Array:
         if self.coding is None or self.dataset.labels is None:
@@ -60,7 +82,10 @@ class LabelPipeline(Pipeline):
 
     def rows(self, wanted: Positions, verify: bool = False) -> StoredLabels:
         assert self.dataset.labels is not None
-        return StoredLabels(_read(self.dataset.labels, wanted, verify).ravel(), wanted)
+        values, weights = _read(self.dataset.labels, wanted, verify), self._weights(wanted, verify)
+        if weights is None:
+            return StoredLabels(values.ravel(), wanted)
+        return StoredLabels(values.ravel()[weights > 0], as_array(wanted)[weights > 0])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,7 +38,7 @@ class Evaluation:
     majority_error: float
     classes: tuple[Label, ...]
     confusion: Array
-    """confusion[i, j] rows have the label classes[i] and the prediction classes[j]."""
+    """confusion[i, j] rows have the label classes[i] and the prediction classes[j], by weight."""
     disagreement: float | None
     """On a generated store: the exact share of all rows where the planted halfspace differs."""
 
@@ -49,24 +49,31 @@ def evaluate(model: Model, request: Request, memory: str | int, n_jobs: int | No
 
 
 def accuracy(model: Model, request: Request, memory: str | int, n_jobs: int | None) -> float:
-    with open_passes_for(model, request, memory, n_jobs) as passes:
-        errors = passes.run(CountErrors(model.linear), "evaluating")
-    return (passes.n_rows - errors) / passes.n_rows
+    # With sample_weight, `score` is scikit-learn's, to which an unknown label is just wrong.
+    strangers = request.sample_weight is not None
+    with open_passes_for(model, request, memory, n_jobs, strangers=strangers) as passes:
+        right, wrong = passes.run(CountAgreement(model.linear), "evaluating").tolist()
+    return float(right / (right + wrong))
 
 
 @dataclass(frozen=True)
-class CountErrors(Job[int]):
+class CountAgreement(Job[Array]):
+    """The weight of the rows whose label is the prediction, and of the others."""
+
     linear: Linear
 
-    def map(self, block: Block) -> int:
-        predicted = predicted_codes(self.linear.scores(block.features))
-        return int(np.count_nonzero(predicted != block.codes))
+    def map(self, block: Block) -> Array:
+        is_wrong = predicted_codes(self.linear.scores(block.features)) != block.codes
+        return np.bincount(is_wrong, block.user_weights, 2)
 
 
 @dataclass(frozen=True)
 class Evaluate(CountScores[Evaluation]):
     classes: tuple[Label, ...]
     disagreement: float | None
+    rows: int
+    effective_rows: float
+    is_weighted = True
 
     @classmethod
     def of(cls, study: Study) -> Self:
@@ -77,24 +84,26 @@ class Evaluate(CountScores[Evaluation]):
             edges.append(scores[ranks.round().astype(int)])
         model, planted = study.model, study.passes.dataset.attributes.get("planted")
         exact = _disagreement(model, planted) if planted else None
-        return cls(model.linear, np.unique(np.concatenate(edges)), model.classes, exact)
+        rows, weights = study.passes.n_rows, study.passes.pipeline.weight_sums
+        sizes = rows, weights.effective_rows if weights else rows
+        return cls(model.linear, np.unique(np.concatenate(edges)), model.classes, exact, *sizes)
 
     def finish(self, combined: Array) -> Evaluation:
         confusion = self.confusion(combined)
         (rejected, false_alarms), (missed, found) = confusion.tolist()
         negatives, positives = rejected + false_alarms, missed + found
-        rows = negatives + positives
-        error, has_both = (false_alarms + missed) / rows, negatives > 0 and positives > 0
+        total = negatives + positives
+        error, has_both = (false_alarms + missed) / total, negatives > 0 and positives > 0
         outranked = np.cumsum(combined[0]) - combined[0] / 2
         return Evaluation(
-            rows,
+            self.rows,
             error,
-            error_interval(error, rows),
+            error_interval(error, self.effective_rows),
             (false_alarms / negatives + missed / positives) / 2 if has_both else None,
             found / (found + false_alarms) if found + false_alarms else None,
             found / positives if positives else None,
             float((combined[1] * outranked).sum()) / negatives / positives if has_both else None,
-            min(negatives, positives) / rows,
+            min(negatives, positives) / total,
             self.classes,
             confusion,
             self.disagreement,

@@ -1,7 +1,7 @@
-"""The histogram of the scores by label. Its counts are whole, so no order of sums changes them."""
+"""The histogram of the scores by label."""
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -20,10 +20,13 @@ class CountScores(Job[R]):
 
     linear: Linear
     edges: Array
+    is_weighted: ClassVar[bool] = False
+    """Whether rows count by the user's weights."""
 
     def map(self, block: Block) -> Array:
         bins = bins_of(self.linear.scores(block.features)[0], self.edges)
-        return by_class(bins, block.codes, len(self.edges) + 1)
+        weights = block.user_weights if self.is_weighted else None
+        return by_class(bins, block.codes, len(self.edges) + 1, weights)
 
     def footprint(self, block_rows: int) -> Footprint:
         return Footprint(result=16 * (len(self.edges) + 1))
@@ -34,5 +37,5 @@ class CountScores(Job[R]):
         return np.column_stack([counts[:, :split].sum(axis=1), counts[:, split:].sum(axis=1)])
 
 
-def by_class(bins: Array, codes: Array, n_bins: int) -> Array:
-    return np.bincount(2 * bins + codes, minlength=2 * n_bins).reshape(n_bins, 2).T
+def by_class(bins: Array, codes: Array, n_bins: int, weights: Array | None = None) -> Array:
+    return np.bincount(2 * bins + codes, weights, 2 * n_bins).reshape(n_bins, 2).T

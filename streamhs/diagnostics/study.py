@@ -28,7 +28,16 @@ SEED = 0
 class Study:
     model: Model
     passes: Passes
-    pilot: Block
+    weighted_pilot: Block
+
+    @cached_property
+    def pilot(self) -> Block:
+        """Without the user's weights: grids, units and the theory are about rows."""
+        rows = self.weighted_pilot
+        if rows.user_weights is None:
+            return rows
+        unit = np.full(rows.n_rows, self.passes.pipeline.mean_weight)
+        return rows.scaled(unit)._replace(user_weights=None)
 
     @cached_property
     def scores(self) -> Array:

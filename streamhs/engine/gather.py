@@ -1,4 +1,4 @@
-"""The jobs that copy or check rows, with no mathematics in them."""
+"""The jobs that copy, check or count rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any
 from crc32c import crc32c
 
 from streamhs.data.block import Block
+from streamhs.data.weights import WeightSums
 from streamhs.engine.job import Job, TrainingJob
 from streamhs.model.linear import Linear
 from streamhs.support.types import Array
@@ -16,12 +17,6 @@ def block_scores(linear: Linear, block: Block) -> Array:
     return linear.scores(block.features)
 
 
-def checked_copy(block: Block) -> Block:
-    """A copy lets go of the mapped file."""
-    block.features.require_finite()
-    return Block.joined([block])
-
-
 @dataclass(frozen=True)
 class Gather(TrainingJob[Block]):
     """Every row that the pass reads, as one block."""
@@ -29,7 +24,8 @@ class Gather(TrainingJob[Block]):
     key = ("Gather",)
 
     def map(self, block: Block) -> list[Block]:
-        return [checked_copy(block)]
+        block.features.require_finite()
+        return [Block.joined([block])]  # A copy lets go of the mapped file.
 
     def finish(self, combined: list[Block]) -> Block:
         return Block.joined(combined)
@@ -43,11 +39,23 @@ class Gather(TrainingJob[Block]):
 
 @dataclass(frozen=True)
 class Checksum(Job[int]):
-    """A number that depends on every feature and label."""
+    """A number that depends on every feature, label and weight."""
 
     def map(self, block: Block) -> int:
         values = block.features.to_array()
-        return crc32c(block.codes.tobytes(), crc32c(values.view("u1").data))
+        weights = b"" if block.user_weights is None else block.user_weights.tobytes()
+        return crc32c(block.codes.tobytes() + weights, crc32c(values.view("u1").data))
 
     def combine(self, earlier: int, later: int) -> int:
         return crc32c(earlier.to_bytes(4) + later.to_bytes(4))
+
+
+@dataclass(frozen=True)
+class SumWeights(Job[WeightSums]):
+    n_classes: int
+
+    def map(self, block: Block) -> WeightSums:
+        return WeightSums.of(block, self.n_classes)
+
+    def combine(self, earlier: WeightSums, later: WeightSums) -> WeightSums:
+        return earlier.merged(later)

@@ -48,9 +48,17 @@ def open_passes(
 
 @contextmanager
 def open_passes_for(
-    model: Model, request: Request, memory: str | int, n_jobs: int | None, labels: bool = True
+    model: Model,
+    request: Request,
+    memory: str | int,
+    n_jobs: int | None,
+    labels: bool = True,
+    strangers: bool = False,
 ) -> Iterator[Passes]:
-    """Passes over data in a model's terms: its columns in its order, and its classes as codes."""
+    """Passes over data in a model's terms: its columns in its order, and its classes as codes.
+
+    A label that the model does not know is an error, unless `strangers` are allowed.
+    """
     with open_passes(request, memory, n_jobs, model.schema, labels) as passes:
         if labels:
             ours, theirs = model.schema.positive, passes.dataset.schema.positive
@@ -59,19 +67,23 @@ def open_passes_for(
                     f"{passes.dataset.name} was read with --positive {theirs!r}, and the model's "
                     f"classes are {model.classes}. Ingest it with the model's labels."
                 )
-            passes = passes.coded(read_labels(passes).for_model(model.classes, ours))
+            passes = passes.coded(read_labels(passes).for_model(model.classes, ours, strangers))
         yield passes
 
 
 def read_labels(passes: Passes) -> Labels:
     dataset = passes.dataset
     census = passes.scan_labels(_CountLabels(), LabelPipeline(dataset))
+    if census is None:
+        raise InputError(
+            f"{dataset.where(dataset.weight_name)} is zero for every row. Give some rows a weight."
+        )
     return Labels(census, dataset.attributes.get("labels"), dataset.where("y"))
 
 
 class _CountLabels(Job[Census]):
     def map(self, block: StoredLabels) -> Census:
-        return Census.of(block.values, block.positions[0])
+        return Census.of(block.values, block.positions)
 
     def combine(self, earlier: Census, later: Census) -> Census:
         return earlier.merged(later)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -13,13 +13,15 @@ from streamhs.data.dataset import Dataset
 from streamhs.data.labels import Coding
 from streamhs.data.pipeline import CodeCache, Pipeline, SamplePipeline
 from streamhs.data.reader import ArrayReader
-from streamhs.engine.gather import Gather
+from streamhs.data.weights import LARGEST_WEIGHT
+from streamhs.engine.gather import Gather, SumWeights
 from streamhs.engine.job import EachBlock, Job
 from streamhs.engine.journal import Journal
 from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import WORKING_SET, MemoryPlan, wanted_threads
 from streamhs.engine.schedulers import Scheduler, Threads
 from streamhs.engine.task_graph import Span, Work
+from streamhs.support.errors import InputError
 from streamhs.support.events import Advance, progress
 from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
@@ -47,7 +49,9 @@ class Passes:
 
     @property
     def n_rows(self) -> int:
-        return self.dataset.n_rows
+        """Those that blocks are yielded for, which leaves out rows of weight 0."""
+        sums = self.pipeline.weight_sums
+        return sums.rows if sums else self.dataset.n_rows
 
     @property
     def n_features(self) -> int:
@@ -80,6 +84,7 @@ class Passes:
         """One pass, over all the rows or over `spans`. The first full one verifies checksums.
 
         Progress is shown under `title`, or else added to a display that is open, by `advance`.
+        The result is None where `spans` hold only rows of weight 0.
         """
         ledger, is_full = self.ledger, spans is None
         if spans is None:
@@ -93,13 +98,14 @@ class Passes:
         n_bytes = sum(span.n_rows for span in spans) * plan.row_bytes
         is_shown = advance is None and not self.in_memory
         with progress(title, n_bytes) if is_shown else nullcontext(advance) as advance:
-            result = job.finish(self.scheduler.reduce(work, spans, plan, advance or _unseen))
+            combined = self.scheduler.reduce(work, spans, plan, advance or _unseen)
+        result: Any = None if combined is None else job.finish(combined)
         ledger.count(spans)
         ledger.is_verified |= is_full
-        if self.journal:
+        if self.journal and result is not None:
             ledger.check_unchanged()
             self.journal.record(job, spans, result, ledger.is_verified)
-        return result
+        return result  # type: ignore[no-any-return]
 
     def take(self, positions: Array) -> Block:
         """The rows at these rising positions."""
@@ -118,9 +124,9 @@ class Passes:
         spans, job = self.spans, EachBlock(function)
         span_bytes = spans[0].n_rows * (row_bytes or self.plan.row_bytes + 16)
         at_once = max(int(WORKING_SET * self.plan.memory) // span_bytes, 1)
-        with progress(title, self.n_rows * self.plan.row_bytes) as advance:
+        with progress(title, self.dataset.n_rows * self.plan.row_bytes) as advance:
             for first in range(0, len(spans), at_once):
-                yield from self.run(job, title, spans[first : first + at_once], advance)
+                yield from self.run(job, title, spans[first : first + at_once], advance) or []
         self.ledger.is_verified = True
 
     def scan_labels(self, job: Job[R], pipeline: Pipeline | None = None) -> R:
@@ -130,15 +136,26 @@ class Passes:
         scan = Passes(labels, plan, self.scheduler, Ledger(labels.dataset))
         return scan.run(job, "Reading labels", scan.spans)
 
-    def coded(self, coding: Coding, class_costs: Array | None = None) -> Self:
-        """The same passes, with blocks that carry class codes."""
+    def coded(self, coding: Coding) -> Self:
+        """The same passes, with blocks that carry class codes and the user's weights."""
+        pipeline = Pipeline(self.dataset, coding)
+        sums = self.dataset.weights and self.scan_labels(
+            SumWeights(len(coding.counts) + bool(coding.strangers)), pipeline
+        )
+        if sums and sums.mean < 1 / LARGEST_WEIGHT:
+            name = self.dataset.where(self.dataset.weight_name)
+            raise InputError(f"{name} has a mean of only {sums.mean:g}. Scale it up.")
         cache = CodeCache() if self.plan.caches_labels else None
-        return replace(self, pipeline=Pipeline(self.dataset, coding, class_costs, cache))
+        return self.piped(coding=coding, weight_sums=sums, cache=cache)
+
+    def piped(self, **changes: Any) -> Self:
+        """The same passes, with these changes to the pipeline."""
+        return replace(self, pipeline=replace(self.pipeline, **changes))
 
     def over(self, block: Block) -> Self:
         """Passes over some rows in memory. They read nothing, and count for nothing here."""
         features = ArrayReader(block.features.to_array())
-        dataset = replace(self.dataset, features=features, labels=None, columns=None)
+        dataset = replace(self.dataset, features=features, labels=None, columns=None, weights=None)
         pipeline = SamplePipeline(
             dataset, self.pipeline.coding, self.pipeline.class_costs, block=block
         )

@@ -56,11 +56,11 @@ class Work:
     abandoned: threading.Event | None = None
 
     def fold(self, spans: list[Span], following: Span | None = None) -> Any:
-        """The combined result of some spans. `following` is read ahead."""
+        """The result of some spans, or None if they have no rows. `following` is read ahead."""
         if len(spans) > self.leaf_spans:
             middle = len(spans) // 2
             earlier = self.fold(spans[:middle], spans[middle])
-            return self.job.add(earlier, self.fold(spans[middle:], following))
+            return _joined(self.job.add, earlier, self.fold(spans[middle:], following))
         total = None
         for span, upcoming in zip(spans, [*spans[1:], following], strict=True):
             for block in self._blocks(span, upcoming):
@@ -71,12 +71,12 @@ class Work:
                     # The bad value may be damage that no checksum has been asked about yet.
                     self.pipeline.dataset.features.verify(span.start, span.stop)
                     raise self.pipeline.dataset.explain_not_finite(block) from None
-                total = result if total is None else self.job.add(total, result)
+                total = _joined(self.job.add, total, result)
                 del block, result  # The next span needs their memory.
         return total
 
-    def fold_computed(self, span: Span, *chunks: Array | None) -> Any:
-        dataset = self.pipeline.dataset.holding(span.start, *chunks)
+    def fold_computed(self, span: Span, names: list[str], *chunks: Array) -> Any:
+        dataset = self.pipeline.dataset.holding(span.start, dict(zip(names, chunks, strict=True)))
         return replace(self, pipeline=replace(self.pipeline, dataset=dataset)).fold([span])
 
     def _blocks(self, span: Span, upcoming: Span | None) -> Iterator[Any]:
@@ -90,6 +90,13 @@ class Work:
             yield rows.cut(slice(start, start + self.block_rows))
         if self.advance is not None:
             self.advance(span.n_rows * max(dataset.row_bytes, 1))
+
+
+def _joined(combine: Callable[[Any, Any], Any], earlier: Any, later: Any) -> Any:
+    """Spans whose rows all have weight 0 give no result."""
+    if earlier is None or later is None:
+        return later if earlier is None else earlier
+    return combine(earlier, later)
 
 
 class Graph(NamedTuple):
@@ -120,7 +127,7 @@ def build_graph(work: Work, spans: list[Span], bounds: Array, spans_per_task: in
             middle = len(part) // 2
             key = (f"combine-{name}", part[middle].start)
             halves = TaskRef(add(part[:middle])), TaskRef(add(part[middle:]))
-            tasks[key] = Task(key, work.job.combine, *halves)
+            tasks[key] = Task(key, partial(_joined, work.job.combine), *halves)
         return key
 
     return Graph(tasks, add(spans), leaves)
@@ -130,19 +137,18 @@ def _lazy_reader(
     work: Work, bounds: Array, tasks: dict[Any, Any]
 ) -> Callable[[Any, list[Span]], Task]:
     """Join the graphs of dask inputs to `tasks`, and give each span its computed chunks."""
-    dataset, inputs = work.pipeline.dataset, []
-    for reader in (dataset.features, dataset.labels):
-        graph, keys = reader.graph(bounds) if reader and reader.lazy else ({}, None)
-        tasks.update(graph)
-        inputs.append(keys)
+    dataset, keys = work.pipeline.dataset, {}
+    for name in ("features", "labels", "weights"):
+        if (reader := getattr(dataset, name)) and reader.lazy:
+            graph, keys[name] = reader.graph(bounds)
+            tasks.update(graph)
     # The inputs arrive as arguments, so their graphs need not travel with every task.
-    labels = dataset.labels if inputs[1] is None else None
-    dataset = replace(dataset, features=NoColumns(dataset.n_rows, 1), labels=labels)
-    hollow = replace(work, pipeline=replace(work.pipeline, dataset=dataset))
+    blanks: Any = dict.fromkeys(keys, NoColumns(dataset.n_rows, 1))
+    hollow = replace(work, pipeline=replace(work.pipeline, dataset=replace(dataset, **blanks)))
 
     def reading_task(key: Any, part: list[Span]) -> Task:
         index = int(np.searchsorted(bounds, part[0].start))
-        chunks = (None if keys is None else TaskRef(keys[index]) for keys in inputs)
-        return Task(key, partial(hollow.fold_computed, part[0]), *chunks)
+        chunks = (TaskRef(of_spans[index]) for of_spans in keys.values())
+        return Task(key, partial(hollow.fold_computed, part[0], list(keys)), *chunks)
 
     return reading_task

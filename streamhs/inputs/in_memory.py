@@ -70,6 +70,18 @@ def labels_reader(y: Any, features: Reader) -> Reader:
     return reader
 
 
+def weights_reader(weights: Any, features: Reader) -> Reader:
+    """Weights come as labels do, or as one number for all the rows."""
+    if library_of(weights) not in ("dask", "zarr"):
+        try:
+            weights = np.ma.filled(np.ma.asarray(weights, np.float64), np.nan)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"sample_weight must hold a number for each row ({error}).") from None
+        if not weights.ndim:
+            weights = np.broadcast_to(weights, features.shape[:1])
+    return labels_reader(weights, features)
+
+
 def as_dask_array(X: Any, lengths: bool = True) -> Any:
     if not hasattr(type(X), "ndim"):
         raise InputError(f"X is a {type(X).__name__}. Give a dask array or frame.")

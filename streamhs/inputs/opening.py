@@ -17,7 +17,13 @@ from streamhs.data.zarr.nodes import open_node, retried
 from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.files import ReadOptions, ingest_files
-from streamhs.inputs.in_memory import column_names, features_reader, is_arrow_table, labels_reader
+from streamhs.inputs.in_memory import (
+    column_names,
+    features_reader,
+    is_arrow_table,
+    labels_reader,
+    weights_reader,
+)
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError, StorageError, StreamhsError
 from streamhs.support.paths import PathLike, absolute, filesystem, is_store, is_url, storage_errors
@@ -32,11 +38,12 @@ class Request:
     options: ReadOptions = field(default_factory=ReadOptions)
     x_name: str = "X"
     y_name: str = "y"
+    sample_weight: Any = None
 
     @classmethod
-    def of(cls, X: Any, y: Any = None) -> "Request":
+    def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Request":
         """X may be a Request already, which is how Python users give options for reading."""
-        return replace(X, y=y) if isinstance(X, Request) else cls(X, y)
+        return replace(X if isinstance(X, Request) else cls(X), y=y, sample_weight=sample_weight)
 
 
 def locations(X: Any) -> list[PathLike]:
@@ -79,6 +86,11 @@ def opened(
             dataset = replace(dataset, name=", ".join(map(str, paths)))
         if request.y is not None and labels is not False:
             dataset = replace(dataset, labels=labels_reader(request.y, dataset.features))
+        if labels is False:
+            dataset = replace(dataset, weights=None)
+        elif request.sample_weight is not None:
+            weights = weights_reader(request.sample_weight, dataset.features)
+            dataset = replace(dataset, weights=weights, weight_name="sample_weight")
         if labels and dataset.labels is None:
             raise InputError(
                 f"{dataset.where('X')} comes without labels: this requires y to be passed, but the "
@@ -102,6 +114,8 @@ def _from_objects(request: Request, like: Schema | None, labels: bool | None) ->
     _refuse_file_options(request.options, f"X is a {type(X).__name__}")
     if isinstance(X, zarr.Group):
         return _from_node(X, None, "", request, labels)
+    if request.options.weight is not None:
+        raise InputError("weight= names a file's column or a store's array. Use sample_weight.")
     X = X if like is None else with_columns_of(X, like)
     features = features_reader(X)
     schema = Schema(features.shape[-1] if features.shape else 0, column_names(X))
@@ -124,7 +138,10 @@ def _from_store(location: PathLike, request: Request, labels: bool | None) -> Da
 
 
 def _refuse_file_options(options: ReadOptions, fact: str) -> None:
-    if replace(options, positive=None, dtype="auto", compression="none") != ReadOptions():
+    if (
+        replace(options, positive=None, weight=None, dtype="auto", compression="none")
+        != ReadOptions()
+    ):
         raise InputError(
             f"{fact}, and options such as --label, --drop and --missing are for files. "
             "Leave them out; --x-name and --y-name choose a store's arrays."
@@ -164,6 +181,9 @@ def _from_node(
     names = attributes.get("feature_names")
     if isinstance(names, list) and len(names) == d:
         schema = replace(schema, feature_names=list(map(str, names)))
+    weight_name = request.options.weight
+    if weight_name is None and is_ours and member("weight") is not None:
+        weight_name = "weight"
     return Dataset(
         features,
         reader(request.y_name, "--y-name") if labels else None,
@@ -171,6 +191,8 @@ def _from_node(
         name,
         attributes if is_ours and request.y is None and request.y_name == "y" else {},
         reader("row", "") if is_ours and member("row") is not None else None,
+        weights=None if weight_name is None else reader(str(weight_name), "--weight"),
+        weight_name=str(weight_name),
     )
 
 

@@ -9,7 +9,7 @@ from streamhs.engine.gather import Gather
 from streamhs.engine.job import Job
 from streamhs.engine.memory_plan import EXTRA_PER_KEPT_ROW, PILOT
 from streamhs.engine.passes import Passes
-from streamhs.kernels.draws import chosen
+from streamhs.kernels.draws import uniforms
 from streamhs.support.types import Array
 
 # A direction is known to about √(d/n), which these bring within reach of a narrow band.
@@ -36,24 +36,31 @@ def draw_pilot(passes: Passes, seed: int) -> Block:
     if n <= size:
         return passes.run(Gather(), "loading")
 
-    runs = min(RUNS, size)
-    length, strata = size // runs, np.arange(runs + 1) * n // runs
-    starts = np.random.default_rng(seed).integers(strata[:-1], strata[1:] - length, endpoint=True)
-    positions = (starts[:, None] + np.arange(length)).ravel()
-
     counts = np.array(passes.class_counts)
-    rare = int(counts.argmin())
-    if counts[rare] < RARE_SHARE * n:
-        # At least 64 rows are expected, so that some are always found.
-        share = max(RARE_SHARE * size, 64) / counts[rare]
-        extra = passes.scan_labels(_FindClass(rare, share, seed + 1))
+    # Runs would hold too few rows of a rare class, or of any class if most rows have weight 0.
+    stored = passes.dataset.n_rows
+    is_scarce = counts < RARE_SHARE * stored if 2 * n > stored else counts >= 0
+    positions = np.zeros(0, int) if is_scarce.all() else _runs(size, stored, seed)
+    if is_scarce.any():
+        # At least 64 rows of each are expected, so that some are always found.
+        wanted = np.maximum(size * np.maximum(counts / n, RARE_SHARE), 64)
+        shares = is_scarce * wanted / np.maximum(counts, 1)
+        extra = passes.scan_labels(_FindClasses(shares, seed + 1))
         pilot = passes.take(np.union1d(positions, extra))
-        # Rare rows that came with a run would overweight the stretches where the runs fell.
-        pilot = pilot.take((pilot.codes != rare) | np.isin(pilot.positions, extra))
+        # Scarce rows that came with a run would overweight the stretches where the runs fell.
+        pilot = pilot.take(~is_scarce[pilot.codes] | np.isin(pilot.positions, extra))
     else:
         pilot = passes.take(positions)
     sampled = np.maximum(np.bincount(pilot.codes, minlength=len(counts)), 1)
     return pilot.scaled((counts / n * pilot.n_rows / sampled)[pilot.codes])
+
+
+def _runs(size: int, n_rows: int, seed: int) -> Array:
+    """The positions of runs of rows, one from each equal stretch of the data."""
+    runs = min(RUNS, size)
+    length, strata = size // runs, np.arange(runs + 1) * n_rows // runs
+    starts = np.random.default_rng(seed).integers(strata[:-1], strata[1:] - length, endpoint=True)
+    return np.asarray(starts[:, None] + np.arange(length)).ravel()
 
 
 def sampling_weights(passes: Passes, pilot: Block) -> Array:
@@ -63,16 +70,15 @@ def sampling_weights(passes: Passes, pilot: Block) -> Array:
 
 
 @dataclass(frozen=True)
-class _FindClass(Job[Array]):
-    """The positions of a random share of one class's rows."""
+class _FindClasses(Job[Array]):
+    """The positions of a random share of each class's rows."""
 
-    code: int
-    share: float
+    shares: Array
     seed: int
 
     def map(self, block: Block) -> Array:
-        positions = block.position_array[block.codes == self.code]
-        return np.asarray(positions[chosen(positions, self.share, self.seed)])
+        positions = block.position_array
+        return np.asarray(positions[uniforms(positions, self.seed) <= self.shares[block.codes]])
 
     def combine(self, earlier: Array, later: Array) -> Array:
         return np.concatenate([earlier, later])

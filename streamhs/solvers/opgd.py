@@ -15,6 +15,7 @@ from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.result import PASS_LIMIT, Fit, Round
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.sums import BandSums, SumBand, SumMoments
+from streamhs.support.errors import InputError
 from streamhs.support.events import warn
 from streamhs.support.gaussian import NORMAL, distance_from_normal, dkw_width, normal_mass
 from streamhs.support.types import Array
@@ -71,6 +72,11 @@ def opgd(
 
 
 def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
+    if (weights := passes.pipeline.weight_sums) and weights.lightest < weights.heaviest:
+        raise InputError(
+            "solver='opgd' sets its bands and its stopping rule by counting rows, so it can use "
+            "only weights of 0 and 1. Use solver='auto' or 'convex'."
+        )
     n, (negatives, positives) = passes.n_rows, passes.class_counts
     frame = Whitening.identity(pilot)
     if settings.whiten:

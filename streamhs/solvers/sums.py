@@ -8,7 +8,7 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.engine.job import Footprint, Summing
 from streamhs.kernels.band_gradient import BINS, band_sums
-from streamhs.kernels.draws import chosen
+from streamhs.kernels.draws import uniforms
 from streamhs.kernels.losses import Loss
 from streamhs.kernels.matrix import finite
 from streamhs.model.linear import Linear
@@ -25,7 +25,7 @@ class HeldOut(NamedTuple):
     seed: int
 
     def mask(self, block: Block) -> Array:
-        return chosen(block.position_array // HELD_OUT_RUN, self.share, self.seed)
+        return uniforms(block.position_array // HELD_OUT_RUN, self.seed) <= self.share
 
 
 class Moments(NamedTuple):
@@ -115,5 +115,5 @@ class SumLoss(Summing[LossSums]):
         if self.without is not None:
             block = block.scaled(~self.without.mask(block))
         return LossSums(
-            *block.features.loss_sums(block.codes, block.factors, self.loss, *self.linear)
+            *block.features.loss_sums(block.codes, block.uneven_weights, self.loss, *self.linear)
         )

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from streamhs.data.block import Block
+from streamhs.data.dataset import Dataset
 from streamhs.data.zarr.store_writer import new_store, rows_per_chunk
-from streamhs.engine.gather import checked_copy
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.files import ingest_files
 from streamhs.files.columns.precision import FeatureSummary, misfits
@@ -12,7 +13,6 @@ from streamhs.support.errors import InputError
 from streamhs.support.events import warn
 from streamhs.support.paths import PathLike, require_free_space
 from streamhs.support.sizes import parse_memory
-from streamhs.support.types import Array
 
 
 def make_store(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
@@ -40,32 +40,47 @@ def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: b
         X = store.array("X", dtype, (rows, dataset.n_features), options.compression)
         y = store.array("y", np.int8, (rows,)) if dataset.labels else None
         row = store.array("row", np.int64, (rows,)) if dataset.original_rows else None
+        weight = store.array("weight", np.float64, (rows,)) if y and dataset.weights else None
         store.attributes = dataset.attributes | dataset.schema.to_json()
         if y is not None:
             positive = dataset.schema.positive if options.positive is None else options.positive
             coding = read_labels(passes).for_storing(positive)
             stored_labels, label_attributes = coding.stored(positive is not None)
-            passes = passes.coded(coding)
+            passes = passes.coded(coding).piped(keeps_all_rows=True)
             store.attributes |= label_attributes
 
         summary = FeatureSummary(dataset.n_features, dtype)
-        for block in passes.stream(checked_copy, "Rewriting"):
-            values, numbers = block.features.to_array(), dataset.row_numbers(block.position_array)
-            if not np.can_cast(values.dtype, dtype):
-                _refuse_misfits(values, numbers, dtype, dataset.where("X"))
-                summary.update(values, None)
-            X.append(values)
+        for block in passes.stream(_copy, "Rewriting"):
+            if not np.can_cast(dataset.dtype, dtype) and (counted := _counted(block)).n_rows:
+                _refuse_misfits(counted, dtype, dataset)
+                summary.update(counted.features.to_array(), None)
+            with np.errstate(over="ignore", invalid="ignore"):  # Only in rows of weight 0.
+                X.append(block.features.to_array())
             if y is not None:
                 y.append(stored_labels[block.codes])
             if row is not None:
-                row.append(numbers)
+                row.append(dataset.row_numbers(block.position_array))
+            if weight is not None and block.user_weights is not None:
+                weight.append(block.user_weights)
         if summary.counts.any() and (spoiled := summary.spoiled()).any():
             warn(f"{dtype} rounds away much of the spread of column {spoiled.argmax()}.")
 
 
-def _refuse_misfits(values: Array, rows: Array, dtype: np.dtype, where: str) -> None:
+def _counted(block: Block) -> Block:
+    """The rows whose values matter."""
+    return block if block.user_weights is None else block.take(block.user_weights > 0)
+
+
+def _copy(block: Block) -> Block:
+    _counted(block).features.require_finite()
+    return Block.joined([block])
+
+
+def _refuse_misfits(block: Block, dtype: np.dtype, dataset: Dataset) -> None:
+    values = block.features.to_array()
     for i, j in np.argwhere(misfits(values, dtype))[:1]:
+        row = dataset.row_numbers(block.position_array[[i]])[0]
         raise InputError(
-            f"{where}[{rows[i]}, {j}] is {values[i, j]}, which {dtype} cannot hold. "
+            f"{dataset.where('X')}[{row}, {j}] is {values[i, j]}, which {dtype} cannot hold. "
             "Choose a wider --dtype."
         )

@@ -53,7 +53,8 @@ def train(
         schema = passes.dataset.schema
         positive = schema.positive if settings.positive is None else settings.positive
         coding = read_labels(passes).for_training(positive)
-        passes = passes.coded(coding, _class_costs(settings, coding))
+        passes = passes.coded(coding)
+        passes = passes.piped(class_costs=_class_costs(settings, coding, passes))
         options = _options(settings, passes)
         if checkpoint is not None:
             journal = Journal(checkpoint, _fingerprint(passes, coding), options)
@@ -67,15 +68,17 @@ def train(
         pilot = draw_pilot(rows, settings.random_state)
         fit = SOLVERS[settings.solver](rows, pilot, settings)
         scores = fit.linear.scores(pilot.features)[0].astype(float)
-        calibration = Calibration.fit(scores, pilot.codes, sampling_weights(passes, pilot))
+        counts = sampling_weights(passes, pilot) * max(passes.pipeline.mean_weight, 1)
+        calibration = Calibration.fit(scores, pilot.codes, counts)
 
     training = {
         "streamhs": __version__,
         "options": options,
         "rows": passes.n_rows,
         "class_counts": list(coding.counts),
-        "passes": passes.ledger.rows_read / passes.n_rows,
+        "passes": passes.ledger.rows_read / passes.dataset.n_rows,
         **_account(fit),
+        **({"weighted": True} if passes.pipeline.weight_sums else {}),
     }
     schema = replace(schema, positive=None if positive is None else coding.classes[1])
     return Model(
@@ -83,10 +86,11 @@ def train(
     )
 
 
-def _class_costs(settings: Settings, coding: Coding) -> Array | None:
+def _class_costs(settings: Settings, coding: Coding, passes: Passes) -> Array | None:
     if settings.class_weight is None:
         return None
-    counts = np.array(coding.counts)
+    weights = passes.pipeline.weight_sums
+    counts = weights.by_class if weights else np.array(coding.counts)
     costs = counts.sum() / (len(counts) * counts)
     if isinstance(settings.class_weight, Mapping):
         given = {label_key(_plain(label)): cost for label, cost in settings.class_weight.items()}

@@ -25,14 +25,34 @@ def classifier(data):
     return HalfspaceClassifier().fit(*data)
 
 
+def checks_that_cannot_be_met(estimator):
+    # These want seven equal digits, on 15 rows that 30 features separate in many ways.
+    equivalence = [
+        f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")
+    ]
+    if estimator.solver == "opgd":
+        refused = [*equivalence, "check_sample_weights_not_overwritten"]
+        reasons = dict.fromkeys(refused, "OPGD counts rows, so it refuses uneven weights")
+        return reasons | {"check_class_weight_classifiers": "OPGD refuses class_weight"}
+    reasons = {
+        "auto": "the folds are random, and the copies of a repeated row fall into different ones",
+        "convex": "the loss has no minimum, and where descent stops depends on sampled curvature",
+    }
+    return dict.fromkeys(equivalence, reasons[estimator.solver])
+
+
 @pytest.mark.filterwarnings("ignore::streamhs.StreamhsWarning")
-@parametrize_with_checks([HalfspaceClassifier(solver) for solver in SOLVERS])
+@parametrize_with_checks(
+    [HalfspaceClassifier(solver) for solver in SOLVERS],
+    expected_failed_checks=checks_that_cannot_be_met,
+)
 def test_scikit_learn_conventions(estimator, check):
-    if estimator.solver == "opgd" and check.func.__name__ == "check_class_weight_classifiers":
-        with pytest.raises(InputError, match="class_weight"):
-            check(estimator)
-    else:
-        check(estimator)
+    check(estimator)
+
+
+def test_opgd_refuses_class_weight():
+    with pytest.raises(InputError, match="class_weight"):
+        HalfspaceClassifier("opgd", class_weight="balanced").fit([[0], [1]], [0, 1])
 
 
 def test_pipeline_and_grid_search():

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamhs.kernels.band_gradient import BINS, REACH, band_sums
-from streamhs.kernels.draws import chosen
+from streamhs.kernels.draws import uniforms
 from streamhs.kernels.losses import Loss, loss_sums, loss_values
 from streamhs.kernels.tiles import score_rows, weighted_sums
 
@@ -187,8 +187,10 @@ def test_float16_needs_no_special_instructions(tmp_path):
 
 def test_chosen_rows_have_the_right_share_in_any_stride():
     positions = np.arange(1_000_000)
-    mask = chosen(positions, 1 / 16, seed=3)
+    mask = uniforms(positions, seed=3) <= 1 / 16
     for stride in (1, 2, 3, 16, 24):
         assert mask[::stride].mean() == pytest.approx(1 / 16, abs=0.005)
-    np.testing.assert_array_equal(chosen(positions[500:], 1 / 16, seed=3), mask[500:])
-    assert (mask & chosen(positions, 1 / 16, seed=4)).mean() == pytest.approx(1 / 256, abs=0.001)
+    np.testing.assert_array_equal(uniforms(positions[500:], seed=3) <= 1 / 16, mask[500:])
+    assert (uniforms(positions, seed=4)[mask] <= 1 / 16).mean() / 16 == pytest.approx(
+        1 / 256, abs=0.001
+    )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamhs.diagnostics.audit import Audit, MostSuspect, list_suspects, pages
-from streamhs.diagnostics.evaluation import CountErrors, Evaluate, Evaluation
+from streamhs.diagnostics.evaluation import CountAgreement, Evaluate, Evaluation
 from streamhs.diagnostics.flips import FitFlips
 from streamhs.diagnostics.histogram import CountScores
 from streamhs.diagnostics.records import DELTA
@@ -73,16 +73,17 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         _CountMargins.of(study),
     ]
     if min(study.passes.class_counts):
-        jobs.append(CountErrors(_logistic_baseline(study)))
+        jobs.append(CountAgreement(_logistic_baseline(study)))
     results = study.passes.run(Together(tuple(jobs)), "measuring")
     evaluation, flips, first_page, evidence, soft_margins, margins, *baseline = results
 
+    baseline = [float(wrong / (right + wrong)) for right, wrong in baseline]
     n, source = study.passes.n_rows, "as given"
     if epsilon is None:
         epsilon, source = study.model.training.get("options", {}).get("epsilon"), "as in the fit"
     if epsilon is None:
         # The guarantee needs some halfspace to err on at most ε, and this one is seen to.
-        lowest = min([evaluation.error, *(errors / n for errors in baseline)])
+        lowest = min([evaluation.error, *baseline])
         epsilon, source = min(max(lowest, 1 / n), 0.49), UNSTATED
     heaviest = np.argsort(-np.abs(study.influence), kind="stable")[:SHOWN_WEIGHTS].tolist()
     return Findings(
@@ -92,7 +93,7 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         study.passes.dataset.name,
         study.looks_like_training,
         evaluation,
-        baseline[0] / n if baseline else None,
+        baseline[0] if baseline else None,
         list_suspects(study, flips, pages(study, first_page, top)),
         judge(study, evidence, epsilon, DELTA),
         source,
@@ -101,7 +102,7 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
 
 
 def _logistic_baseline(study: Study) -> Linear:
-    problem = Problem(study.passes.over(study.pilot), study.pilot, study.frame)
+    problem = Problem(study.passes.over(study.weighted_pilot), study.weighted_pilot, study.frame)
     point = study.frame.origin()
     for _ in range(BASELINE_DESCENTS):
         point = problem.descend(Objective(Loss.LOGISTIC, BASELINE_RIDGE), point, 1e-3).point
