@@ -49,13 +49,18 @@ def digest(value: Any) -> str:
 
 
 class Journal:
-    def __init__(self, path: PathLike, data: str, options: dict[str, Any]) -> None:
-        """Open or start the journal of a fit to the data with this fingerprint."""
+    def __init__(
+        self, path: PathLike, data: str, options: dict[str, Any], own_pass_limit: int = 0
+    ) -> None:
+        """Open or start the journal of a fit to the data with this fingerprint.
+
+        `own_pass_limit` is what a `max_passes` of None stands for.
+        """
         if is_url(path):
             raise InputError(f"The checkpoint {absolute(path)} is a URL. Give a local path.")
         check_file_target(path)
         _refuse_other_files(path)
-        self._path, self._next = path, 0
+        self._path, self._next, self._own_pass_limit = path, 0, own_pass_limit
         with self._transaction() as database:
             if not database.execute("SELECT name FROM sqlite_master").fetchall():
                 for table in _TABLES:
@@ -77,10 +82,11 @@ class Journal:
             query = "SELECT request, result, crc32c FROM passes WHERE number = ?"
             asked, layout, checksum = database.execute(query, (self._next,)).fetchone()
             if asked != digest((job.key, spans)):
-                warn(
-                    f"The rest of {self._path} was made by another version of streamhs or another "
-                    "kind of CPU. Those passes are read again."
-                )
+                if not self._has_more_passes:
+                    warn(
+                        f"The rest of {self._path} was made by another version of streamhs or "
+                        "another kind of CPU. Those passes are read again."
+                    )
                 self._saved = self._next
                 return None
             query = "SELECT bytes FROM pieces WHERE number = ? ORDER BY rowid"
@@ -111,6 +117,11 @@ class Journal:
         if run[0] != CHECKPOINT_FORMAT_VERSION:
             raise InputError(f"{self._path} has format version {run[0]}. Upgrade streamhs.")
         saved, given = json.loads(run[2]), json.loads(json.dumps(options))
+        was, now = (fit.get("max_passes") or self._own_pass_limit for fit in (saved, given))
+        # With more passes to spend, a solver repeats the saved ones until the old limit mattered.
+        self._has_more_passes = now > was
+        if now >= was:
+            saved.pop("max_passes", None)
         if changed := [name for name in saved if saved[name] != given.get(name)]:
             changes = "; ".join(f"{n} was {saved[n]!r} and is {given.get(n)!r}" for n in changed)
             raise InputError(

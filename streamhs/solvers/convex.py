@@ -21,8 +21,6 @@ from streamhs.support.types import Array
 
 # In mean loss. Coefficients are then right to about its square root.
 TOLERANCE = 1e-10
-# The solver's own stopping rule, where max_passes gives none.
-PASS_LIMITS = {"lbfgs": 200, "gd": 2000}
 # In memory, the curvature is estimated afresh this many times, since it changes on the way.
 RESTARTS = 4
 BOUND_TOLERANCE = 1e-4
@@ -37,7 +35,7 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
         frame = Whitening.identity(pilot, centred=True)
     problem = Problem(passes, pilot, frame)
     objective = Objective(Loss[settings.loss.upper()], settings.alpha * n, in_user_units=True)
-    limit = settings.max_passes or PASS_LIMITS[settings.optimizer]
+    limit = settings.max_passes or settings.own_pass_limit
 
     if settings.optimizer == "gd":
         point, descents = frame.origin(), []

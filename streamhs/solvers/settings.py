@@ -1,5 +1,6 @@
 """The options of a fit, checked in one place for Python and the command line."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -23,6 +24,9 @@ OWNERS = {
     "alpha": "convex",
     "norm_bound": "convex",
 }
+
+# Where max_passes gives no limit. "convex" has one for each optimizer.
+OWN_PASS_LIMITS = {"auto": 12, "opgd": sys.maxsize, "lbfgs": 200, "gd": 2000}
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,10 @@ class Settings:
                 "solver='opgd' reads its threshold off the share of each class, so class_weight "
                 "has no meaning there. Use solver='auto' or 'convex'."
             )
+
+    @property
+    def own_pass_limit(self) -> int:
+        return OWN_PASS_LIMITS[self.optimizer if self.solver == "convex" else self.solver]
 
     def unused(self) -> list[str]:
         """The options that were set, and that this solver ignores."""

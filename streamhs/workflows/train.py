@@ -57,7 +57,9 @@ def train(
         passes = passes.piped(class_costs=_class_costs(settings, coding, passes))
         options = _options(settings, passes)
         if checkpoint is not None:
-            journal = Journal(checkpoint, _fingerprint(passes, coding), options)
+            journal = Journal(
+                checkpoint, _fingerprint(passes, coding), options, settings.own_pass_limit
+            )
             passes = replace(passes, journal=journal)
         _advise_on_layout(passes)
         _advise_on_rows(passes, settings)

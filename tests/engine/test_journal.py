@@ -149,3 +149,21 @@ def test_passes_that_another_version_asked_for_are_read_again(journal):
     Journal(journal, "data", {}).record(job("sums"), [], (1,), verified=True)
     with pytest.warns(streamhs.StreamhsWarning, match="read again"):
         assert Journal(journal, "data", {}).recall(job("others"), []) is None
+
+
+@pytest.mark.parametrize(
+    ("solver", "first", "then"), [("opgd", 3, None), ("convex", 2, 5), ("auto", 1, None)]
+)
+def test_a_larger_max_passes_goes_on_to_the_model_of_a_fresh_fit(
+    solver, first, then, fit, tmp_path, recwarn
+):
+    store = tmp_path / "s.zarr"
+    streamhs.generate(store, 150_000, 32, memory="32MB")  # Too large to be fitted in memory.
+    short = fit(store, solver=solver, max_passes=first)
+    resumed = fit(store, solver=solver, max_passes=then)
+    fresh = fit(store, solver=solver, max_passes=then, checkpoint=None)
+    assert short.n_passes_ < fresh.n_passes_
+    assert resumed.n_passes_ < fresh.n_passes_
+    assert resumed.history_ == fresh.history_
+    np.testing.assert_array_equal(resumed.coef_, fresh.coef_)
+    assert not [warning for warning in recwarn if "another version" in str(warning.message)]

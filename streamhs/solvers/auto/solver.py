@@ -16,7 +16,6 @@ from streamhs.solvers.result import Fit, Round
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.sums import HeldOut
 
-MAX_PASSES = 12
 # Rows in memory rejoin the training at the end, so more of them can be spared.
 HELD_OUT_IN_MEMORY = 1 / 8
 HELD_OUT_ON_DISK = 1 / 16
@@ -31,7 +30,7 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     problem = Problem(passes, pilot, Whitening.of(pilot, passes.plan.matrix_bytes, seed))
     if pilot.n_rows == passes.n_rows:
         return _solve_small(problem.on(pilot), seed)
-    return _solve_large(problem, seed, settings.max_passes or MAX_PASSES)
+    return _solve_large(problem, seed, settings.max_passes or settings.own_pass_limit)
 
 
 def _solve_small(problem: Problem, seed: int) -> Fit:
