@@ -199,10 +199,14 @@ def model_of(classifier: HalfspaceClassifier) -> Model:
         raise InputError(f"Give a fitted HalfspaceClassifier, not a {type(classifier).__name__}.")
     check_is_fitted(classifier)
     coef, intercept = np.atleast_2d(classifier.coef_), np.ravel(classifier.intercept_)
-    sign = _sign(classifier._model)
-    return replace(
-        classifier._model, coef=float(sign) * coef.astype(float), intercept=float(sign) * intercept
-    )
+    model, sign = classifier._model, float(_sign(classifier._model))
+    for name, given in (("coef", coef), ("intercept", intercept)):
+        if given.shape != (fitted := getattr(model, name).shape):
+            raise InputError(
+                f"{name}_ has shape {given.shape}, but the model was fitted with {fitted}. "
+                "Assign an array of that shape."
+            )
+    return replace(model, coef=sign * coef.astype(float), intercept=sign * intercept)
 
 
 def as_request(X: Any, y: Any = None, sample_weight: Any = None) -> Request:

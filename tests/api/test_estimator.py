@@ -205,3 +205,13 @@ def test_a_failed_save_keeps_the_old_model(tmp_path, classifier, monkeypatch):
     with pytest.raises(streamhs.StorageError, match="No space"):
         classifier.save(path)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("model.json", "old")]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("coef_", (1, 3)), ("coef_", (4, 1)), ("coef_", (2, 4)), ("intercept_", 2)]
+)
+def test_coefficients_of_the_wrong_shape_are_named(classifier, table, name, shape):
+    edited = pickle.loads(pickle.dumps(classifier))
+    setattr(edited, name, np.ones(shape))
+    with pytest.raises(streamhs.InputError, match=f"^{name} has shape"):
+        edited.predict(table[0])
