@@ -1,5 +1,6 @@
 """Reads Parquet. A list of numbers, such as an embedding, is a column for each item."""
 
+import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from streamhs.files.formats.row_groups import READ_BUFFER_BYTES, read_row_group
-from streamhs.files.locations import InputFile
+from streamhs.files.locations import PARQUET_MAGIC, InputFile
 from streamhs.files.table import (
     Batch,
     Columns,
@@ -32,11 +33,15 @@ from streamhs.files.text.cells import (
     kind_of,
     parse_column,
 )
-from streamhs.support.errors import DamageError, InputError
+from streamhs.support.errors import BudgetError, DamageError, InputError
 from streamhs.support.events import Advance
+from streamhs.support.sizes import format_size
 from streamhs.support.wording import quoted
 
 _SAMPLE_ROWS = 256
+# Arrow holds the whole footer: 1 kB for each column of each row group, from 50 to 100 stored bytes.
+_FOOTER_GROWTH = 20
+_FOOTER_SHARE = 0.8
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 Cells = dict[str, pa.Array]
@@ -56,9 +61,9 @@ class ParquetTable:
 
     def __init__(self, file: InputFile, memory: int) -> None:
         self._file = file
-        self._memory = memory
         self._origins: list[_Origin] = []
         kinds: list[Kind] = []
+        self._memory = memory - _footer_memory(file, memory)
         with self._opened() as parquet:
             self.n_rows: int = parquet.metadata.num_rows
             self._schema = parquet.schema_arrow
@@ -186,6 +191,23 @@ class ParquetTable:
                 "record, and cannot be the label. Name the label column with --label."
             )
         return column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
+
+
+def _footer_memory(file: InputFile, memory: int) -> int:
+    """What the parsed footer may take. Its stored size tells that before Arrow parses it."""
+    with file.stored() as stored:
+        stored.seek(max(file.size - 8, 0))
+        tail = stored.read(8)
+    size = int.from_bytes(tail[:4], "little")
+    if tail[4:] != PARQUET_MAGIC or size > file.size:
+        return 0  # Arrow will report the damage.
+    if (need := math.ceil(size * _FOOTER_GROWTH / _FOOTER_SHARE)) > memory:
+        raise BudgetError(
+            f"{file.name} has so many columns and row groups that its metadata needs a memory of "
+            f"{format_size(need)}, and memory is {format_size(memory)}. Raise --memory, or write "
+            "the file with fewer, larger row groups."
+        )
+    return size * _FOOTER_GROWTH
 
 
 def _filled_groups(parquet: pq.ParquetFile) -> list[int]:

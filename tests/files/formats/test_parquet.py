@@ -1,4 +1,5 @@
 import datetime
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -7,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streamhs.support.errors import DamageError, InputError
+from streamhs.support.errors import BudgetError, DamageError, InputError
+from streamhs.support.sizes import parse_memory
 
 
 def saved(columns, **arguments):
@@ -94,3 +96,12 @@ def test_a_truncated_file_is_damage(read):
 def test_a_list_is_dropped_by_its_name(read):
     table = read(saved({"e": [[1, 2], [3, 4]], "a": [5, 6], "y": [0, 1]}), drop=("e",))
     assert table.X.tolist() == [[5], [6]]
+
+
+def test_metadata_beyond_the_budget_is_refused_with_a_memory_that_will_do(read):
+    X = np.arange(30_000, dtype="f4").reshape(150, 200)
+    content = saved({f"x{j}": X[:, j] for j in range(200)} | {"y": X[:, 0] > 0}, row_group_size=1)
+    with pytest.raises(BudgetError, match="larger row groups") as refusal:
+        read(content)
+    need = re.search(r"needs a memory of (\S+),", str(refusal.value))[1]
+    np.testing.assert_array_equal(read(content, memory=parse_memory(need)).X, X)
