@@ -16,7 +16,8 @@ def source(
     """A store or files, with options for reading them. It goes wherever a path does.
 
     `x_name` and `y_name` choose a store's arrays. For files, the options are `label`, `positive`,
-    `drop`, `missing`, `dtype`, `separator`, `decimal` and `header`, as on the command line.
+    `drop`, `missing`, `dtype`, `separator`, `decimal`, `header`, `weight` and `encoding`, as on the
+    command line.
     """
     drop = options.pop("drop", None)
     if isinstance(drop, str | Integral):

@@ -29,8 +29,17 @@ def output(what: str) -> Any:
     return typer.Option("--output", "-o", help=what, show_default=False)
 
 
-def _reading(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Reading the data")
+def _reading(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Reading the data", **more)
+
+
+def _if_given(context: typer.Context, value: str) -> str | None:
+    """None for --missing's default, which a model that was fitted with --missing mean changes."""
+    origin = context.get_parameter_source("missing")
+    return None if origin and origin.name == "DEFAULT" else value
+
+
+_MISSING = "For empty cells: error, drop or mean. A model remembers mean."
 
 
 def _running(text: str) -> Any:
@@ -42,13 +51,15 @@ class Reading:
     label: Annotated[str | None, _reading("The label column: a name, or a position from 0.")] = None
     positive: Annotated[str | None, _reading("Set this label against all the others.")] = None
     drop: Annotated[list[str] | None, _reading("Leave this column out. May be repeated.")] = None
-    missing: Annotated[str, _reading("For empty cells: error, drop or mean.")] = "error"
+    missing: Annotated[str | None, _reading(_MISSING, callback=_if_given)] = "error"
     dtype: Annotated[str, _reading("auto, float16, float32, float64, int8 or uint8.")] = "auto"
     separator: Annotated[str | None, _reading("The separator, if it cannot be told.")] = None
     decimal: Annotated[str | None, _reading("The decimal mark, if it cannot be told.")] = None
     header: Annotated[bool | None, _reading("Whether there is one.", "--header/--no-header")] = None
     x_name: Annotated[str, _reading("A store's array of features.")] = "X"
     y_name: Annotated[str, _reading("A store's array of labels.")] = "y"
+    weight: Annotated[str | None, _reading("The column or store's array of row weights.")] = None
+    encoding: Annotated[str | None, _reading("A text file's encoding, such as cp1251.")] = None
 
     def request(self, data: list[str], compression: str = "none") -> "Request":
         from streamhs.api.data import source

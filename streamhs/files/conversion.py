@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +50,7 @@ def ingest_files(
 
     With `like`, the schema of a fitted model, the store has that model's features in its order.
     With `labels=False`, a label column is optional and ignored, and the store has no `y`.
+    With both, as for prediction, so is the weight column.
     """
     # Arrow is slow to import, and commands that are given a store never need it.
     from streamhs.files.columns.catalog import Catalog
@@ -58,13 +59,23 @@ def ingest_files(
     check_store_target(target, overwrite)
     files = find_files(locations)
     keep_inputs(target, *(file.name for file in files))
-    catalog = Catalog(files, options, memory, like, labels)
+    if like and options.missing is None:
+        options = replace(options, missing=like.reading.get("missing"))
+    catalog = Catalog(files, options, memory, like, labels, labels or like is None)
     check_budget(catalog.name, catalog.schema.n_features, _FEATURE_BYTES, memory)
     conversion = _Conversion(catalog)
     while True:
         with suppress(_StartAgainError), new_store(target, overwrite) as store:
             conversion.attempt(store)
             return
+
+
+@dataclass
+class _RowCounts:
+    source: int = 0
+    """All rows of the files."""
+    weightless: int = 0
+    kept: int = 0
 
 
 class _Conversion:
@@ -85,30 +96,33 @@ class _Conversion:
         with TemporaryFile() as file:
             spool = LabelSpool(file, catalog.label_place, positive)
             try:
-                n_source_rows = self._copy_rows(writer, spool, summary)
+                counts = self._copy_rows(writer, spool, summary)
             except LateNumbersError as late:
                 catalog.count_as_numeric(late.identity)
                 self._means = None
                 raise _StartAgainError from None
-            self._check_not_empty(writer.n_rows, n_source_rows)
+            self._check_not_empty(counts)
             schema = replace(catalog.schema, reading=self._reading(summary))
-            store.attributes |= schema.to_json() | {"labels": None, "source_rows": n_source_rows}
+            store.attributes |= schema.to_json() | {"labels": None, "source_rows": counts.source}
             if catalog.labels:
                 store.attributes |= spool.write(writer, training=like is None)
-        self._report(writer.n_rows, n_source_rows, summary)
+        self._report(counts, summary)
 
-    def _copy_rows(self, writer: RowWriter, spool: LabelSpool, summary: FeatureSummary) -> int:
-        """Returns the number of rows in the files, dropped ones included."""
-        n_source_rows, lacks_means = 0, False
+    def _copy_rows(
+        self, writer: RowWriter, spool: LabelSpool, summary: FeatureSummary
+    ) -> _RowCounts:
+        counts, lacks_means = _RowCounts(), False
         with closing(self._catalog.batches()) as batches:
             for batch in batches:
-                rows = n_source_rows + np.flatnonzero(batch.kept)
-                n_source_rows += len(batch.kept)
+                rows = counts.source + np.flatnonzero(batch.kept)
+                counts.source += len(batch.kept)
+                counts.weightless += batch.n_weightless
+                counts.kept += len(rows)
                 if len(rows) < len(batch.kept):
                     writer.keep_row_numbers()
                 if not len(rows):
                     continue
-                summary.update(batch.features, batch.missing)
+                summary.update(batch.features, batch.missing, batch.weights)
                 if summary.counts.max() >= _ROWS_FOR_SPREAD:
                     self._widen_if_needed(summary)
                 if batch.labels:
@@ -116,13 +130,13 @@ class _Conversion:
                 # Without means to fill gaps, the rest of this attempt only measures them.
                 lacks_means |= self._means is None and batch.missing is not None
                 if not lacks_means:
-                    writer.append(self._filled(batch), rows)
+                    writer.append(self._filled(batch), rows, batch.weights)
         if lacks_means:
             self._adopt_means(summary)
         self._widen_if_needed(summary)
         if lacks_means:
             raise _StartAgainError
-        return n_source_rows
+        return counts
 
     def _filled(self, batch: Screened) -> NDArray[Any]:
         if batch.missing is None or self._means is None:
@@ -164,10 +178,15 @@ class _Conversion:
             self._dtype = np.dtype(np.float64)
             raise _StartAgainError
 
-    def _check_not_empty(self, n_rows: int, n_source_rows: int) -> None:
-        if not n_source_rows:
+    def _check_not_empty(self, counts: _RowCounts) -> None:
+        if not counts.source:
             raise self._catalog.no_rows_error()
-        if not n_rows:
+        if counts.weightless == counts.source:
+            raise InputError(
+                f"{self._catalog.name}: every weight is 0, so no row counts. "
+                "Check the column that --weight names."
+            )
+        if not counts.kept:
             raise InputError(
                 f"{self._catalog.name}: every row has a missing value, so none is left. "
                 "Leave out the emptiest columns with --drop, or pass --missing mean."
@@ -180,21 +199,25 @@ class _Conversion:
         wanted = self._options.missing == "mean" or len(summary.means) <= _MAX_UNASKED_MEANS
         if wanted and np.isfinite(summary.means).all():
             reading["means"] = summary.means.tolist()
+            if self._options.missing == "mean":
+                reading["missing"] = "mean"
         return reading
 
-    def _report(self, n_rows: int, n_source_rows: int, summary: FeatureSummary) -> None:
+    def _report(self, counts: _RowCounts, summary: FeatureSummary) -> None:
         name = self._catalog.name
         self._catalog.report_left_out()
-        if n_dropped := n_source_rows - n_rows:
-            what = "a missing value" if self._options.missing == "drop" else "a missing label"
-            notice(f"{name}: dropped {n_dropped:,} of {n_source_rows:,} rows for {what}.")
-        if (n_filled := n_rows - summary.counts).any():
-            counts = listing(
+        what = "a missing value" if self._options.missing == "drop" else "a missing label"
+        n_incomplete = counts.source - counts.weightless - counts.kept
+        for n_dropped, cause in ((counts.weightless, "a weight of 0"), (n_incomplete, what)):
+            if n_dropped:
+                notice(f"{name}: dropped {n_dropped:,} of {counts.source:,} rows for {cause}.")
+        if (n_filled := counts.kept - summary.counts).any():
+            places = listing(
                 f"{n_filled[feature]:,} in {self._catalog.feature_title(int(feature))}"
                 for feature in np.flatnonzero(n_filled)
             )
             total = counted(int(n_filled.sum()), "missing value")
-            notice(f"{name}: filled {total} with the column's mean: {counts}.")
+            notice(f"{name}: filled {total} with the column's mean: {places}.")
         if (spoiled := summary.spoiled()).any():
             remedy = "Subtract an offset" if self._dtype == np.float64 else "Use --dtype auto"
             warn(

@@ -28,7 +28,10 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+    # A zstd file may start with a skippable frame, as those from pzstd do.
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda file: pa.CompressedInputStream(
+        file, "zstd"
+    ),
 }
 
 
@@ -59,7 +62,7 @@ class InputFile:
         with self.stored(read_ahead=2 * MIB) as file:
             start = file.read(8)
             file.seek(0)
-            unpack = next((u for m, u in _DECOMPRESSORS.items() if start.startswith(m)), None)
+            unpack = next((u for m, u in _DECOMPRESSORS.items() if re.match(m, start)), None)
             stream = unpack(file) if unpack else file
             done = 0
 

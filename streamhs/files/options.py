@@ -20,17 +20,23 @@ class ReadOptions:
     """A name in any case, or a position from 0, negative from the end."""
     positive: Label | None = None
     drop: tuple[str, ...] = ()
-    missing: str = "error"
+    missing: str | None = None
+    """None is "mean" beside a model that was fitted so, and otherwise "error"."""
     dtype: str = "auto"
     compression: str = "none"
     separator: str | None = None
     decimal: str | None = None
     header: bool | None = None
     weight: str | int | None = None
+    """The column of row weights, given as `label` is."""
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
-        _check_choice("missing", self.missing, MISSING_POLICIES)
         _check_choice("dtype", self.dtype, DTYPES)
+        if self.missing is not None:
+            _check_choice("missing", self.missing, MISSING_POLICIES)
+        if self.encoding is not None:
+            _check_encoding(self.encoding)
         if self.decimal is not None:
             _check_choice("decimal", self.decimal, (".", ","))
         if self.separator is not None:
@@ -41,6 +47,15 @@ class ReadOptions:
                     "Give one ASCII character, 'tab' or 'space'."
                 )
             object.__setattr__(self, "separator", separator)
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        "a".encode(name)
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"--encoding {name!r} is unknown. Give a name such as utf-8, cp1251 or shift_jis."
+        ) from None
 
 
 def _check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:

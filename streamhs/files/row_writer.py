@@ -1,4 +1,4 @@
-"""Appends the features and row numbers of screened batches to a store."""
+"""Appends the features, weights and row numbers of screened batches to a store."""
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -8,7 +8,7 @@ from streamhs.support.types import Array
 
 
 class RowWriter:
-    """Writes `X`, and `row` if any row is dropped."""
+    """Writes `X`, `weight` if rows have weights, and `row` if any row is dropped."""
 
     def __init__(
         self, store: StoreWriter, n_features: int, dtype: DTypeLike, compression: str, memory: int
@@ -18,6 +18,7 @@ class RowWriter:
         self._chunk_rows = rows_per_chunk(n_features * np.dtype(dtype).itemsize, memory)
         self._features = store.array("X", dtype, (self._chunk_rows, n_features), compression)
         self._numbers: Appender | None = None
+        self._weights: Appender | None = None
 
     @property
     def n_rows(self) -> int:
@@ -29,10 +30,13 @@ class RowWriter:
             for start in range(0, self.n_rows, self._chunk_rows):
                 self._numbers.append(np.arange(start, min(start + self._chunk_rows, self.n_rows)))
 
-    def append(self, features: Array, rows: Array) -> None:
+    def append(self, features: Array, rows: Array, weights: Array | None) -> None:
         """Add the features of these rows of the user's."""
         if self._numbers is not None:
             self._numbers.append(rows)
+        if weights is not None:
+            self._weights = self._weights or self.column("weight", np.float64)
+            self._weights.append(weights)
         # Under dtype "auto", an overflow means that this store is about to be redone as float64.
         with np.errstate(over="ignore"):
             self._features.append(features)

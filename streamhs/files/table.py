@@ -105,6 +105,7 @@ class Selection:
     """Columns left out because the first rows hold no numbers, though later rows may."""
     label_is_guess: bool = False
     """Whether the label was guessed from its position alone, and so might be a feature."""
+    weight: int | None = None
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,7 @@ class Batch:
     """Rows by features, with NaN where a value is missing."""
     labels: LabelCells | None
     locate: Locate
+    weights: NDArray[np.float64] | None = None
 
 
 class Table(Protocol):

@@ -138,10 +138,8 @@ def _from_store(location: PathLike, request: Request, labels: bool | None) -> Da
 
 
 def _refuse_file_options(options: ReadOptions, fact: str) -> None:
-    if (
-        replace(options, positive=None, weight=None, dtype="auto", compression="none")
-        != ReadOptions()
-    ):
+    rest = replace(options, positive=None, weight=None, dtype="auto", compression="none")
+    if rest not in (ReadOptions(), ReadOptions(missing="error")):
         raise InputError(
             f"{fact}, and options such as --label, --drop and --missing are for files. "
             "Leave them out; --x-name and --y-name choose a store's arrays."

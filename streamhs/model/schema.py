@@ -1,7 +1,7 @@
 """What the columns and labels of a table mean. Stores and models both carry it."""
 
 from dataclasses import asdict, dataclass, field, fields
-from typing import Annotated, Any, Self, TypedDict
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from msgspec import Meta
 
@@ -23,8 +23,11 @@ class Reading(TypedDict, total=False):
     """With `label` and `left_out`, where the features are in a file without a header."""
     label: Position | None
     left_out: list[Position]
+    weight: Position
     dtype: str
     means: list[Finite]
+    missing: Literal["mean"]
+    """Present if gaps were filled with the means, as they then are in later files."""
     libsvm_base: Annotated[int, Meta(ge=0, le=1)]
     """A LIBSVM file's first index."""
     libsvm_features: Position
@@ -40,6 +43,7 @@ class Schema:
     positive: Label | None = None
     """The label that was set against all others, if one was."""
     reading: Reading = field(default_factory=lambda: Reading())
+    weight_name: str | None = None
 
     def check(self, n_features: int) -> None:
         """Raise a ValueError that names the field, if one disagrees with the rest."""
@@ -55,11 +59,12 @@ class Schema:
         for group in ({"n_columns", "label", "left_out"}, {"libsvm_base", "libsvm_features"}):
             if (absent := group - set(reading)) and absent != group:
                 raise ValueError(f"`schema.reading` lacks `{min(absent)}`")
-        if (label := reading.get("label")) is not None and label >= reading["n_columns"]:
-            raise ValueError("`schema.reading.label` is past `n_columns`")
+        for name, position in (("label", reading.get("label")), ("weight", reading.get("weight"))):
+            if position is not None and position >= reading.get("n_columns", 0):
+                raise ValueError(f"`schema.reading.{name}` is past `n_columns`")
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {k: v for k, v in asdict(self).items() if v is not None or k != "weight_name"}
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:

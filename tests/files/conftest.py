@@ -9,12 +9,15 @@ import zarr
 from streamhs.files import ReadOptions, ingest_files
 from streamhs.model.schema import Schema
 
+ARRAYS = ("X", "y", "row", "weight")
+
 
 @dataclass
 class Ingested:
     X: np.ndarray
     y: np.ndarray | None
     row: np.ndarray | None
+    weight: np.ndarray | None
     attributes: dict
 
     @property
@@ -54,7 +57,7 @@ def ingest(tmp_path, caplog):
             sources, target, ReadOptions(**options), memory=memory, like=like, labels=labels
         )
         group = zarr.open_group(target, mode="r")
-        arrays = [group[name][:] if name in group else None for name in ("X", "y", "row")]
+        arrays = [group[name][:] if name in group else None for name in ARRAYS]
         return Ingested(*arrays, dict(group.attrs))
 
     return ingest

@@ -1,11 +1,13 @@
 """Finding files, joining them, and leaving nothing behind on failure."""
 
 import gzip
+import struct
 import subprocess
 import sys
 from contextlib import contextmanager
 
 import fsspec
+import pyarrow as pa
 import pytest
 
 from streamhs.files import ReadOptions, ingest_files
@@ -107,3 +109,9 @@ def test_progress_adds_up_to_the_stored_size(write, ingest):
 def test_importing_the_options_does_not_import_arrow():
     code = "import sys, streamhs.workflows.ingest; sys.exit('pyarrow' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_zstd_with_skippable_frames(read):
+    frames = [pa.compress(part.encode(), "zstd", asbytes=True) for part in (TABLE[:13], TABLE[13:])]
+    content = b"".join(struct.pack("<III", 0x184D2A50, 4, len(frame)) + frame for frame in frames)
+    assert read(content).X.tolist() == [[1, 2], [3, 4]]

@@ -15,7 +15,7 @@ from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike, new_folder
 from streamhs.support.sizes import MIB
 
-STORE_FORMAT_VERSION = 1
+STORE_FORMAT_VERSION = 2
 COMPRESSIONS = ("none", "zstd", "blosc")
 
 # Large enough to hide the cost of opening a chunk, small enough to hold one per thread.
@@ -93,21 +93,22 @@ class StoreWriter:
 
     def __init__(self, location: str) -> None:
         self._location = location
-        self._arrays: list[Appender] = []
+        self._arrays: dict[str, Appender] = {}
         self.attributes: dict[str, Any] = {}
 
     def array(
         self, name: str, dtype: DTypeLike, chunk_shape: tuple[int, ...], compression: str = "none"
     ) -> Appender:
-        self._arrays.append(Appender(f"{self._location}/{name}", dtype, chunk_shape, compression))
-        return self._arrays[-1]
+        self._arrays[name] = Appender(f"{self._location}/{name}", dtype, chunk_shape, compression)
+        return self._arrays[name]
 
     def finish(self) -> None:
-        for array in self._arrays:
+        for array in self._arrays.values():
             array.finish()
+        # A reader of format 1 would ignore weights, so a store that has them is format 2.
+        ours = {"creator": "streamhs", "format_version": 2 if "weight" in self._arrays else 1}
         # The group is written last, so that what a killed run leaves is not a store.
-        ours = {"creator": "streamhs", "format_version": STORE_FORMAT_VERSION}
-        zarr.create_group(self._location, attributes=ours | self.attributes)
+        zarr.create_group(self._location, attributes=self.attributes | ours)
 
 
 @contextmanager

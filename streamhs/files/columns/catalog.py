@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from streamhs.files.columns.roles import layout_notes, select_afresh, select_like
+from streamhs.files.columns.roles import layout_notes, select_afresh, select_like, weight_column
 from streamhs.files.columns.screening import Screened, screen
 from streamhs.files.formats.detection import Opener
 from streamhs.files.locations import InputFile
@@ -25,6 +25,8 @@ class Catalog:
     memory: int
     like: Schema | None
     labels: bool
+    weights: bool
+    """Whether the column that `options.weight` names is read, or only left out."""
 
     def __post_init__(self) -> None:
         self._opener = Opener(self.files, self.options, self.memory)
@@ -77,8 +79,8 @@ class Catalog:
             self._selection = select_afresh(columns, self.options, self.labels, self._numeric)
             self.schema = self._describe(columns, self._selection)
         else:
-            self._selection = select_like(columns, like, self.options, self.labels, "the model")
-            self.schema = like
+            self._selection = self._select_like(columns, like, self.options, "the model")
+            self.schema = replace(like, weight_name=self._weight_name(columns, self._selection))
         if self.labels and self._selection.label is not None and columns.label is None:
             self._say(f"{self.name}: the label is {columns.title(self._selection.label)}.")
 
@@ -96,14 +98,26 @@ class Catalog:
             feature_names=[names[position] for position in chosen.features],
             label_name=None if chosen.label is None else names[chosen.label],
             reading=reading,
+            weight_name=self._weight_name(columns, chosen),
         )
+
+    def _weight_name(self, columns: Columns, chosen: Selection) -> str | None:
+        if self.weights and chosen.weight is not None and columns.names:
+            return columns.names[chosen.weight]
+        return None
+
+    def _select_like(
+        self, columns: Columns, like: Schema, options: ReadOptions, owner: str
+    ) -> Selection:
+        weight = weight_column(columns, like, options, required=self.weights)
+        return select_like(columns, like, options, self.labels, weight, owner)
 
     def report_left_out(self) -> None:
         """Called once every row is read, since until then a column may yet show numbers."""
         columns = self._first_table.columns
         if self.like and self.like.feature_names and columns.names:
             return
-        used = {*self._selection.features, self._selection.label}
+        used = {*self._selection.features, self._selection.label, self._selection.weight}
         for kind in Kind:
             titles = [
                 columns.title(position)
@@ -115,12 +129,13 @@ class Catalog:
 
     def _select_further(self, columns: Columns) -> Selection:
         if self.like:
-            return select_like(columns, self.like, self.options, self.labels, "the model")
+            return self._select_like(columns, self.like, self.options, "the model")
         first = self._first_table.columns
         # The schema already reflects these options, whose positions refer to the first file.
-        options = replace(self.options, label=None, drop=())
-        chosen = select_like(columns, self.schema, options, self.labels, first.file)
-        others = sorted(set(range(len(columns))) - {*chosen.features, chosen.label})
+        weight = (self.schema.weight_name if columns.names else None) or self._selection.weight
+        options = replace(self.options, label=None, drop=(), weight=weight)
+        chosen = self._select_like(columns, self.schema, options, first.file)
+        others = sorted(set(range(len(columns))) - {*chosen.features, chosen.label, chosen.weight})
         doubted = {first.identity(position) for position in self._selection.watched}
         watched = [position for position in others if columns.identity(position) in doubted]
         extra = [
@@ -142,9 +157,15 @@ class Catalog:
             doubt = columns.title(label) if columns.kinds[label] is Kind.NUMBERS else None
         if not (self.labels or doubt):
             chosen = replace(chosen, label=None)
+        # Formats read the weights as one more feature.
+        weight = [chosen.weight] if self.weights and chosen.weight is not None else []
+        wanted = replace(chosen, features=[*chosen.features, *weight])
         seen: set[float] = set()
-        with closing(table.batches(chosen, advance)) as batches:
+        with closing(table.batches(wanted, advance)) as batches:
             for batch in batches:
+                if weight:
+                    features, weights = batch.features[:, :-1], batch.features[:, -1]
+                    batch = replace(batch, features=features, weights=weights.astype(float))
                 if doubt and batch.labels:
                     numbers = (n for n in batch.labels.distinct if isinstance(n, int | float))
                     # One class against the rest allows any number of whole-number labels.

@@ -9,11 +9,15 @@ Mask = NDArray[np.bool_]
 
 
 class FeatureSummary:
-    """The mean, spread and range of each feature so far, ignoring missing values."""
+    """The mean, spread and range of each feature so far, ignoring missing values.
+
+    Means and spreads count each row by its weight.
+    """
 
     def __init__(self, n_features: int, dtype: np.dtype[Any]) -> None:
         self._dtype = dtype
         self._squares = np.zeros(n_features)
+        self._masses = np.zeros(n_features)
         self._low = np.full(n_features, np.inf)
         self._high = np.full(n_features, -np.inf)
         self.counts = np.zeros(n_features, np.int64)
@@ -22,7 +26,7 @@ class FeatureSummary:
         """Whether the dtype changes any value at all."""
 
     @np.errstate(over="ignore", invalid="ignore")
-    def update(self, rows: NDArray[Any], missing: Mask | None) -> None:
+    def update(self, rows: NDArray[Any], missing: Mask | None, weights: Any = None) -> None:
         self._low = np.fmin(self._low, np.fmin.reduce(rows))
         self._high = np.fmax(self._high, np.fmax.reduce(rows))
         counts = np.full(rows.shape[1], len(rows))
@@ -31,16 +35,23 @@ class FeatureSummary:
             rows = np.where(missing, 0, rows)
         if not (self.rounded.all() or np.can_cast(rows.dtype, self._dtype)):
             self.rounded |= (rows.astype(self._dtype) != rows).any(axis=0)
-        means = rows.sum(axis=0, dtype=np.float64) / np.maximum(counts, 1)
+        if weights is None:
+            masses, sums = counts, rows.sum(axis=0, dtype=np.float64)
+        else:
+            present = np.ones((len(rows), 1)) if missing is None else ~missing
+            masses, sums = (np.einsum("i,ij->j", weights, part) for part in (present, rows))
+        means = _ratio(sums, masses)
         deviations = rows - means
         if missing is not None:
             deviations[missing] = 0
+        if weights is not None:
+            deviations *= np.sqrt(weights)[:, None]
         # Chan's update, since a plain sum of squares loses a small spread on a large offset.
-        share = counts / np.maximum(self.counts + counts, 1)
-        shift = means - self.means
+        share, shift = _ratio(masses, self._masses + masses), means - self.means
         self._squares += np.einsum("ij,ij->j", deviations, deviations)
-        self._squares += shift**2 * self.counts * share
+        self._squares += shift**2 * self._masses * share
         self.means += shift * share
+        self._masses += masses
         self.counts += counts
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -54,10 +65,14 @@ class FeatureSummary:
         if self._dtype == np.float64:
             # Parsing has rounded these already. Beyond 64 bits they are not ids or timestamps.
             return np.asarray((peak > 2 / eps) & (peak <= 2.0**64))
-        spread = np.sqrt(self._squares / np.maximum(self.counts, 1))
+        spread = np.sqrt(_ratio(self._squares, self._masses))
         error = np.maximum(peak * eps, float(limits.smallest_subnormal)) / 2
         blurred = (self._low < self._high) & (error > np.sqrt(eps) * spread)
         return np.asarray(self.rounded & (blurred | (peak > 2 / eps)))
+
+
+def _ratio(sums: NDArray[Any], masses: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(sums / np.where(masses > 0, masses, 1))
 
 
 @np.errstate(over="ignore", invalid="ignore")

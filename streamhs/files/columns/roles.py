@@ -1,8 +1,9 @@
-"""Decides which column is the label and which are the features."""
+"""Decides which columns are the label, the weight and the features."""
 
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import combinations
 
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import LABEL_NAMES, Columns, Kind, Selection
@@ -27,7 +28,10 @@ def select_afresh(
         for name in options.drop
         for position in _list_items(columns, name) or [_require(columns, "--drop", name)]
     }
+    weight = weight_column(columns, None, options, required=True)
+    dropped.update([] if weight is None else [weight])
     label = _stated_label(columns, options, None, dropped, labels)
+    _check_distinct(columns, label, weight)
     if label is None and labels:
         label = _last_column(columns, dropped)
     rest = [p for p in range(len(columns)) if p != label and p not in dropped]
@@ -42,20 +46,53 @@ def select_afresh(
             )
         )
     watched = [] if columns.declared else [p for p in rest if kinds[p] in _REVISABLE]
-    return Selection(features, label, watched)
+    return Selection(features, label, watched, weight=weight)
+
+
+def weight_column(
+    columns: Columns, like: Schema | None, options: ReadOptions, required: bool
+) -> int | None:
+    """The column that --weight names. Where weights are not read, the file may lack it."""
+    if options.weight is None:
+        return None
+    if columns.label is not None and required:
+        raise InputError(
+            f"{columns.file} is a LIBSVM file, which has no column of weights. "
+            "Leave out --weight, or give the table as CSV or Parquet."
+        )
+    if required:
+        return _require(columns, "--weight", options.weight)
+    if like and like.feature_names and columns.names:
+        return columns.find(str(options.weight))
+    is_absent = columns.label is not None or (like and len(columns) == like.n_features)
+    return None if is_absent else _resolve(columns, options.weight)
 
 
 def select_like(
-    columns: Columns, like: Schema, options: ReadOptions, labels: bool, owner: str
+    columns: Columns,
+    like: Schema,
+    options: ReadOptions,
+    labels: bool,
+    weight: int | None,
+    owner: str,
 ) -> Selection:
     """Find the features of `like`, which `owner` names in messages: a model or a first file."""
     dropped = {p for name in options.drop if (p := _resolve(columns, name)) is not None}
     dropped.update(p for name in options.drop for p in _list_items(columns, name))
+    old_weight = columns.find(like.weight_name) if like.weight_name else None
+    dropped.update(p for p in (weight, old_weight) if p is not None)
     label = _stated_label(columns, options, like, dropped, labels)
+    _check_distinct(columns, label, weight)
     if not (columns.names and like.feature_names):
         chosen = _match_positions(columns, like, label, dropped, labels, owner)
-        return replace(chosen, label_is_guess=label is None and chosen.label is not None)
+        is_guess = label is None and chosen.label is not None
+        return replace(chosen, label_is_guess=is_guess, weight=weight)
     features = _match_names(columns, like.feature_names, owner)
+    if weight in features:
+        raise InputError(
+            f"{columns.file}: --weight {options.weight!r} is a feature of {owner}. "
+            "Name the column of weights."
+        )
     if label in features:
         if options.label is not None and labels:
             raise InputError(
@@ -68,7 +105,7 @@ def select_like(
         if like.label_name or len(others) != 1:
             raise _no_label(columns, like)
         label = others.pop()
-    return Selection(features, label)
+    return Selection(features, label, weight=weight)
 
 
 def layout_notes(columns: Columns, selection: Selection) -> Reading:
@@ -76,7 +113,16 @@ def layout_notes(columns: Columns, selection: Selection) -> Reading:
     if columns.label is not None and len(selection.features) == len(columns) - 1:
         return {}
     left_out = set(range(len(columns))) - {*selection.features, selection.label}
-    return {"n_columns": len(columns), "label": selection.label, "left_out": sorted(left_out)}
+    notes = Reading(n_columns=len(columns), label=selection.label, left_out=sorted(left_out))
+    return notes if selection.weight is None else notes | {"weight": selection.weight}
+
+
+def _check_distinct(columns: Columns, label: int | None, weight: int | None) -> None:
+    if label is not None and label == weight:
+        raise InputError(
+            f"{columns.file}: {columns.title(label)} cannot be both the label and the weight. "
+            "Name another with --label or --weight."
+        )
 
 
 def _resolve(columns: Columns, column: str | int) -> int | None:
@@ -121,7 +167,9 @@ def _stated_label(
     if options.label is not None:
         # At prediction the column may be absent, and its position then belongs to a feature.
         named = columns.find(str(options.label))
-        absent = like and len(columns) in (like.n_features, like.reading.get("n_columns", 0) - 1)
+        n_lacking = like.reading.get("n_columns", 0) - len(columns) if like else 0
+        n_optional = 2 if like and "weight" in like.reading and options.weight is None else 1
+        absent = like and (len(columns) == like.n_features or n_lacking == n_optional)
         return named if named is not None or absent else _resolve(columns, options.label)
     if like and like.label_name and (position := columns.find(like.label_name)) is not None:
         return position
@@ -165,7 +213,7 @@ def _match_positions(
 ) -> Selection:
     fitting = [
         selection
-        for selection in _layouts(columns, like, label, dropped)
+        for selection in _layouts(columns, like, label, dropped, labels)
         if len(selection.features) == like.n_features
     ]
     usable = [selection for selection in fitting if selection.label is not None or not labels]
@@ -189,25 +237,39 @@ def _match_positions(
 
 
 def _layouts(
-    columns: Columns, like: Schema, label: int | None, dropped: set[int]
+    columns: Columns, like: Schema, label: int | None, dropped: set[int], labels: bool
 ) -> Iterator[Selection]:
     """The ways in which unnamed columns could be meant, the likeliest first."""
     everything = range(len(columns))
-    if "n_columns" in like.reading:
-        old_label, left_out = like.reading["label"], set(like.reading["left_out"])
-        old = [p for p in range(like.reading["n_columns"]) if p != old_label and p not in left_out]
-        if len(columns) == like.reading["n_columns"]:
-            if label in (None, old_label) and dropped <= left_out:
-                yield Selection(old, old_label)
-        elif len(columns) == like.reading["n_columns"] - 1 and old_label is not None:
-            shifted = [p - (p > old_label) for p in old]
-            if label is None and dropped.isdisjoint(shifted):
-                yield Selection(shifted, None)
+    yield from _old_layout(columns, like, label, dropped, labels)
     for kinds in ((Kind.NUMBERS, Kind.EMPTY), (Kind.NUMBERS,)):
         numeric = [p for p in everything if columns.kinds[p] in kinds and p not in dropped]
         guesses = [label] if label is not None else _label_guesses(columns, like, dropped)
         for guess in guesses:
             yield Selection([p for p in numeric if p != guess], guess)
+
+
+def _old_layout(
+    columns: Columns, like: Schema, label: int | None, dropped: set[int], labels: bool
+) -> list[Selection]:
+    """The training file's layout, whole or without its label or its weight, if that fits."""
+    if "n_columns" not in like.reading:
+        return []
+    old_label, left_out = like.reading["label"], set(like.reading["left_out"])
+    optional = [p for p in (old_label, like.reading.get("weight")) if p is not None]
+    n_absent, fitting = like.reading["n_columns"] - len(columns), []
+    for absent in combinations(optional, n_absent) if n_absent >= 0 else ():
+        old = [p for p in range(like.reading["n_columns"]) if p not in absent]
+        features = [new for new, p in enumerate(old) if p != old_label and p not in left_out]
+        new_label = old.index(old_label) if old_label is not None and old_label in old else None
+        if label in (None, new_label) and dropped.isdisjoint([*features, new_label]):
+            fitting.append(Selection(features, new_label))
+    if not labels and len({tuple(selection.features) for selection in fitting}) > 1:
+        raise InputError(
+            f"{columns.file} has one column fewer than the training file, and may lack either the "
+            "label or the weight. Name the one that it has with --label or --weight."
+        )
+    return fitting
 
 
 def _label_guesses(columns: Columns, like: Schema, dropped: set[int]) -> list[int | None]:

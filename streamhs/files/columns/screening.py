@@ -1,4 +1,4 @@
-"""Enforces what a store promises: finite values, and a label for every row."""
+"""Enforces what a store promises: finite values, and a label and a valid weight for every row."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhs.data.weights import LARGEST_WEIGHT
 from streamhs.files.columns.precision import Mask, misfits
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import Batch, Columns, LabelCells, Selection
@@ -18,18 +19,23 @@ class Screened:
 
     features: NDArray[Any]
     labels: LabelCells | None
+    weights: NDArray[np.float64] | None
     kept: Mask
     """Which rows of the batch they are."""
     missing: Mask | None
     """The values that are still to be filled, if any are."""
+    n_weightless: int
+    """How many of the others have a weight of 0."""
 
 
 def screen(batch: Batch, columns: Columns, selection: Selection, options: ReadOptions) -> Screened:
-    """Apply the options `missing` and `dtype`."""
-    features, labels, missing = batch.features, batch.labels, None
+    """Apply the options `missing` and `dtype`. A row of weight 0 is dropped unseen."""
+    features, labels, weights, missing = batch.features, batch.labels, batch.weights, None
+    kept = _weighty_rows(batch, columns, selection)
+    n_weightless, is_strict = int((~kept).sum()), options.missing in (None, "error")
 
     def refuse(faults: Mask, complaint: str) -> None:
-        if faults.any():
+        if (faults := faults & kept[:, None]).any():
             row, feature = divmod(int(faults.argmax()), faults.shape[1])
             place = f"{batch.locate(row)}, {columns.title(selection.features[feature])}"
             raise InputError(f"{place}: {complaint.format(features[row, feature])}")
@@ -42,26 +48,43 @@ def screen(batch: Batch, columns: Columns, selection: Selection, options: ReadOp
         )
         missing = np.isnan(features)
         refuse(
-            missing & (options.missing == "error"),
+            missing & is_strict,
             "the value is missing. Fix it, or pass "
             "--missing drop to skip such rows or --missing mean to fill them in.",
         )
-    kept = labels.present if labels else np.ones(len(features), bool)
-    if options.missing == "error" and not kept.all():
-        raise InputError(
-            f"{batch.locate(int(kept.argmin()))}: the label is missing. "
-            "Fix it, or pass --missing drop to skip such rows."
-        )
+    if labels and (unlabelled := kept & ~labels.present).any():
+        if is_strict:
+            raise InputError(
+                f"{batch.locate(int(unlabelled.argmax()))}: the label is missing. "
+                "Fix it, or pass --missing drop to skip such rows."
+            )
+        kept &= ~unlabelled
     if missing is not None and options.missing == "drop":
         kept &= ~missing.any(axis=1)
     if options.dtype != "auto" and not np.can_cast(features.dtype, options.dtype):
         refuse(
-            misfits(features, np.dtype(options.dtype)) & kept[:, None],
+            misfits(features, np.dtype(options.dtype)),
             f"{{:.15g}} does not fit {options.dtype}. "
             "Choose a wider --dtype, or leave the column out with --drop.",
         )
     if not kept.all():
         features = features[kept]
         labels = labels and LabelCells(labels.distinct, labels.codes[kept])
+        weights = None if weights is None else weights[kept]
         missing = None if missing is None else missing[kept]
-    return Screened(features, labels, kept, missing if np.any(missing) else None)
+    missing = missing if missing is not None and missing.any() else None
+    return Screened(features, labels, weights, kept, missing, n_weightless)
+
+
+def _weighty_rows(batch: Batch, columns: Columns, selection: Selection) -> Mask:
+    """The rows whose weight is above 0, once every weight is known to be valid."""
+    if batch.weights is None or selection.weight is None:
+        return np.ones(len(batch.features), bool)
+    if (faults := ~((batch.weights >= 0) & (batch.weights <= LARGEST_WEIGHT))).any():
+        row = int(faults.argmax())
+        weight = "missing" if np.isnan(batch.weights[row]) else f"{batch.weights[row]:.15g}"
+        raise InputError(
+            f"{batch.locate(row)}, {columns.title(selection.weight)}: the weight is {weight}. "
+            f"Give each row a weight from 0 to {LARGEST_WEIGHT:g}; 0 leaves the row out."
+        )
+    return batch.weights > 0

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass, replace
 
-from streamhs.files.locations import InputFile
 from streamhs.files.table import Columns, Kind, check_width
 from streamhs.files.text.cells import NumberStyle, kind_of
 from streamhs.files.text.dialect import Dialect
-from streamhs.files.text.lines import piece_bytes, read_pieces, read_sample
+from streamhs.files.text.lines import TextFile
 from streamhs.files.text.parsing import DelimitedTable
 from streamhs.support.errors import InputError
 from streamhs.support.wording import quoted
@@ -17,6 +17,35 @@ _ATTRIBUTE = re.compile(
     r"""@attribute \s+ (?P<name> '(\\.|[^'])*' | "(\\.|[^"])*" | [^\s{]+ ) \s* (?P<type> \S.* )""",
     re.VERBOSE | re.IGNORECASE,
 )
+# A quote opens a value only at its start, so O'Brien is a plain word.
+_QUOTED = re.compile(rb"""(?<![^,\s])('(?:\\.|''|[^'\\])*+'|"(?:\\.|""|[^"\\])*+")""")
+_QUOTED_OR_COMMENT = re.compile(_QUOTED.pattern + rb"|%[^\r\n]*")
+_PADDING = re.compile(rb"(?<![^,\r\n])[ \t]+|(?<![ \t])[ \t]+(?![^,\r\n])")
+
+
+@dataclass(frozen=True)
+class _ArffDialect(Dialect):
+    """Weka's rows have comments, both kinds of quote, and tabs or spaces as well as commas."""
+
+    gap: bytes = rb"(?<! ) *\t[ \t]*"
+    """The white space that separates values where there is no comma."""
+
+    def tidy(self, text: bytes) -> bytes:
+        if b"%" in text:
+            text = _QUOTED_OR_COMMENT.sub(rb"\1", text)
+        parts = _QUOTED.split(text) if b"'" in text or b'"' in text else [text]
+        # No % is left outside quotes, so it can hold the place of each quoted value.
+        template = b"%b".join(parts[::2])
+        if b" " in template or b"\t" in template:
+            template = re.sub(self.gap, b",", _PADDING.sub(b"", template))
+        return template % tuple(map(_double_quoted, parts[1::2]))
+
+
+def _double_quoted(value: bytes) -> bytes:
+    if value.startswith(b'"'):
+        return value
+    respelled = {b"''": b"'", b'"': b'""'}
+    return b'"%b"' % re.sub(rb"\\.|''|\x22", lambda m: respelled.get(m[0], m[0]), value[1:-1])
 
 
 def is_arff(sample: Iterable[str]) -> bool:
@@ -24,33 +53,28 @@ def is_arff(sample: Iterable[str]) -> bool:
     return first.lstrip().lower().startswith(("@relation", "@attribute"))
 
 
-def open_arff(file: InputFile, memory: int) -> DelimitedTable | None:
+def open_arff(file: TextFile) -> DelimitedTable | None:
     """The file as a table, or None if it has no rows."""
-    names, kinds, first_line = _read_header(file, memory)
-    rows = [line for line in read_sample(file, memory, first_line) if _has_content(line)]
+    names, kinds, first_line = _read_header(file)
+    rows = [line for line in file.sample(first_line) if _has_content(line)]
     if not rows:
         return None
     if rows[0].lstrip().startswith("{"):
         raise InputError(
             f"{file.name} is sparse ARFF, and only dense ARFF is read. Save it as LIBSVM."
         )
-    text = "".join(rows)
-    dialect = Dialect(
-        file.name,
-        separator="," if "," in text or len(names) == 1 else " ",
-        quote='"' if re.search(r'(^|,)\s*"', text, re.MULTILINE) else "'",
-        escape="\\",
-        comment="%",
-    )
+    dialect = _ArffDialect(file.name, ",", escape="\\")
+    if len(names) > 1 and b"," not in _QUOTED.sub(b"", dialect.tidy(rows[0].encode())):
+        dialect = replace(dialect, gap=rb"[ \t]+")
     columns = Columns(file.name, kinds, names, declared=True)
-    return DelimitedTable(file, columns, dialect, NumberStyle(), first_line, memory)
+    return DelimitedTable(file, columns, dialect, NumberStyle(), first_line)
 
 
-def _read_header(file: InputFile, memory: int) -> tuple[list[str], list[Kind], int]:
+def _read_header(file: TextFile) -> tuple[list[str], list[Kind], int]:
     """The attributes' names and kinds, and the line after `@data`."""
     names: list[str] = []
     kinds: list[Kind] = []
-    for number, line in _content_lines(file, memory):
+    for number, line in _content_lines(file):
         if line.lower().startswith("@data") and names:
             return names, kinds, number + 1
         if attribute := _ATTRIBUTE.match(line):
@@ -65,8 +89,8 @@ def _read_header(file: InputFile, memory: int) -> tuple[list[str], list[Kind], i
     raise InputError(f"{file.name} has no @data line. Check that the file is complete.")
 
 
-def _content_lines(file: InputFile, memory: int) -> Iterator[tuple[int, str]]:
-    with closing(read_pieces(file, piece_bytes(memory), memory)) as pieces:
+def _content_lines(file: TextFile) -> Iterator[tuple[int, str]]:
+    with closing(file.pieces()) as pieces:
         for piece in pieces:
             for number, line in enumerate(map(bytes.decode, piece.lines()), piece.first_line):
                 if _has_content(line):

@@ -3,23 +3,19 @@
 import re
 from collections.abc import Collection, Sequence
 
-from streamhs.files.locations import InputFile
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import Columns, Kind, check_width, is_saved_index
 from streamhs.files.text.cells import kind_of
 from streamhs.files.text.dialect import Dialect, Record, sniff_dialect, sniff_number_style
 from streamhs.files.text.header import HeaderFinder, Heading
+from streamhs.files.text.lines import TextFile
 from streamhs.files.text.parsing import DelimitedTable
 from streamhs.support.events import notice
 from streamhs.support.wording import counted
 
 
 def open_delimited(
-    file: InputFile,
-    sample: Sequence[str],
-    options: ReadOptions,
-    known: Collection[str],
-    memory: int,
+    file: TextFile, sample: Sequence[str], options: ReadOptions, known: Collection[str]
 ) -> DelimitedTable | None:
     """The file as a table, or None if it has no rows.
 
@@ -42,7 +38,7 @@ def open_delimited(
     cells = ((row.line, row.cells[position].strip()) for row in rows for position in numeric)
     style = sniff_number_style(file.name, cells, dialect.separator, options.decimal)
     columns = Columns(file.name, kinds, heading.names)
-    return DelimitedTable(file, columns, dialect, style, first_line, memory)
+    return DelimitedTable(file, columns, dialect, style, first_line)
 
 
 def _split(file: str, sample: Sequence[str], separator: str | None) -> tuple[Dialect, list[Record]]:

@@ -13,7 +13,7 @@ from streamhs.files.locations import PARQUET_MAGIC, PARQUET_SUFFIXES, InputFile
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import Table
 from streamhs.files.text.cells import is_numeral
-from streamhs.files.text.lines import read_sample, wide_encoding
+from streamhs.files.text.lines import Decoder, TextFile, wide_encoding
 from streamhs.model.schema import Reading, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, progress, warn
@@ -41,6 +41,7 @@ class Opener:
         self._files = files
         self._options = options
         self._memory = memory
+        self._decoder = Decoder(options.encoding)
         self.notes: Reading = {}
         """Notes for the schema, so that a later file is read alike."""
 
@@ -53,20 +54,24 @@ class Opener:
         if start.startswith(NPY_MAGIC):
             array = NpyTable(file, self._memory)
             return array if array.n_rows else None
-        _check_text(file, start)
-        sample = read_sample(file, self._memory)
+        _check_text(file, start, self._options.encoding)
+        text = self._text(file)
+        sample = text.sample()
         if not any(line.strip() for line in sample):
             if len(self._files) > 1:
                 warn(f"{file.name} is empty, and was skipped. Check the program that wrote it.")
             return None
         if is_arff(sample):
-            return open_arff(file, self._memory)
+            return open_arff(text)
         if self._options.separator is None and is_libsvm(sample):
-            return LibsvmTable(file, self._libsvm_range(file, like), self._memory)
-        return open_delimited(file, sample, self._options, self._known_names(like), self._memory)
+            return LibsvmTable(text, self._libsvm_range(file, like))
+        return open_delimited(text, sample, self._options, self._known_names(like))
+
+    def _text(self, file: InputFile) -> TextFile:
+        return TextFile(file, self._decoder, self._memory)
 
     def _known_names(self, like: Schema | None) -> list[str]:
-        given = [self._options.label, *self._options.drop]
+        given = [self._options.label, self._options.weight, *self._options.drop]
         # Digits in an option may be a position, and are no sign of a header.
         names = [name for name in given if isinstance(name, str) and not is_numeral(name)]
         if like:
@@ -92,22 +97,23 @@ class Opener:
     def _scanned(self) -> IndexRange:
         files = [file for file in self._files if self._holds_libsvm(file)]
         with progress("Counting features", sum(file.size for file in files)) as advance:
-            return scan_indexes(files, self._memory, advance)
+            return scan_indexes(list(map(self._text, files)), advance)
 
     def _holds_libsvm(self, file: InputFile) -> bool:
         binary = file.start(_START_BYTES).startswith((PARQUET_MAGIC, NPY_MAGIC))
-        return not binary and is_libsvm(read_sample(file, self._memory))
+        return not binary and is_libsvm(self._text(file).sample())
 
 
 def _is_parquet(file: InputFile, start: bytes) -> bool:
     return start.startswith(PARQUET_MAGIC) or file.path.lower().endswith(PARQUET_SUFFIXES)
 
 
-def _check_text(file: InputFile, start: bytes) -> None:
+def _check_text(file: InputFile, start: bytes, encoding: str | None) -> None:
     found = next((n for m, n in _FOREIGN_FORMATS.items() if re.match(m, start, re.DOTALL)), None)
     # Exports do leave the odd control character in text, but not one in every twenty.
     n_control = len(re.findall(rb"[\x00-\x08\x0e-\x1a]", start))
-    if found is None and 20 * n_control > max(len(start), 100) and not wide_encoding(start):
+    is_wide = wide_encoding(start) or (encoding and len("a".encode(encoding)) > 1)
+    if found is None and 20 * n_control > max(len(start), 100) and not is_wide:
         found = "a binary file of no known format"
     if found:
         raise InputError(

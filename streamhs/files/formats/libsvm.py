@@ -13,10 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamhs.files.locations import InputFile
 from streamhs.files.table import Batch, Columns, Kind, Selection, batch_rows
 from streamhs.files.text.cells import encode_labels, parse_column
-from streamhs.files.text.lines import TextPiece, piece_bytes, read_pieces
+from streamhs.files.text.lines import TextFile, TextPiece
 from streamhs.model.schema import MAX_FEATURES
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance
@@ -46,11 +45,11 @@ def is_libsvm(sample: Sequence[str]) -> bool:
     return n_pairs > 2 * n_others
 
 
-def scan_indexes(files: Sequence[InputFile], memory: int, advance: Advance) -> IndexRange:
+def scan_indexes(files: Sequence[TextFile], advance: Advance) -> IndexRange:
     """Indexes start at 1 unless some line uses 0."""
     lowest, highest = 1, 0
     for file in files:
-        for rows in _parsed_pieces(file, memory, advance):
+        for rows in _parsed_pieces(file, advance):
             lowest = int(rows.indexes.min(initial=lowest))
             highest = int(rows.indexes.max(initial=highest))
     return IndexRange(lowest, highest - lowest + 1)
@@ -59,19 +58,20 @@ def scan_indexes(files: Sequence[InputFile], memory: int, advance: Advance) -> I
 class LibsvmTable:
     """The features in order, and then the label."""
 
-    def __init__(self, file: InputFile, indexes: IndexRange, memory: int) -> None:
+    def __init__(self, file: TextFile, indexes: IndexRange) -> None:
         self._file = file
         self._indexes = indexes
-        self._memory = memory
         kinds = [Kind.NUMBERS] * (indexes.n_features + 1)
         self.columns = Columns(file.name, kinds, label=indexes.n_features)
 
     def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
         n_features = self._indexes.n_features
         chosen = slice(None) if len(selection.features) == n_features else selection.features
-        step = batch_rows(n_features, self._memory)
-        for rows in _parsed_pieces(self._file, self._memory, advance):
+        step = batch_rows(n_features, self._file.memory)
+        for rows in _parsed_pieces(self._file, advance):
             positions, values = rows.positions(self._indexes), rows.values()
+            if selection.label is not None:
+                rows.check_single_labels()
             for start in range(0, len(rows.labels), step):
                 labels = rows.labels.slice(start, step)
                 pairs = slice(*np.searchsorted(rows.row_of_pair, [start, start + step]))
@@ -109,6 +109,15 @@ class _SparseRows:
 
     def locate(self, row: int, start: int = 0) -> str:
         return f"{self._file}, line {self._line_of_row[start + row]}"
+
+    def check_single_labels(self) -> None:
+        row = pc.index(pc.match_substring(self.labels, ","), True).as_py()
+        if row >= 0:
+            raise InputError(
+                f"{self.locate(row)}: {quoted(self.labels[row].as_py())} is a list of labels, and "
+                "rows with several labels are not supported. Give each row one label, such as 1 "
+                "or 0 for whether it has the class of interest."
+            )
 
     def values(self) -> NDArray[np.float64]:
         texts = pc.list_element(self._halves, 1)
@@ -153,7 +162,7 @@ class _SparseRows:
         return self.locate(int(self.row_of_pair[pair]))
 
 
-def _parsed_pieces(file: InputFile, memory: int, advance: Advance) -> Iterator[_SparseRows]:
-    with closing(read_pieces(file, piece_bytes(memory), memory, advance=advance)) as pieces:
+def _parsed_pieces(file: TextFile, advance: Advance) -> Iterator[_SparseRows]:
+    with closing(file.pieces(advance)) as pieces:
         for piece in pieces:
             yield _SparseRows(file.name, piece)

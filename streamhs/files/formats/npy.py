@@ -123,10 +123,15 @@ def _read_header(file: InputFile) -> tuple[tuple[int, ...], bool, np.dtype[Any],
     """The shape, whether it is in Fortran order, the dtype, and where the values start."""
     start = io.BytesIO(file.start(MIB))
     try:
-        if npy_format.read_magic(start) == (1, 0):
+        major, _ = npy_format.read_magic(start)
+        if major == 1:
             header = npy_format.read_array_header_1_0(start, max_header_size=MIB)
         else:
-            header = npy_format.read_array_header_2_0(start, max_header_size=MIB)
+            text = start.read(int.from_bytes(start.read(4), "little"))
+            if major == 3:  # It is 2.0 in UTF-8, and NumPy has a public reader only for 2.0.
+                text = text.decode().encode("ascii", "backslashreplace")
+            as_2_0 = io.BytesIO(len(text).to_bytes(4, "little") + text)
+            header = npy_format.read_array_header_2_0(as_2_0, max_header_size=6 * MIB)
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise DamageError(f"{file.name} has a damaged header ({error}). Copy it again.") from None
     return *header, start.tell()

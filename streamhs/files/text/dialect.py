@@ -35,12 +35,9 @@ class Dialect:
     separator: str
     quote: str = '"'
     escape: str | None = None
-    comment: str | None = None
 
     def tidy(self, text: bytes) -> bytes:
-        """Remove the comments and padding that Arrow cannot skip. Every line keeps its number."""
-        if self.comment and self.comment.encode() in text:
-            text = re.sub(rb"(?<![^\r\n])[ \t]*%b[^\r\n]*" % self.comment.encode(), b"", text)
+        """Remove the padding that Arrow cannot skip. Every line keeps its number."""
         if self.separator == " ":
             return b"\n".join(b" ".join(line.split()) for line in text.splitlines()) + b"\n"
         separator, quote = self.separator.encode(), self.quote.encode()

@@ -1,7 +1,8 @@
 """Cuts a text file, whatever its encoding, into UTF-8 pieces of whole lines."""
 
 import codecs
-from collections.abc import Callable, Generator
+import re
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -9,8 +10,9 @@ import numpy as np
 
 from streamhs.files.locations import InputFile
 from streamhs.support.errors import BudgetError, InputError
-from streamhs.support.events import Advance
+from streamhs.support.events import Advance, warn
 from streamhs.support.sizes import MIB, format_size
+from streamhs.support.wording import quoted
 
 MAX_LINE_BYTES = 64 * MIB
 
@@ -34,57 +36,121 @@ class TextPiece:
         return self.text.splitlines()
 
 
-def piece_bytes(memory: int) -> int:
-    return min(4 * MIB, memory // _PIECES_IN_BUDGET)
+@dataclass
+class Decoder:
+    """Turns the text files of one table into UTF-8."""
+
+    encoding: str | None
+    """As the user stated it."""
+    has_warned: bool = False
+
+    def repaired(self, text: bytes, file: str) -> bytes:
+        """The text, with each line that is not UTF-8 read as Windows-1252."""
+        try:
+            text.decode()
+        except UnicodeDecodeError:
+            # Line by line, so that a file appended to by two programs keeps both spellings.
+            if len(lines := text.splitlines(keepends=True)) > 1:
+                return b"".join(self.repaired(line, file) for line in lines)
+            guess = text.decode("cp1252", "backslashreplace")
+            if not self.has_warned:
+                self.has_warned = True
+                word = next(word for word in re.split(r"[,;\t\r\n]", guess) if not word.isascii())
+                warn(
+                    f"{file} is not UTF-8, so Windows-1252 was assumed, which gives text such as "
+                    f"{quoted(word)}. State the encoding with --encoding, such as cp1252 or cp1251."
+                )
+            return guess.encode()
+        return text
 
 
-def read_pieces(
-    file: InputFile,
-    size: int,
-    memory: int,
-    *,
-    first_line: int = 1,
-    quote: bytes = b"",
-    advance: Advance = lambda _: None,
-) -> Generator[TextPiece]:
-    """Blocks of about `size` bytes from `first_line` on, never cut between a pair of `quote`."""
-    encoding = wide_encoding(file.start(16))
-    with file.reader(advance) as read_stored:
-        read = _transcoding(file, read_stored, encoding) if encoding else read_stored
-        line, rest, ended = 1, b"", False
-        while not ended:
-            more = read(size)
-            text, ended = rest + more, not more
-            cut = len(text) if ended else _last_cut(text, quote)
-            text, rest = text[:cut], text[cut:]
-            if not text:
-                _check_line_length(file, line, len(rest), memory)
-                continue
-            if line == 1:
-                text = text.removeprefix(codecs.BOM_UTF8)
-            end = line + _count_lines(text)
-            if line < first_line:
-                text = b"".join(text.splitlines(keepends=True)[first_line - line :])
-                line = first_line
-            if text:
-                yield TextPiece(text if text.isascii() else _as_utf8(text), line, end - line)
-            line = end
+@dataclass(frozen=True)
+class TextFile:
+    """A file that is read as lines, within a memory budget."""
 
+    file: InputFile
+    decoder: Decoder
+    memory: int
 
-def read_sample(file: InputFile, memory: int, first_line: int = 1) -> list[str]:
-    """The first lines of a file: enough to tell how it is laid out."""
-    lines: list[bytes] = []
-    size = 0
-    with closing(read_pieces(file, _SAMPLE_BYTES, memory, first_line=first_line)) as pieces:
-        for piece in pieces:
-            lines += piece.lines()
-            size += len(piece.text)
-            wanted = _SAMPLE_LINES if size < piece_bytes(memory) else 3
-            if size > _SAMPLE_BYTES // 2 and sum(1 for line in lines if line) >= wanted:
-                break
-            if size > memory // _LINES_IN_BUDGET and len(lines) > 1:
-                break
-    return [line.decode() + "\n" for line in lines]
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    def pieces(
+        self,
+        advance: Advance = lambda _: None,
+        first_line: int = 1,
+        quote: bytes = b"",
+        size: int | None = None,
+    ) -> Generator[TextPiece]:
+        """Pieces of about `size` bytes from `first_line` on, never cut within a quoted value."""
+        size, line, rest, ended = size or self._piece_bytes, 1, b"", False
+        encoding = self.decoder.encoding or wide_encoding(self.file.start(16))
+        transcoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+        with self.file.reader(advance) as read:
+            while not ended:
+                more = read(size)
+                ended = not more
+                try:
+                    text = rest + (transcoder.decode(more, ended).encode() if transcoder else more)
+                except UnicodeError as error:
+                    raise self._undecodable(error, str(encoding), line, rest) from None
+                cut = len(text) if ended else _last_cut(text, quote)
+                text, rest = text[:cut], text[cut:]
+                if not text:
+                    self._check_line_length(line, len(rest))
+                    continue
+                if line == 1:
+                    text = text.removeprefix(codecs.BOM_UTF8)
+                end = line + _count_lines(text)
+                if line < first_line:
+                    text = b"".join(text.splitlines(keepends=True)[first_line - line :])
+                    line = first_line
+                if text:
+                    text = text if text.isascii() else self.decoder.repaired(text, self.name)
+                    yield TextPiece(text, line, end - line)
+                line = end
+
+    def sample(self, first_line: int = 1) -> list[str]:
+        """The first lines: enough to tell how the file is laid out."""
+        lines: list[bytes] = []
+        size = 0
+        with closing(self.pieces(first_line=first_line, size=_SAMPLE_BYTES)) as pieces:
+            for piece in pieces:
+                lines += piece.lines()
+                size += len(piece.text)
+                wanted = _SAMPLE_LINES if size < self._piece_bytes else 3
+                if size > _SAMPLE_BYTES // 2 and sum(1 for line in lines if line) >= wanted:
+                    break
+                if size > self.memory // _LINES_IN_BUDGET and len(lines) > 1:
+                    break
+        return [line.decode() + "\n" for line in lines]
+
+    @property
+    def _piece_bytes(self) -> int:
+        return min(4 * MIB, self.memory // _PIECES_IN_BUDGET)
+
+    def _undecodable(self, error: Exception, encoding: str, line: int, rest: bytes) -> InputError:
+        if isinstance(error, UnicodeDecodeError):
+            rest += error.object[: error.start].decode(encoding, "replace").encode()
+        return InputError(
+            f"{self.name}, line {line + _count_lines(rest + b'.') - 1}: the text is not valid "
+            f"{encoding.upper()}. Give its encoding with --encoding. If that is the right one, "
+            "the file is cut short or damaged."
+        )
+
+    def _check_line_length(self, line: int, length: int) -> None:
+        remedy = "Check that the file is a table with one row on each line"
+        if length > MAX_LINE_BYTES:
+            raise InputError(
+                f"{self.name}, line {line}: longer than the limit of {MAX_LINE_BYTES // MIB}MiB. "
+                f"{remedy}."
+            )
+        if length > (most := self.memory // _LINES_IN_BUDGET):
+            raise BudgetError(
+                f"{self.name}, line {line}: longer than {format_size(most)}, the most that a "
+                f"memory of {format_size(self.memory)} allows. {remedy}, or raise --memory."
+            )
 
 
 def wide_encoding(start: bytes) -> str | None:
@@ -99,35 +165,6 @@ def wide_encoding(start: bytes) -> str | None:
     if odd and all(odd) and not any(even):
         return "utf-16-be"
     return None
-
-
-def _transcoding(
-    file: InputFile, read: Callable[[int], bytes], encoding: str
-) -> Callable[[int], bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)()
-
-    def read_utf8(n_bytes: int) -> bytes:
-        data = read(n_bytes)
-        try:
-            return decoder.decode(data, final=len(data) < n_bytes).encode()
-        except UnicodeError:
-            raise InputError(
-                f"{file.name} starts as {encoding.upper()} but is cut short or damaged. "
-                "Save it again, as UTF-8."
-            ) from None
-
-    return read_utf8
-
-
-def _as_utf8(text: bytes) -> bytes:
-    try:
-        text.decode()
-    except UnicodeDecodeError:
-        # Line by line, so that a file appended to by two programs keeps both spellings.
-        if len(lines := text.splitlines(keepends=True)) > 1:
-            return b"".join(map(_as_utf8, lines))
-        return text.decode("cp1252", "backslashreplace").encode()
-    return text
 
 
 def _last_cut(text: bytes, quote: bytes) -> int:
@@ -158,17 +195,3 @@ def _count_lines(text: bytes) -> int:
         returns = characters == ord("\r")
         n_ends += np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:])
     return int(n_ends) + (not text.endswith((b"\n", b"\r")))
-
-
-def _check_line_length(file: InputFile, line: int, length: int, memory: int) -> None:
-    if length > MAX_LINE_BYTES:
-        raise InputError(
-            f"{file.name}, line {line}: longer than the limit of {MAX_LINE_BYTES // MIB}MiB. "
-            "Check that the file is a table with one row on each line."
-        )
-    if length > memory // _LINES_IN_BUDGET:
-        raise BudgetError(
-            f"{file.name}, line {line}: longer than {format_size(memory // _LINES_IN_BUDGET)}, "
-            f"the most that a memory of {format_size(memory)} allows. "
-            "Check that the file is a table with one row on each line, or raise --memory."
-        )

@@ -16,11 +16,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from streamhs.files.locations import InputFile
 from streamhs.files.table import Batch, Columns, Selection, check_budget
 from streamhs.files.text.cells import NumberStyle, check_watched, encode_labels, parse_numbers
 from streamhs.files.text.dialect import Dialect
-from streamhs.files.text.lines import TextPiece, piece_bytes, read_pieces
+from streamhs.files.text.lines import TextFile, TextPiece
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance
 from streamhs.support.wording import counted
@@ -37,25 +36,18 @@ _USUAL_NULLS = ["", "NA", "?"]
 class DelimitedTable:
     """A text file whose layout is known."""
 
-    file: InputFile
+    file: TextFile
     columns: Columns
     dialect: Dialect
     style: NumberStyle
     first_line: int
-    memory: int
 
     def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
-        check_budget(self.file.name, len(self.columns), _COLUMN_BYTES, self.memory)
-        n_ahead = max(1, min(_PIECES_AHEAD, self.memory // (2 * _COLUMN_BYTES * len(self.columns))))
+        memory, n_columns = self.file.memory, len(self.columns)
+        check_budget(self.file.name, n_columns, _COLUMN_BYTES, memory)
+        n_ahead = max(1, min(_PIECES_AHEAD, memory // (2 * _COLUMN_BYTES * n_columns)))
         parser = _PieceParser(self, selection)
-        pieces = read_pieces(
-            self.file,
-            piece_bytes(self.memory),
-            self.memory,
-            first_line=self.first_line,
-            quote=self.dialect.quote.encode(),
-            advance=advance,
-        )
+        pieces = self.file.pieces(advance, self.first_line, self.dialect.quote.encode())
         # Arrow's own streaming reader parses on one thread, and cannot retry a single piece.
         with closing(pieces), ThreadPoolExecutor(min(n_ahead, os.cpu_count() or 1)) as pool:
             pending: deque[Future[Batch | None]] = deque()

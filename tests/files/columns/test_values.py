@@ -122,3 +122,20 @@ def test_the_summary_merges_batches_with_gaps():
 def test_unknown_option_values_are_refused(option):
     with pytest.raises(InputError, match=f"--{option} 'nonsense'"):
         ReadOptions(**{option: "nonsense"})
+
+
+def test_a_model_fitted_with_means_fills_gaps_unless_told_otherwise(command, tmp_path):
+    (tmp_path / "train.csv").write_text("a,b,label\n1,10,0\n,20,0\n3,60,1\n5,30,1\n")
+    (tmp_path / "new.csv").write_text("a,b\n,30\n3,\n3,30\n")
+    assert command("fit train.csv -o m.json --missing mean --solver convex --alpha 1")[0] == 0
+    assert command("predict m.json new.csv -o p.csv")[0] == 0
+    scores = np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1, usecols=2)
+    assert scores.tolist() == [scores[2]] * 3
+    assert "value is missing" in command("predict m.json new.csv -o p.csv --missing error")[2]
+
+
+@pytest.mark.parametrize("missing", [None, "drop"])
+def test_other_models_still_refuse_gaps(read, missing):
+    like = read("a,b,label\n1,10,0\n3,30,1\n", missing=missing).schema
+    with pytest.raises(InputError, match="the value is missing"):
+        read("a,b\n,7\n", like=like, labels=False)

@@ -73,3 +73,9 @@ def test_many_blocks_and_batches(read):
 def test_rows_too_wide_for_the_budget_are_refused(read):
     with pytest.raises(BudgetError, match=r"900,000 columns.*--memory"):
         read("1 900000:1\n0 1:1\n")
+
+
+def test_rows_with_several_labels_are_refused_unless_labels_are_ignored(read):
+    with pytest.raises(InputError, match=r"line 6: '1,7' .*several labels are not supported"):
+        read(TRAIN + "1,7 2:1\n", positive=1)
+    assert read("1,7 2:1\n", like=Schema(2), labels=False).X.tolist() == [[0, 1]]

@@ -52,3 +52,13 @@ def test_a_truncated_file_is_damage(read):
         read(saved(np.eye(2))[:-1])
     with pytest.raises(DamageError, match="damaged header"):
         read(saved(np.eye(2)).replace(b"}", b" "))
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_field_names_in_every_version(read, version):
+    names = ["größe", "温度\\" if version == (3, 0) else "b"]
+    records = np.array([(1, 2, 0), (3, 4, 1)], [(name, "f4") for name in [*names, "label"]])
+    file = io.BytesIO()
+    np.lib.format.write_array(file, records, version)
+    table = read(file.getvalue())
+    assert (table.schema.feature_names, table.X.tolist()) == (names, [[1, 2], [3, 4]])
