@@ -15,20 +15,22 @@ from streamhs.cli.options import (
     output,
 )
 from streamhs.cli.printing import print_result
-from streamhs.data.synthetic import ADVERSARIES
+from streamhs.data.synthetic import ADVERSARIES, CLUSTER_ADVERSARIES
 from streamhs.support.terminal import shown
 
 LISTED = 10
+NOISE_MODELS = f"{', '.join(ADVERSARIES)}. For many classes: {', '.join(CLUSTER_ADVERSARIES)}."
 
 
 def generate(
     out: Annotated[str, typer.Argument(help="The store to write.", show_default=False)],
     rows: Annotated[int, typer.Option(help="How many rows.", show_default=False)],
     features: Annotated[int, typer.Option(help="How many features.", show_default=False)],
+    classes: Annotated[int, typer.Option(help="More than 2 makes a cluster for each.")] = 2,
     noise: Annotated[float, typer.Option(help="The share of labels to flip.")] = 0.05,
-    adversary: Annotated[str, typer.Option(help=f"{', '.join(ADVERSARIES)}.")] = "far",
+    adversary: Annotated[str, typer.Option(help=NOISE_MODELS)] = "far",
     threshold: Annotated[float, typer.Option(help="t in the true label, sign(w·x + t).")] = 0.0,
-    seed: Annotated[int, typer.Option(help="Fixes the halfspace and the adversary.")] = 0,
+    seed: Annotated[int, typer.Option(help="Fixes the model and the adversary.")] = 0,
     draw: Annotated[int, typer.Option(help="Another gives fresh rows, as for a test set.")] = 0,
     dtype: Annotated[str, typer.Option(help="float16, float32 or float64.")] = "float32",
     compression: Compression = "none",
@@ -36,13 +38,14 @@ def generate(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write normal rows, labelled by a planted halfspace and corrupted by an adversary."""
+    """Write normal rows, labelled by a planted model and corrupted by an adversary."""
     from streamhs.data.synthetic import oracle
 
     with shown():
         oracle.generate(
             *(out, rows, features, noise, adversary, threshold, seed),
             draw=draw,
+            classes=classes,
             dtype=dtype,
             compression=compression,
             memory=memory,
@@ -108,14 +111,16 @@ def _lines(facts: dict[str, Any]) -> dict[str, object]:
         "Labels": _listed(labels) or "none",
         "Values": f"{facts['dtype']}, {format_size(facts['bytes'])}",
         "Chunks": ", ".join([chunks, f"zarr v{facts['zarr_format']}", *facts["codecs"], route]),
-        "Planted": planted
-        and "threshold {intercept:g}, {adversary} noise at {noise:g}, seed {seed}".format(
-            **planted
-        ),
+        "Planted": planted and _planted(planted),
         "Check": f"every value is finite, and every chunk {checksums}"
         if facts["checked"]
         else None,
     }
+
+
+def _planted(planted: dict[str, Any]) -> str:
+    model = "threshold {intercept:g}" if "coef" in planted else "{classes} clusters"
+    return (model + ", {adversary} noise at {noise:g}, seed {seed}").format(**planted)
 
 
 def _listed(items: list[str]) -> str:

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import zarr
+from scipy.special import softmax
 
 import streamhs
-from streamhs.data.synthetic import ADVERSARIES
+from streamhs.data.synthetic import ADVERSARIES, CLUSTER_ADVERSARIES
 from streamhs.support.gaussian import disagreement, dkw_width, error_interval
 
 
@@ -44,6 +47,33 @@ def test_a_store_holds_the_oracles_rows_whatever_its_chunks(tmp_path):
         assert store.attrs["format_version"] == 1
 
 
+@pytest.mark.parametrize("adversary", CLUSTER_ADVERSARIES)
+def test_many_classes_have_their_noise_overlap_and_correlation(adversary):
+    oracle = streamhs.Oracle(16, 0.2, adversary, classes=7, overlap=0.3, correlation=0.8)
+    X, y, flipped = oracle.sample(50_000)
+    clean = replace(oracle, noise=0).sample(50_000)
+    np.testing.assert_array_equal(X, clean.X)
+    np.testing.assert_array_equal(flipped, y != clean.y)
+    assert flipped.mean() == pytest.approx(0.2, abs=0.01)
+    assert np.corrcoef(X[:, 4], X[:, 5])[0, 1] == pytest.approx(0.8, abs=0.1)
+    shares = softmax(X @ oracle.coef.T, axis=1)
+    assert np.mean(shares.argmax(axis=1) != clean.y) == pytest.approx(0.3, abs=0.01)
+    assert shares.max(axis=1).mean() == pytest.approx(0.7, abs=0.01)
+    pairs = len(set(zip(clean.y[flipped], y[flipped], strict=True)))
+    assert (pairs == 7) == (adversary == "neighbour")
+    given = shares[flipped, y[flipped]].mean()
+    assert (given < 0.01) == (adversary == "far")
+
+
+def test_a_store_holds_many_classes(command):
+    assert command("generate many.zarr --rows 3000 --features 8 --classes 300")[0] == 0
+    store, expected = zarr.open_group("many.zarr", mode="r"), streamhs.Oracle(8, classes=300)
+    np.testing.assert_array_equal(store["y"][:], expected.sample(4000).y[:3000])
+    np.testing.assert_array_equal(store["X"][:], expected.sample(4000).X[:3000])
+    assert store["y"][:].max() == 299
+    assert "300 clusters" in command("info many.zarr")[1]
+
+
 def test_another_draw_has_fresh_rows():
     oracle = streamhs.Oracle(3)
     assert not np.isin(oracle.sample(50).X, oracle.sample(50, draw=1).X).any()
@@ -51,7 +81,18 @@ def test_another_draw_has_fresh_rows():
 
 @pytest.mark.parametrize(
     "bad",
-    [{"noise": 0.5}, {"noise": -1}, {"adversary": "x"}, {"features": 0}, {"rows": 0}, {"seed": -1}],
+    [
+        {"noise": 0.5},
+        {"noise": -1},
+        {"adversary": "x"},
+        {"features": 0},
+        {"rows": 0},
+        {"seed": -1},
+        {"classes": 1},
+        {"classes": 10_001},
+        {"threshold": 1, "classes": 3},
+        {"adversary": "wedge", "classes": 3},
+    ],
 )
 def test_bad_arguments_write_nothing(tmp_path, bad):
     with pytest.raises(streamhs.InputError, match=next(iter(bad))):

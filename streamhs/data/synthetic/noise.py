@@ -35,8 +35,6 @@ class Noise:
             raise InputError(
                 f"adversary={self.adversary!r} is unknown. Choose from {', '.join(ADVERSARIES)}."
             )
-        if not 0 <= self.rate < 0.5:
-            raise InputError(f"noise={self.rate} must be a share of the rows from 0 to below 0.5.")
         if not abs(self.threshold) <= 4:
             raise InputError(f"threshold={self.threshold} leaves one class. Keep it within ±4.")
 
