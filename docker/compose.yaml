@@ -3,10 +3,7 @@ name: streamhs
 
 x-streamhs: &streamhs
   image: streamhs
-  pull_policy: build
-  build:
-    context: ..
-    dockerfile: docker/Dockerfile
+  pull_policy: never
   init: true
   volumes:
     - data:/data
@@ -14,6 +11,11 @@ x-streamhs: &streamhs
 services:
   scheduler:
     <<: *streamhs
+    # The other services run the image that this one builds.
+    pull_policy: build
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
     command: >-
       dask scheduler --host tcp://scheduler:8786 --no-dashboard --dashboard-address 127.0.0.1:0
     ports:
@@ -32,6 +34,7 @@ services:
   generate:
     <<: *streamhs
     command: streamhs generate /data/example.zarr --rows 500000 --features 32 --overwrite
+    depends_on: [scheduler]
 
   fit:
     <<: *streamhs

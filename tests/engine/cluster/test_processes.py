@@ -18,7 +18,7 @@ import yaml
 from streamhs.model.file import load_model
 
 BIN = Path(sys.executable).parent
-COMPOSE = Path(__file__).parents[2] / "docker" / "compose.yaml"
+COMPOSE = Path(__file__).parents[3] / "docker" / "compose.yaml"
 
 
 @contextmanager
@@ -71,6 +71,13 @@ def test_compose_publishes_on_loopback_only():
     services = yaml.safe_load(COMPOSE.read_text())["services"].values()
     ports = [port for service in services for port in service.get("ports", [])]
     assert ports and all(port.startswith("127.0.0.1:") for port in ports)
+
+
+def test_compose_builds_its_image_once_and_never_pulls_it():
+    services = yaml.safe_load(COMPOSE.read_text())["services"].values()
+    assert len({service["image"] for service in services}) == 1
+    policies = sorted((service["pull_policy"], "build" in service) for service in services)
+    assert policies == [("build", True)] + [("never", False)] * 3
 
 
 def test_the_commands_of_the_compose_file(free_port, tmp_path):
