@@ -10,7 +10,7 @@ import pyarrow.csv
 import streamhs
 from bench.harness import Options, Record, best_seconds
 from bench.processes import measured
-from streamhs.support.paths import require_free_space
+from streamhs.storage.targets import require_free_space
 
 FEATURES = 32
 

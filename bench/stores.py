@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import streamhs
 from streamhs.data.zarr.store_writer import new_store, rows_per_chunk
-from streamhs.support.paths import require_free_space
+from streamhs.storage.targets import require_free_space
 
 DISTINCT_BYTES = 2**26
 

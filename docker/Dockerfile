@@ -13,12 +13,9 @@ ENV NUMBA_CPU_NAME=${CPU_NAME} \
     PATH=/opt/streamhs/bin:/usr/local/bin:/usr/bin:/bin
 
 COPY . /src
-# The cache may also be keyed on the sources' times, which a layer rounds to whole seconds.
 # Numba reads only a cache folder that it can write to, whichever user runs the container.
 RUN python3 -m venv /opt/streamhs \
-    && pip install --no-cache-dir "/src[cluster,s3]" \
-    && find /opt/streamhs/lib/*/site-packages/streamhs -name '*.py' -exec touch -d 2020-01-01 {} + \
-    && python -m compileall -q /opt/streamhs/lib/*/site-packages/streamhs \
+    && pip install --no-cache-dir "/src[cluster,http,s3]" \
     && python /src/docker/compile_kernels.py \
     && chmod -R a+rwX "$NUMBA_CACHE_DIR" \
     && /usr/sbin/useradd --uid 1000 --create-home streamhs \

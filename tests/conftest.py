@@ -14,6 +14,8 @@ from streamhs.engine.gather import Gather
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.inputs.opening import Request
 
+pytest_plugins = ["servers"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -14,7 +14,8 @@ from streamhs.diagnostics import evaluation
 from streamhs.diagnostics.records import DELTA
 from streamhs.diagnostics.theory import certificate, soft_margin
 from streamhs.inputs.opening import Request, locations
-from streamhs.support.paths import PathLike, check_file_target, keep_inputs
+from streamhs.storage.targets import check_file_target, keep_inputs
+from streamhs.support.paths import PathLike
 from streamhs.support.terminal import shown
 
 if TYPE_CHECKING:

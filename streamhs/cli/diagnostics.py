@@ -15,7 +15,7 @@ from streamhs.cli.options import (
 )
 from streamhs.cli.printing import percent, print_result, with_interval
 from streamhs.diagnostics.records import DELTA, as_json
-from streamhs.support.paths import check_file_target, keep_inputs
+from streamhs.storage.targets import check_file_target, keep_inputs
 
 if TYPE_CHECKING:
     from streamhs.diagnostics.theory.certificate import Certificate

@@ -17,8 +17,8 @@ from streamhs.cli.options import (
 )
 from streamhs.cli.printing import percent, print_result, with_interval
 from streamhs.solvers.settings import Settings
+from streamhs.storage.targets import check_file_target, keep_inputs
 from streamhs.support.errors import InputError
-from streamhs.support.paths import check_file_target, keep_inputs
 
 
 def _training(text: str) -> Any:

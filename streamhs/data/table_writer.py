@@ -8,8 +8,10 @@ from typing import IO, Any
 import numpy as np
 
 from streamhs.data.zarr.store_writer import Appender, StoreWriter, new_store
+from streamhs.storage.drafts import new_file
+from streamhs.storage.targets import check_file_target, check_store_target
 from streamhs.support.errors import InputError
-from streamhs.support.paths import PathLike, check_file_target, check_store_target, new_file
+from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
 
 Write = Callable[[dict[str, Array]], None]

@@ -18,9 +18,11 @@ import numpy as np
 from crc32c import crc32c
 
 from streamhs.engine.task_graph import Span
+from streamhs.storage.failures import storage_errors
+from streamhs.storage.targets import check_file_target
 from streamhs.support.errors import DamageError, InputError, StorageError
 from streamhs.support.events import notice, warn
-from streamhs.support.paths import PathLike, absolute, check_file_target, is_url, storage_errors
+from streamhs.support.paths import PathLike, absolute, is_url
 from streamhs.support.sizes import MIB
 
 CHECKPOINT_FORMAT_VERSION = 1

@@ -17,9 +17,10 @@ from streamhs.files.options import ReadOptions
 from streamhs.files.row_writer import RowWriter
 from streamhs.files.table import LateNumbersError, check_budget
 from streamhs.model.schema import Reading, Schema
+from streamhs.storage.targets import check_store_target, keep_inputs
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
-from streamhs.support.paths import PathLike, check_store_target, keep_inputs
+from streamhs.support.paths import PathLike
 from streamhs.support.wording import counted, listing
 
 if TYPE_CHECKING:

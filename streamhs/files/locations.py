@@ -10,15 +10,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from glob import has_magic
-from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from streamhs.support.errors import DamageError, InputError, StorageError
+from streamhs.files.table_logs import refuse_logged_tables, warn_of_logged_tables
+from streamhs.storage.drivers import Entry, filesystem, is_local, is_web, look_up
+from streamhs.storage.listing import files_below, matching_files
+from streamhs.storage.reading import open_file
+from streamhs.support.errors import DamageError, InputError, MissingError, StorageError
 from streamhs.support.events import Advance
-from streamhs.support.paths import PathLike, filesystem, is_url, storage_errors
+from streamhs.support.paths import PathLike
 from streamhs.support.sizes import MIB
 
 PARQUET_MAGIC = b"PAR1"
@@ -49,11 +52,8 @@ class InputFile:
 
     @contextmanager
     def stored(self, read_ahead: int = MIB // 4) -> Iterator[IO[bytes]]:
-        """The bytes as they are stored. Left to itself, S3's driver would read 50 MB ahead."""
-        with (
-            storage_errors(self.name, "read"),
-            self.system.open(self.path, "rb", block_size=read_ahead) as file,
-        ):
+        """The bytes as they are stored."""
+        with open_file(self.system, self.path, self.name, read_ahead) as file:
             yield file
 
     @contextmanager
@@ -89,36 +89,48 @@ def find_files(locations: Sequence[PathLike]) -> list[InputFile]:
     """The files at these paths, globs, folders and URLs, in the order given."""
     if not locations:
         raise InputError("No files were given. Name at least one.")
-    sources: list[InputFile] = []
-    for location in locations:
-        with storage_errors(location, "read"):
-            sources += _expand(os.fspath(location))
-    return sources
+    files = [file for location in locations for file in _expand(os.fspath(location))]
+    named = {os.fspath(location) for location in locations}
+    parts = [f for f in files if f.name in named and f.path.lower().endswith(PARQUET_SUFFIXES)]
+    if len(parts) > 1:  # A shell may have expanded a pattern.
+        warn_of_logged_tables((part.system, part.path) for part in parts)
+    return files
 
 
 def _expand(location: str) -> list[InputFile]:
     system, path = filesystem(location)
-    # A name such as "data [1].csv" is a file before it is a pattern.
-    if system.isfile(path):
-        return [InputFile(location, system, path, system.size(path) or 0)]
-    if system.isdir(path):
+    is_pattern = has_magic(path.partition("?")[0] if is_web(path) else path)
+    try:
+        # A name such as "data [1].csv" is a file before it is a pattern.
+        entry = look_up(system, path)
+    except StorageError:
+        if not (is_pattern and (matches := _matches(location, system, path))):
+            raise
+        return matches
+    if entry is None:
+        if not is_pattern:
+            raise MissingError(f"{location} does not exist. Check the path.")
+        if not (matches := _matches(location, system, path)):
+            raise StorageError(f"{location} matches no files. Check the pattern.")
+        return matches
+    if entry["type"] == "directory":
         return _parquet_parts(location, system, path)
-    if has_magic(path):
-        return _matches(location, system, path)
-    if not is_url(location) and Path(location).exists():
+    if entry["type"] != "file" and is_local(system):
         raise StorageError(
             f"{location} is a pipe or a device, which can be read only once. Save it to a file."
         )
-    raise StorageError(f"{location} does not exist. Check the path.")
+    return [InputFile(location, system, path, entry["size"] or 0)]
 
 
 def _parquet_parts(location: str, system: Any, folder: str) -> list[InputFile]:
+    found = files_below(system, folder)
+    refuse_logged_tables(system, [folder], found)
     parts = [
-        source
-        for source in _below(location, system, folder, system.find(folder, detail=True))
+        file
+        for file in _below(location, system, folder, found)
         # Spark and Hive keep their bookkeeping under names that start with "_" or ".".
-        if not re.search(r"/(\.|_[^/=]*(/|$))", source.path.removeprefix(folder))
-        and (source.path.lower().endswith(PARQUET_SUFFIXES) or source.start(4) == PARQUET_MAGIC)
+        if not re.search(r"/(\.|_[^/=]*(/|$))", file.path.removeprefix(folder))
+        and (file.path.lower().endswith(PARQUET_SUFFIXES) or file.start(4) == PARQUET_MAGIC)
     ]
     if not parts:
         raise InputError(
@@ -129,32 +141,30 @@ def _parquet_parts(location: str, system: Any, folder: str) -> list[InputFile]:
 
 
 def _matches(location: str, system: Any, pattern: str) -> list[InputFile]:
-    folder = _fixed_folder(pattern)
-    found = system.glob(pattern, detail=True)
-    if "/." not in pattern.removeprefix(folder):
+    folder, found = matching_files(system, pattern)
+    varying = pattern.removeprefix(folder)
+    if "/." not in varying:
         found = {path: info for path, info in found.items() if "/." not in path[len(folder) :]}
-    matches = _below(_fixed_folder(location), system, folder, found)
-    if not matches:
-        raise StorageError(f"{location} matches no files. Check the pattern.")
-    return matches
+    if parts := [path for path in found if path.lower().endswith(PARQUET_SUFFIXES)]:
+        refuse_logged_tables(system, {folder, *(path.rpartition("/")[0] for path in parts)})
+    shown = location.removesuffix(varying.lstrip("/"))
+    return _below(shown, system, folder, found)
 
 
-def _fixed_folder(pattern: str) -> str:
-    return re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
-
-
-def _below(shown: str, system: Any, folder: str, found: dict[str, Any]) -> list[InputFile]:
-    sources = []
+def _below(shown: str, system: Any, folder: str, found: dict[str, Entry]) -> list[InputFile]:
+    files = []
     for path in sorted(found, key=_natural_order):
-        if found[path]["type"] == "file" or system.isfile(path):
+        # A listing may describe a link, and not what it leads to.
+        entry = found[path] if found[path]["type"] == "file" else look_up(system, path)
+        if entry is not None and entry["type"] == "file":
             relative = path.removeprefix(folder).lstrip("/")
             partition = {
                 unquote(key): unquote(value)
                 for key, value in re.findall(r"([^/=]+)=([^/]*)/", relative)
             }
             name = f"{shown.rstrip('/')}/{relative}" if shown else relative
-            sources.append(InputFile(name, system, path, found[path]["size"] or 0, partition))
-    return sources
+            files.append(InputFile(name, system, path, entry["size"] or 0, partition))
+    return files
 
 
 def _natural_order(path: str) -> list[str | int]:

@@ -13,7 +13,8 @@ import numpy as np
 import zarr
 
 from streamhs.data.dataset import Dataset
-from streamhs.data.zarr.nodes import open_node, retried
+from streamhs.data.zarr.nodes import open_node
+from streamhs.data.zarr.remote_store import through_remote_store
 from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.files import ReadOptions, ingest_files
@@ -25,8 +26,10 @@ from streamhs.inputs.in_memory import (
     weights_reader,
 )
 from streamhs.model.schema import Schema
+from streamhs.storage.drivers import filesystem, is_store, look_up
+from streamhs.storage.failures import storage_errors
 from streamhs.support.errors import InputError, StorageError, StreamhsError
-from streamhs.support.paths import PathLike, absolute, filesystem, is_store, is_url, storage_errors
+from streamhs.support.paths import PathLike, absolute, is_url
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,8 @@ def locations(X: Any) -> list[PathLike]:
 
 
 def is_zarr(location: PathLike) -> bool:
-    with storage_errors(location, "read"):
-        if retried(lambda: is_store(location), is_url(location)):
-            return True
+    if is_store(location):
+        return True
     path = Path(absolute(location))
     return not is_url(location) and path.suffix.lower() == ".zip" and zipfile.is_zipfile(path)
 
@@ -113,7 +115,7 @@ def _from_objects(request: Request, like: Schema | None, labels: bool | None) ->
     X = request.X
     _refuse_file_options(request.options, f"X is a {type(X).__name__}")
     if isinstance(X, zarr.Group):
-        return _from_node(X, None, "", request, labels)
+        return _from_node(through_remote_store(X), None, "", request, labels)
     if request.options.weight is not None:
         raise InputError("weight= names a file's column or a store's array. Use sample_weight.")
     X = X if like is None else with_columns_of(X, like)
@@ -127,13 +129,15 @@ def _from_store(location: PathLike, request: Request, labels: bool | None) -> Da
     _refuse_file_options(request.options, f"{location} is a zarr store")
     try:
         with storage_errors(location, "read"):
-            node = retried(lambda: open_node(url), is_url(url))
-            return _from_node(node, url, str(location), request, labels)
+            return _from_node(open_node(url), url, str(location), request, labels)
     except StreamhsError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
+        # zarr opens experimental layouts only when asked to, and its message says how to ask.
+        is_switched_off = "zarr.config.set" in str(error)
+        remedy = "" if is_switched_off else " Restore or rewrite the store."
         raise StorageError(
-            f"{location}: its zarr metadata cannot be read ({error}). Restore or rewrite the store."
+            f"{location}: its zarr metadata cannot be read ({error}).{remedy}"
         ) from error
 
 
@@ -157,11 +161,8 @@ def _from_node(
             f"reads ({STORE_FORMAT_VERSION}). Upgrade streamhs."
         )
 
-    def member(array_name: str) -> Any:
-        return retried(lambda: node.get(array_name), url is not None and is_url(url))
-
     def reader(array_name: str, option: str) -> ZarrReader:
-        array = member(array_name)
+        array = node.get(array_name)
         if not isinstance(array, zarr.Array):
             raise InputError(
                 f'{name or "The group"} has no array "{array_name}". It has '
@@ -173,14 +174,14 @@ def _from_node(
         features = ZarrReader(node, url)
         return Dataset(features, None, Schema(features.shape[-1]), name)
     features = reader(request.x_name, "--x-name")
-    labels = member(request.y_name) is not None if labels is None else labels
+    labels = node.get(request.y_name) is not None if labels is None else labels
     d = features.shape[-1]
     schema = Schema.from_json(attributes) if is_ours and "n_features" in attributes else Schema(d)
     names = attributes.get("feature_names")
     if isinstance(names, list) and len(names) == d:
         schema = replace(schema, feature_names=list(map(str, names)))
     weight_name = request.options.weight
-    if weight_name is None and is_ours and member("weight") is not None:
+    if weight_name is None and is_ours and node.get("weight") is not None:
         weight_name = "weight"
     return Dataset(
         features,
@@ -188,7 +189,7 @@ def _from_node(
         schema,
         name,
         attributes if is_ours and request.y is None and request.y_name == "y" else {},
-        reader("row", "") if is_ours and member("row") is not None else None,
+        reader("row", "") if is_ours and node.get("row") is not None else None,
         weights=None if weight_name is None else reader(str(weight_name), "--weight"),
         weight_name=str(weight_name),
     )
@@ -197,10 +198,7 @@ def _from_node(
 def _refuse_broken_store(location: PathLike) -> None:
     if not str(location).rstrip("/").endswith((".zarr", ".partial")):
         return
-    with storage_errors(location, "read"):
-        system, path = filesystem(location)
-        exists = system.exists(path)
-    if not exists:
+    if look_up(*filesystem(location)) is None:
         raise StorageError(f"{location} does not exist. Check the path.")
     if not is_store(location):
         raise StorageError(f"{location} has no zarr.json or .zgroup, so it is not a whole store.")

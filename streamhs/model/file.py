@@ -13,8 +13,11 @@ from msgspec import Meta, Struct
 from streamhs.model.fitted import Model
 from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import Finite, Schema
-from streamhs.support.errors import InputError, StorageError
-from streamhs.support.paths import PathLike, filesystem, new_file, storage_errors
+from streamhs.storage.drafts import new_file
+from streamhs.storage.drivers import filesystem, look_up
+from streamhs.storage.reading import open_file
+from streamhs.support.errors import InputError, MissingError
+from streamhs.support.paths import PathLike
 
 MODEL_FORMAT_VERSION = 1
 
@@ -140,10 +143,9 @@ def load_model(path: PathLike) -> Model:
 
 
 def _read(path: PathLike) -> bytes:
-    with storage_errors(path, "read"):
-        system, name = filesystem(path)
-        if not system.isfile(name):
-            raise StorageError(f"{path}: no such model file. `streamhs fit` writes one.")
-        with system.open(name, "rb") as file:
-            start: bytes = file.read(64)  # Data given in the model's place may be huge.
-            return start + file.read() if b"{" in start else start
+    system, name = filesystem(path)
+    if (look_up(system, name) or {}).get("type") != "file":
+        raise MissingError(f"{path}: no such model file. `streamhs fit` writes one.")
+    with open_file(system, name, path) as file:
+        start = file.read(64)  # Data given in the model's place may be huge.
+        return start + file.read() if b"{" in start else start

@@ -17,6 +17,10 @@ class StorageError(StreamhsError, OSError):
     """A path is missing, taken, unreadable or unwritable."""
 
 
+class MissingError(StorageError, FileNotFoundError):
+    """The disk or the server answered, and said that nothing has this name."""
+
+
 class DamageError(StorageError):
     """Stored bytes are missing or corrupt, or changed while they were being read."""
 

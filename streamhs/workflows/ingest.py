@@ -9,9 +9,10 @@ from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.files import ingest_files
 from streamhs.files.columns.precision import FeatureSummary, misfits
 from streamhs.inputs.opening import Request, is_zarr, locations
+from streamhs.storage.targets import require_free_space
 from streamhs.support.errors import InputError
 from streamhs.support.events import warn
-from streamhs.support.paths import PathLike, require_free_space
+from streamhs.support.paths import PathLike
 from streamhs.support.sizes import parse_memory
 
 

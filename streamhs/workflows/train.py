@@ -22,9 +22,10 @@ from streamhs.sampling.pilot import draw_pilot, sampling_weights
 from streamhs.solvers import auto, convex, opgd
 from streamhs.solvers.result import Fit
 from streamhs.solvers.settings import Settings
+from streamhs.storage.targets import check_file_target
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
-from streamhs.support.paths import PathLike, check_file_target
+from streamhs.support.paths import PathLike
 from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
 from streamhs.support.version import __version__

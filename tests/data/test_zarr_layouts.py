@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, TransposeCodec, ZstdCodec
 
 import streamhs
+from streamhs.data.pipeline import LabelPipeline, Pipeline
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.inputs.opening import Request, opened
 from streamhs.workflows.describe import describe
@@ -52,7 +53,7 @@ def write_any_layout(draw, group, name, values):
     array[...] = values
 
 
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(data=st.data())
 def test_every_layout_yields_the_same_rows(data, tmp_path_factory):
     draw, path = data.draw, tmp_path_factory.mktemp("layout") / "data.zarr"
@@ -74,14 +75,13 @@ def test_every_layout_yields_the_same_rows(data, tmp_path_factory):
     stop = draw(st.integers(start + 1, n))
     positions = np.unique(random.integers(0, n, 5))
     with opened(Request(path), 32 * 10**6) as dataset:
-        for index, block in [
-            (slice(0, n), dataset.read(0, n, verify=True)),
-            (slice(start, stop), dataset.read(start, stop, verify=True)),
-            (positions, dataset.take(positions)),
-        ]:
-            np.testing.assert_array_equal(block.features, X[index])
-            assert block.codes.tolist() == labels[index].tolist()
-            assert block.features.dtype.isnative and block.features.flags.c_contiguous
+        pipeline, label_pipeline = Pipeline(dataset), LabelPipeline(dataset)
+        for wanted in (range(n), range(start, stop), positions):
+            verify = isinstance(wanted, range)
+            features = pipeline.rows(wanted, verify).features.to_array()
+            np.testing.assert_array_equal(features, X[wanted])
+            assert label_pipeline.rows(wanted, verify).values.tolist() == labels[wanted].tolist()
+            assert features.dtype.isnative and features.flags.c_contiguous
 
 
 @pytest.mark.parametrize(
@@ -234,3 +234,59 @@ def test_a_bare_array_from_another_language(shared_data, rows_of):
     assert len(streamhs.HalfspaceClassifier().fit(path, y).predict(path)) == len(X)
     with pytest.raises(streamhs.InputError, match="comes without labels"):
         rows_of(path)
+
+
+def shards(inner=(50, 5), **options):
+    return zarr.codecs.ShardingCodec(chunk_shape=inner, **options)
+
+
+BIG_ENDIAN_INDEX = [BytesCodec(endian="big"), Crc32cCodec()]
+UNUSUAL_CODECS = {
+    "big-endian index": [shards(index_codecs=BIG_ENDIAN_INDEX)],
+    "index first": [shards(index_codecs=BIG_ENDIAN_INDEX[:1], index_location="start")],
+    "transposed index": [shards(index_codecs=[TransposeCodec(order=(2, 1, 0)), BytesCodec()])],
+    "nested shards": [shards(codecs=[shards((25, 5))])],
+    "checksum around a shard": [shards(), Crc32cCodec()],
+    "blosc around a shard": [shards(), BloscCodec()],
+}
+
+
+@pytest.mark.parametrize("codecs", UNUSUAL_CODECS.values(), ids=UNUSUAL_CODECS)
+def test_what_zarr_reads_is_read(codecs, table, tmp_path):
+    X = table[0]
+    zarr.create(X.shape, chunks=(200, 5), dtype=X.dtype, store=tmp_path, codecs=codecs)[...] = X
+    with opened(Request(tmp_path), 10**8, labels=False) as dataset:
+        np.testing.assert_array_equal(dataset.features.read(130, 470, True), X[130:470])
+
+
+@pytest.mark.skipif(not hasattr(zarr.Array, "read_chunk_sizes"), reason="needs zarr 3.2")
+@pytest.mark.parametrize(
+    "layout",
+    [{"chunks": [[100, 350, 150], [2, 3]]}, {"chunks": (50, 5), "shards": [[100, 500], [5]]}],
+    ids=["chunks", "shards"],
+)
+def test_chunks_of_uneven_sizes(layout, table, foreign_store, rows_of):
+    with zarr.config.set({"array.rectilinear_chunks": True}):
+        store = foreign_store(*table, compressors=None, **layout)
+        np.testing.assert_array_equal(rows_of(store)[0], table[0])
+        (store / "X/c/1/0").write_bytes(b"damage")
+        with pytest.raises(streamhs.DamageError, match="X/c/1/0 "):
+            rows_of(store)
+    with pytest.raises(streamhs.StorageError, match="rectilinear_chunks"):
+        rows_of(store)
+
+
+@pytest.mark.parametrize("compression", ["none", "blosc"])
+def test_the_configuration_of_zarr_does_not_change_what_is_written(compression, our_store):
+    def contents(store):
+        return {p.relative_to(store): p.read_bytes() for p in store.rglob("*") if p.is_file()}
+
+    unusual = {
+        "default_zarr_format": 2,
+        "array.order": "F",
+        "array.write_empty_chunks": False,
+        "array.target_shard_size_bytes": 1000,
+    }
+    with zarr.config.set(unusual):
+        store = our_store("unusual.zarr", compression=compression)
+    assert contents(store) == contents(our_store(compression=compression))

@@ -115,3 +115,18 @@ def test_zstd_with_skippable_frames(read):
     frames = [pa.compress(part.encode(), "zstd", asbytes=True) for part in (TABLE[:13], TABLE[13:])]
     content = b"".join(struct.pack("<III", 0x184D2A50, 4, len(frame)) + frame for frame in frames)
     assert read(content).X.tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_folder_with_brackets_is_not_part_of_the_pattern(write, ingest, tmp_path):
+    write("a,label\n1,0\n2,1\n", "run[1]/t.csv")
+    write("a,label\n8,0\n9,1\n", "run1/t.csv")
+    assert ingest(tmp_path / "run[1]/*.csv").X[:, 0].tolist() == [1, 2]
+    assert ingest(tmp_path / "run[12]/*.csv").X[:, 0].tolist() == [8, 9]
+
+
+def test_links_to_files_and_folders_are_followed_by_a_pattern(write, ingest, tmp_path):
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/t.csv").symlink_to(write(TABLE, "real/t.csv"))
+    (tmp_path / "links/folder").symlink_to(tmp_path / "real")
+    for pattern in ("links/t.csv", "links/*.csv", "links/*/t.csv", "links/**/*.csv"):
+        assert len(ingest(tmp_path / pattern).X) == 2

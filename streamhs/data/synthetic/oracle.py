@@ -15,9 +15,10 @@ from streamhs.data.synthetic.clusters import MAX_CLASSES, Clusters
 from streamhs.data.synthetic.noise import Noise
 from streamhs.data.zarr.store_writer import new_store, rows_per_chunk
 from streamhs.model.schema import MAX_FEATURES, Schema
+from streamhs.storage.targets import require_free_space
 from streamhs.support.errors import InputError
 from streamhs.support.events import progress
-from streamhs.support.paths import PathLike, require_free_space
+from streamhs.support.paths import PathLike
 from streamhs.support.sizes import parse_memory
 from streamhs.support.types import Array
 

@@ -5,127 +5,168 @@ zarr reads a missing chunk as the fill value and says nothing, so presence is ch
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from zarr.abc.store import RangeByteRequest, SuffixByteRequest
-from zarr.codecs import Crc32cCodec
+from zarr.codecs import BytesCodec, Crc32cCodec
 from zarr.core.sync import sync
-from zarr.storage import LocalStore
+from zarr.storage import FsspecStore, LocalStore
 
+from streamhs.data.zarr.grid import Grid
 from streamhs.data.zarr.raw_chunks import CHECKSUM_BYTES, damaged
-from streamhs.support.paths import filesystem, is_url
+from streamhs.data.zarr.remote_store import RemoteStore
+from streamhs.storage.drivers import Entry, Version, filesystem, is_web
+from streamhs.storage.failures import ask
+from streamhs.storage.listing import files_below
+from streamhs.support.errors import MissingError
+from streamhs.support.paths import is_url
 
 BLOSC_HEADER_BYTES = 16
 
+Coords = tuple[int, ...]
+
 
 class Stored(NamedTuple):
+    """Checkpoints hold a digest of its repr, so its names must stay."""
+
     size: int | None
     version: Any
     """A time or a tag that changes when the chunk is written again."""
+
+
+def snapshot(objects: Iterable[tuple[Coords, Stored | None]]) -> str:
+    """A digest of an Inventory, which changes when any chunk is written, added or removed."""
+    digest = hashlib.sha256()
+    for _, stored in objects:
+        digest.update(repr(stored).encode())
+    return digest.hexdigest()
 
 
 class Inventory:
     """The stored objects of one array: its chunks, or its shards if it has them."""
 
     def __init__(self, array: Any, url: str | None) -> None:
-        self._array, self._url = array, url
-        self.object_shape: tuple[int, ...] = array.shards or array.chunks
+        self._array, self._url, self._grid = array, url, Grid(array)
+        self.had_to_read = False
+        """Whether the storage gave no version for some object, which was hashed instead."""
 
-    def coords(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, ...]]:
-        """The objects that hold rows start to stop."""
-        height, (rows, *rest) = self.object_shape[0], self._array.shape
-        down = range(start // height, -(-(rows if stop is None else stop) // height))
-        across = (range(-(-n // c)) for n, c in zip(rest, self.object_shape[1:], strict=True))
-        return product(down, *across)
-
-    def key(self, coords: tuple[int, ...]) -> str:
+    def key(self, coords: Coords) -> str:
         return f"{self._array.path}/{self._array.metadata.encode_chunk_key(coords)}".lstrip("/")
 
-    def name(self, coords: tuple[int, ...]) -> str:
+    def name(self, coords: Coords) -> str:
         return f"{self._url or self._array.store}/{self.key(coords)}"
 
-    def __iter__(self) -> Iterator[tuple[tuple[int, ...], Stored | None]]:
+    def __iter__(self) -> Iterator[tuple[Coords, Stored | None]]:
         look_up = self._lister()
-        return ((coords, look_up(self.key(coords))) for coords in self.coords())
+        return ((coords, look_up(coords)) for coords in self._grid.objects())
 
-    def snapshot(self) -> str:
-        """A digest that changes when any chunk is written, added or removed."""
+    def checksums(self) -> str | None:
+        """A digest that is the same for a copy of the store, if it is local and has checksums."""
+        if not (isinstance(self._array.store, LocalStore) and self._ends_in_checksum):
+            return None
         digest = hashlib.sha256()
-        for _, stored in self:
-            digest.update(repr(stored).encode())
-        return digest.hexdigest()
-
-    def fingerprint(self) -> str:
-        """Like `snapshot`, but where checksums are at hand, the same for a copy of the store."""
-        codecs = getattr(self._array.metadata, "codecs", [None])
-        if not (isinstance(self._array.store, LocalStore) and isinstance(codecs[-1], Crc32cCodec)):
-            return self.snapshot()
-        digest = hashlib.sha256()
-        for coords in self.coords():
+        for coords in self._grid.objects():
             digest.update(self._get(coords, SuffixByteRequest(CHECKSUM_BYTES)) or b"absent")
         return digest.hexdigest()
 
-    def absent_chunks(self, coords: tuple[int, ...], stored: Stored | None) -> int:
-        """How many of the chunks in this object read as the fill value."""
-        array = self._array
-        if array.shards is None:
-            return int(stored is None)
-        grid = [s // c for s, c in zip(array.shards, array.chunks, strict=True)]
-        extents = zip(array.shape, coords, array.shards, array.chunks, strict=True)
-        used = [-(-min(n - i * s, s) // c) for n, i, s, c in extents]
+    def count_chunks(self, coords: Coords, stored: Stored | None) -> tuple[int, int]:
+        """How many chunks this object should hold, and how many read as the fill value."""
+        grid = self._grid
+        if grid.shards is None:
+            return 1, int(stored is None)
+        extents = zip(grid.region(coords), grid.chunks, strict=True)
+        used = [-(-(part.stop - part.start) // size) for part, size in extents]
         if stored is None:
-            return prod(used)
-        shard = array.metadata.codecs[0]
-        checksums = sum(isinstance(codec, Crc32cCodec) for codec in shard.index_codecs)
-        length = 16 * prod(grid) + CHECKSUM_BYTES * checksums
-        at_end = getattr(shard.index_location, "value", shard.index_location) == "end"
+            return prod(used), prod(used)
+        is_absent = self._absent_in_shard(coords, stored)
+        return prod(used), 0 if is_absent is None else int(is_absent[*map(slice, used)].sum())
+
+    def check_blosc_lengths(self, start: int, stop: int) -> None:
+        """Blosc decodes a truncated chunk into wrong values, so compare its header and size."""
+        names = [type(codec).__name__ for codec in self._array.compressors]
+        if self._shard_codec is not None or names not in (["Blosc"], ["BloscCodec"]):
+            return
+        for coords in self._grid.objects(start, stop):
+            header = self._get(coords, RangeByteRequest(0, BLOSC_HEADER_BYTES))
+            if header is not None:
+                size = sync(self._array.store.getsize(self.key(coords)))
+                if size != int.from_bytes(header[12:BLOSC_HEADER_BYTES], "little"):
+                    raise damaged(self.name(coords), "is cut short")
+
+    @property
+    def _codecs(self) -> tuple[Any, ...]:
+        return tuple(getattr(self._array.metadata, "codecs", [None]))
+
+    @property
+    def _ends_in_checksum(self) -> bool:
+        return isinstance(self._codecs[-1], Crc32cCodec)
+
+    @property
+    def _shard_codec(self) -> Any:
+        return next((codec for codec in self._codecs if hasattr(codec, "index_codecs")), None)
+
+    def _absent_in_shard(self, coords: Coords, stored: Stored) -> Any:
+        """A mask over the shard's chunks, or None if only zarr can decode its index."""
+        shard = self._shard_codec
+        first, *checksums = shard.index_codecs
+        is_plain = isinstance(first, BytesCodec) and len(self._codecs) == 1
+        if not (is_plain and all(isinstance(codec, Crc32cCodec) for codec in checksums)):
+            return None
+        sizes = zip(self._grid.shards or (), self._grid.chunks, strict=True)
+        shape = [outer // inner for outer, inner in sizes]
+        length = 16 * prod(shape) + CHECKSUM_BYTES * len(checksums)
+        at_end = _value(shard.index_location) == "end"
         index = self._get(
             coords, SuffixByteRequest(length) if at_end else RangeByteRequest(0, length)
         )
         if index is None or len(index) < length:
             raise damaged(self.name(coords), "is cut short")
-        offsets, lengths = np.frombuffer(index, "<u8", 2 * prod(grid)).reshape(-1, 2).T
+        dtype = ">u8" if _value(first.endian) == "big" else "<u8"
+        offsets, lengths = np.frombuffer(index, dtype, 2 * prod(shape)).reshape(-1, 2).T
         is_absent = offsets == 2**64 - 1
         if stored.size is not None and ((offsets + lengths)[~is_absent] > stored.size).any():
             raise damaged(self.name(coords), "is cut short, or its index is corrupt")
-        return int(is_absent.reshape(grid)[tuple(map(slice, used))].sum())
+        return is_absent.reshape(shape)
 
-    def check_blosc_lengths(self, start: int, stop: int) -> None:
-        """Blosc decodes a truncated chunk into wrong values, so compare its header and size."""
-        names = [type(codec).__name__ for codec in self._array.compressors]
-        if self._array.shards or names not in (["Blosc"], ["BloscCodec"]):
-            return
-        for coords in self.coords(start, stop):
-            header = self._get(coords, RangeByteRequest(0, BLOSC_HEADER_BYTES))
-            if header is not None:
-                size = sync(self._array.store.getsize(self.key(coords)))
-                if size != int.from_bytes(header[12:], "little"):
-                    raise damaged(self.name(coords), "is cut short")
-
-    def _get(self, coords: tuple[int, ...], part: Any) -> bytes | None:
+    def _get(self, coords: Coords, part: Any) -> bytes | None:
         path = self._array.store_path / self._array.metadata.encode_chunk_key(coords)
         data = sync(path.get(byte_range=part))
         return None if data is None else bytes(data.to_bytes())
 
-    def _lister(self) -> Callable[[str], Stored | None]:
+    def _lister(self) -> Callable[[Coords], Stored | None]:
         store = self._array.store
         if isinstance(store, LocalStore):
             root = str(store.root)
-            return lambda key: _stat(f"{root}/{key}")
+            return lambda coords: _stat(f"{root}/{self.key(coords)}")
+        if isinstance(store, RemoteStore) and is_web(str(store)):  # It need not list its files.
+            return lambda coords: self._stored(coords, _ask_for(store.inner, self.key(coords)))
         if self._url is not None and is_url(self._url):
             system, root = filesystem(self._url)
-            if self._url.startswith("http"):  # A web server need not list its files.
-                return lambda key: _ask_for(system, f"{root}/{key}")
-            found = system.find(f"{root}/{self._array.path}".rstrip("/"), detail=True)
-            return lambda key: _from_listing(found.get(f"{root}/{key}"))
+            found = files_below(system, f"{root}/{self._array.path}".rstrip("/"))
+            return lambda coords: self._stored(coords, found.get(f"{root}/{self.key(coords)}"))
         # A zip file changes as a whole. Other stores tell only which keys they have.
         whole = Stored(None, self._url and _stat(self._url))
         keys = sync(_keys(store, self._array.path))
-        return lambda key: whole if key in keys else None
+        return lambda coords: whole if self.key(coords) in keys else None
+
+    def _stored(self, coords: Coords, entry: Entry | None) -> Stored | None:
+        if entry is None:
+            return None
+        size, mark = Version.of(entry)
+        if mark is None:
+            self.had_to_read = True
+            part = SuffixByteRequest(CHECKSUM_BYTES) if self._ends_in_checksum else None
+            mark = hashlib.sha256(self._get(coords, part) or b"").hexdigest()
+        return Stored(size, mark)
+
+
+def _value(option: Any) -> Any:
+    """zarr holds a codec's options as enums in some versions, and as text in others."""
+    return getattr(option, "value", option)
 
 
 async def _keys(store: Any, prefix: str) -> set[str]:
@@ -140,15 +181,8 @@ def _stat(path: str) -> Stored | None:
     return Stored(status.st_size, status.st_mtime_ns)
 
 
-def _ask_for(system: Any, path: str) -> Stored | None:
-    try:
-        return _from_listing(system.info(path))
-    except FileNotFoundError:
-        return None
-
-
-def _from_listing(entry: dict[str, Any] | None) -> Stored | None:
-    if entry is None:
-        return None
-    tags = (entry.get(name) for name in ("ETag", "etag", "mtime", "LastModified", "created"))
-    return Stored(entry["size"], next((str(tag) for tag in tags if tag), None))
+def _ask_for(store: FsspecStore, key: str) -> Entry | None:
+    url = f"{store.path}/{key}"
+    with suppress(MissingError):
+        return dict(ask(lambda: sync(store.fs._info(url)), url))
+    return None

@@ -1,20 +1,16 @@
-"""Opens zarr stores read-only, and tries again when an object store falters."""
+"""Opens zarr stores read-only."""
 
-import time
 import zipfile
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 import zarr
 from zarr.storage import ZipStore
 
+from streamhs.data.zarr.remote_store import RemoteStore
+from streamhs.storage.drivers import ZARR_MARKERS
 from streamhs.support.errors import InputError
-from streamhs.support.paths import ZARR_MARKERS, is_transport_error, is_url
-
-T = TypeVar("T")
-
-RETRY_PAUSES = (0.1, 0.5, 2.0)  # Seconds. The driver's own retries come on top.
+from streamhs.support.paths import is_url
 
 
 def open_node(url: str) -> Any:
@@ -32,25 +28,10 @@ def open_array(url: str, path: str) -> Any:
     return zarr.open_array(_store(url), path=path, mode="r")
 
 
-def retried(action: Callable[[], T], is_remote: bool) -> T:
-    """The result of `action`, which is tried a few more times if the network fails it."""
-    for pause in RETRY_PAUSES if is_remote else ():
-        try:
-            return action()
-        except Exception as error:
-            if not _is_transient(error):
-                raise
-            time.sleep(pause)
-    return action()
-
-
-def _is_transient(error: Exception) -> bool:
-    is_final = isinstance(error, PermissionError | FileNotFoundError)
-    return is_transport_error(error) and not is_final and "Credential" not in type(error).__name__
-
-
 def _store(url: str) -> Any:
-    return ZipStore(url, mode="r") if not is_url(url) and Path(url).is_file() else url
+    if is_url(url):
+        return RemoteStore.at(url)
+    return ZipStore(url, mode="r") if Path(url).is_file() else Path(url)
 
 
 def _root_in_zip(url: str) -> str:

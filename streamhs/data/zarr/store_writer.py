@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, Final
 
 import numpy as np
 import zarr
@@ -11,8 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
 from zarr.core.sync import sync
 
+from streamhs.data.zarr.remote_store import RemoteStore
+from streamhs.storage.drafts import new_folder
 from streamhs.support.errors import InputError
-from streamhs.support.paths import PathLike, new_folder
+from streamhs.support.paths import PathLike, is_url
 from streamhs.support.sizes import MIB
 
 STORE_FORMAT_VERSION = 2
@@ -23,7 +26,9 @@ CHUNK_BYTES = 16 * MIB
 # Narrow rows cost more in scores and row numbers than in features.
 MAX_CHUNK_ROWS = 2**18
 
-_WRITE_EVERY_CHUNK: Any = {"write_empty_chunks": True}
+# Whatever is left unsaid, zarr takes from the user's global configuration.
+_ZARR_FORMAT: Final = 3
+_CONFIG: Any = {"write_empty_chunks": True, "order": "C"}
 
 
 def rows_per_chunk(row_bytes: int, memory: int) -> int:
@@ -66,7 +71,7 @@ class Appender:
             # `resize` would walk every chunk each time, so the shape is stored only at the end.
             shape = (self.n_rows, *self._buffer.shape[1:])
             metadata, place = self._array.metadata.update_shape(shape), self._array.store_path
-            self._array = zarr.Array(zarr.AsyncArray(metadata, place, config=_WRITE_EVERY_CHUNK))
+            self._array = zarr.Array(zarr.AsyncArray(metadata, place, config=_CONFIG))
             self._array[self.n_rows - self._buffered :] = self._buffer[: self._buffered]
             self._buffered = 0
 
@@ -78,7 +83,9 @@ class Appender:
         codecs = {"none": [], "zstd": [ZstdCodec(level=1)], "blosc": [BloscCodec(cname="lz4")]}
         row_shape = self._buffer.shape[1:]
         return zarr.create_array(
-            self._location,
+            _writable(self._location),
+            zarr_format=_ZARR_FORMAT,
+            config=_CONFIG,
             shape=(0, *row_shape),
             # An array that ends within its first chunk is not padded to a whole one.
             chunks=(max(self._buffered, 1), *row_shape),
@@ -108,7 +115,9 @@ class StoreWriter:
         # A reader of format 1 would ignore weights, so a store that has them is format 2.
         ours = {"creator": "streamhs", "format_version": 2 if "weight" in self._arrays else 1}
         # The group is written last, so that what a killed run leaves is not a store.
-        zarr.create_group(self._location, attributes=self.attributes | ours)
+        zarr.create_group(
+            _writable(self._location), zarr_format=_ZARR_FORMAT, attributes=self.attributes | ours
+        )
 
 
 @contextmanager
@@ -122,6 +131,10 @@ def new_store(target: PathLike, overwrite: bool = False) -> Iterator[StoreWriter
         except (KeyboardInterrupt, SystemExit):
             sync(_writes_in_flight())  # They would bring the draft back after it is removed.
             raise
+
+
+def _writable(location: str) -> Any:
+    return RemoteStore.at(location, read_only=False) if is_url(location) else Path(location)
 
 
 async def _writes_in_flight() -> None:

@@ -3,26 +3,28 @@
 import functools
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Iterator
 from itertools import pairwise
 from math import prod
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from zarr.storage import LocalStore
 
 from streamhs.data.reader import Reader
-from streamhs.data.zarr.inventory import Inventory
-from streamhs.data.zarr.nodes import open_array, retried
+from streamhs.data.zarr.grid import Grid
+from streamhs.data.zarr.inventory import Inventory, snapshot
+from streamhs.data.zarr.nodes import open_array
 from streamhs.data.zarr.packing import Packing
 from streamhs.data.zarr.raw_chunks import RawChunks, damaged
-from streamhs.support.errors import DamageError, InputError, StreamhsError
-from streamhs.support.events import warn
-from streamhs.support.paths import absolute, is_transport_error, is_url, storage_errors
+from streamhs.data.zarr.remote_store import through_remote_store
+from streamhs.storage.failures import storage_errors
+from streamhs.storage.reading import changed
+from streamhs.support.errors import InputError, StreamhsError
+from streamhs.support.events import notice, warn
+from streamhs.support.paths import absolute, is_url
 from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
-
-T = TypeVar("T")
 
 # zarr decodes all the chunks of a read at once, so one read asks for no more than these.
 DECODE_BATCH_BYTES = 2 * MIB
@@ -31,7 +33,7 @@ DECODE_BATCH_CHUNKS = 256
 
 @functools.lru_cache(maxsize=16)
 def _reopen(url: str, path: str, run: str) -> Any:
-    return retried(lambda: open_array(url, path), is_url(url))
+    return open_array(url, path)
 
 
 class _RecentChunk(threading.local):
@@ -51,23 +53,24 @@ class ZarrReader(Reader):
         if array.ndim not in (1, 2) or not array.size:
             raise InputError(f"{self.name} has shape {array.shape}. Store one row per sample.")
         self.portable, self.remote = url is not None, url is not None and is_url(url)
-        self.shape, self.grain = array.shape, array.chunks[0]
+        self._grid = Grid(array)
+        self.shape, self.grain = array.shape, self._grid.chunks[0]
         self._packing = Packing.of(array)
         self.dtype = np.dtype(np.float64) if self._packing else array.dtype
         self._raw = None
-        if isinstance(array.store, LocalStore):
+        if isinstance(array.store, LocalStore) and self._grid.is_regular:
             absent_value = None if is_ours else array.fill_value or 0
             self._raw = RawChunks.of(array, self.name, absent_value)
-        self.decoded_bytes = 0 if self._raw else prod(array.chunks) * array.dtype.itemsize
+        self.decoded_bytes = 0 if self._raw else prod(self._grid.chunks) * array.dtype.itemsize
         with storage_errors(self.name, "read"):
-            self._snapshot = self._retried(self._inventory.snapshot)
-            self._retried(lambda: self._check_presence(is_ours))
+            self._snapshot = snapshot(self._checked_for_presence(is_ours))
 
     @classmethod
     def of(cls, array: Any, is_ours: bool = False) -> Self:
         """A user's own array. Only a local one is sent to workers: others may hold credentials."""
         is_local = isinstance(array.store, LocalStore)
-        return cls(array, absolute(array.store.root) if is_local else None, is_ours)
+        url = absolute(array.store.root) if is_local else None
+        return cls(through_remote_store(array), url, is_ours)
 
     @property
     def is_fast(self) -> bool:
@@ -81,8 +84,8 @@ class ZarrReader(Reader):
         codecs = [type(codec).__name__.removesuffix("Codec").lower() for codec in array.compressors]
         return {
             "zarr_format": array.metadata.zarr_format,
-            "chunks": list(array.chunks),
-            "shards": array.shards and list(array.shards),
+            "chunks": list(self._grid.chunks),
+            "shards": self._grid.shards and list(self._grid.shards),
             "codecs": codecs,
             "mapped": self._raw is not None,
         }
@@ -92,7 +95,7 @@ class ZarrReader(Reader):
             if self._raw:
                 return self._unpacked(self._raw.read(start, stop, verify))
             if verify:
-                self._retried(lambda: self._inventory.check_blosc_lengths(start, stop))
+                self._inventory.check_blosc_lengths(start, stop)
             if prod(self.shape[1:]) == 1 and stop - start < self.grain:
                 return self._unpacked(self._from_recent_chunks(start, stop))
             return self._unpacked(self._decode(start, stop))
@@ -119,15 +122,12 @@ class ZarrReader(Reader):
         if self._url is None:
             return None
         with storage_errors(self.name, "read"):
-            return f"{self._retried(self._inventory.fingerprint)} {self._packing}"
+            return f"{self._inventory.checksums() or self._snapshot} {self._packing}"
 
     def check_unchanged(self) -> None:
         with storage_errors(self.name, "read"):
-            if self._retried(self._inventory.snapshot) != self._snapshot:
-                raise DamageError(
-                    f"{self.name} changed while it was being read. "
-                    "Wait until nothing writes to it, and run again."
-                )
+            if snapshot(self._inventory) != self._snapshot:
+                raise changed(self.name)
 
     def __getstate__(self) -> dict[str, Any]:
         # An open array would carry its credentials along. Each process opens its own.
@@ -143,16 +143,24 @@ class ZarrReader(Reader):
     def _inventory(self) -> Inventory:
         return Inventory(self._array, self._url)
 
-    def _check_presence(self, is_ours: bool) -> None:
-        inventory, absent = self._inventory, 0
+    def _checked_for_presence(self, is_ours: bool) -> Iterator[Any]:
+        """The inventory's entries, checked as they pass so that the store is listed once."""
+        inventory, total, absent = self._inventory, 0, 0
         for coords, stored in inventory:
             if stored is None and is_ours:
                 raise damaged(inventory.name(coords), "is missing")
-            absent += inventory.absent_chunks(coords, stored)
+            n_chunks, n_absent = inventory.count_chunks(coords, stored)
+            total, absent = total + n_chunks, absent + n_absent
+            yield coords, stored
         if absent:
             warn(
-                f"{self.name}: {absent} of {self._array.nchunks} chunks are not stored and read as "
+                f"{self.name}: {absent} of {total} chunks are not stored and read as "
                 f"the fill value {self._array.fill_value}. That is right if they held nothing else."
+            )
+        if inventory.had_to_read:
+            notice(
+                f"{self.name}: the server gives no ETag or date, so chunks are read again to see "
+                "whether they changed. A local copy would be faster."
             )
 
     def _from_recent_chunks(self, start: int, stop: int) -> Array:
@@ -166,18 +174,18 @@ class ZarrReader(Reader):
         return np.concatenate(parts)
 
     def _decode(self, start: int, stop: int) -> Array:
-        array = self._array
+        chunks = self._grid.chunks
         per_batch = min(max(DECODE_BATCH_BYTES // self.decoded_bytes, 1), DECODE_BATCH_CHUNKS)
-        across = -(-prod(self.shape[1:]) // prod(array.chunks[1:]))
+        across = -(-prod(self.shape[1:]) // prod(chunks[1:]))
         height = max(per_batch // across, 1) * self.grain
         tops = [start, *range(start // self.grain * self.grain + height, stop, height), stop]
         strips: list[tuple[slice, ...]] = [()]
         if per_batch < across:
-            width = per_batch * array.chunks[1]
+            width = per_batch * chunks[1]
             strips = [(slice(left, left + width),) for left in range(0, self.shape[1], width)]
         if len(tops) == 2 and len(strips) == 1:
             return self._select(slice(start, stop))
-        rows = np.empty((stop - start, *self.shape[1:]), array.dtype)
+        rows = np.empty((stop - start, *self.shape[1:]), self._array.dtype)
         for top, bottom in pairwise(tops):
             for strip in strips:
                 part = self._select(slice(top, bottom), *strip)
@@ -186,27 +194,30 @@ class ZarrReader(Reader):
 
     def _select(self, rows: slice, *columns: slice) -> Array:
         try:
-            return np.asarray(self._retried(lambda: self._array[(rows, *columns)]))
+            return np.asarray(self._array[(rows, *columns)])
         except Exception as error:
-            if is_transport_error(error) or isinstance(error, MemoryError | StreamhsError):
-                raise
+            if failure := _failure_of_storage(error):
+                raise failure from failure.__cause__
             raise damaged(self._culprit(rows), f"cannot be decoded ({error})") from error
 
     def _culprit(self, rows: slice) -> str:
         """Codecs do not say which chunk they failed on, so try them one by one."""
-        inventory = self._inventory
-        for coords in inventory.coords(rows.start, rows.stop):
-            extents = zip(coords, inventory.object_shape, strict=True)
-            region = [slice(i * n, (i + 1) * n) for i, n in extents]
-            region[0] = slice(max(region[0].start, rows.start), min(region[0].stop, rows.stop))
+        for coords in self._grid.objects(rows.start, rows.stop):
+            held, *columns = self._grid.region(coords)
             try:
-                self._array[tuple(region)]
-            except Exception:
-                return inventory.name(coords)
+                self._array[slice(max(held.start, rows.start), min(held.stop, rows.stop)), *columns]
+            except Exception as error:
+                if not _failure_of_storage(error):
+                    return self._inventory.name(coords)
         return self.name
-
-    def _retried(self, action: Callable[[], T]) -> T:
-        return retried(action, self.remote)
 
     def _unpacked(self, values: Array) -> Array:
         return self._packing.unpack(values) if self._packing else values
+
+
+def _failure_of_storage(error: Exception) -> Exception | None:
+    """The error, unless a codec raised it. gzip and bz2 raise OSErrors too, but with no number."""
+    if isinstance(error, ExceptionGroup):  # zarr fetches the parts of a shard together.
+        return next(filter(None, map(_failure_of_storage, error.exceptions)), None)
+    is_ours = isinstance(error, MemoryError | StreamhsError)
+    return error if is_ours or getattr(error, "errno", None) else None

@@ -12,7 +12,8 @@ from streamhs.diagnostics.report.verdict import Statement, verdict
 from streamhs.diagnostics.study import studying
 from streamhs.inputs.opening import Request
 from streamhs.model.fitted import Model
-from streamhs.support.paths import PathLike, new_file
+from streamhs.storage.drafts import new_file
+from streamhs.support.paths import PathLike
 
 TITLE = "streamhs report"
 

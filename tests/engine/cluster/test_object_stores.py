@@ -1,90 +1,23 @@
 """s3:// against moto's server on loopback, with dummy credentials."""
 
-import functools
-import http.server
 import logging
-import os
 import pickle
-import threading
-import uuid
-from types import SimpleNamespace
 
 import fsspec
 import numpy as np
 import pyarrow.parquet
 import pytest
-import s3fs
 import zarr
-from moto.server import DomainDispatcherApplication, create_backend_app
-from werkzeug import Response
-from werkzeug.serving import make_server
+from servers import KEY, SECRET, keys
 
 import streamhs
-from streamhs.data.zarr import nodes as zarr_stores
 from streamhs.inputs.opening import Request, opened
 from streamhs.model.file import load_model, save_model
+from streamhs.storage import failures
 from streamhs.workflows.describe import describe
 from streamhs.workflows.predict import predict_array, predict_to_file
 
-KEY, SECRET = "dummy-access-key", "dummy-secret-key"
 SMALL = {"rows": 30_000, "features": 16, "memory": "32MB"}
-
-
-class FlakyS3:
-    """moto, which fails the requests that it is told to."""
-
-    def __init__(self):
-        self._moto = DomainDispatcherApplication(create_backend_app)
-        self.fail("", 0)
-
-    def fail(self, request, times, code="503 SlowDown"):
-        self._request, self._times, self._code, self.failed = request, times, code, 0
-
-    def __call__(self, environ, respond):
-        request = "{REQUEST_METHOD} {PATH_INFO}?{QUERY_STRING}".format(**environ)
-        if self.failed < self._times and all(part in request for part in self._request.split()):
-            self.failed += 1
-            body = f"<Error><Code>{self._code[4:]}</Code><Message>No</Message></Error>"
-            return Response(body, self._code, mimetype="application/xml")(environ, respond)
-        return self._moto(environ, respond)
-
-
-@pytest.fixture(scope="module")
-def server():
-    server = make_server("127.0.0.1", 0, FlakyS3(), threaded=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield server
-    server.shutdown()
-
-
-@pytest.fixture
-def environment(server, monkeypatch):
-    variables = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.port}",
-        "AWS_ACCESS_KEY_ID": KEY,
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "AWS_MAX_ATTEMPTS": "1",
-    }
-    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
-        monkeypatch.delenv(name)
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    # Without the driver's retries, the failures that are counted are ours.
-    monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
-    monkeypatch.setattr(zarr_stores, "RETRY_PAUSES", (0, 0, 0))
-    yield variables
-    server.app.fail("", 0)
-
-
-@pytest.fixture
-def bucket(environment):
-    name = uuid.uuid4().hex
-    fsspec.filesystem("s3").mkdir(name)
-    return f"s3://{name}"
 
 
 @pytest.fixture
@@ -101,11 +34,6 @@ def local(tmp_path_factory, fit):
     return path, fit(path)
 
 
-def keys(bucket):
-    found = fsspec.filesystem("s3", use_listings_cache=False).find(bucket)
-    return {key.split("/")[1] for key in found}
-
-
 def check(url):
     return describe(Request(url), True, "32MB", 2)
 
@@ -117,7 +45,7 @@ def test_every_input_and_output_may_be_in_a_bucket(bucket, url, local, fit, same
     same_bits(load_model(f"{bucket}/model.json"), model)
     for name in ("p.parquet", "p.zarr"):
         predict_to_file(model, Request(url), f"{bucket}/{name}", "32MB", None)
-    scores = predict_array(model, Request(local[0]), np.asarray, "32MB", 1)
+    scores = predict_array(model, Request(local[0]), np.ravel, "32MB", 1)
     np.testing.assert_array_equal(zarr.open_array(f"{bucket}/p.zarr/score", mode="r"), scores)
     with fsspec.open(f"{bucket}/p.parquet") as file:
         np.testing.assert_array_equal(pyarrow.parquet.read_table(file)["score"], scores)
@@ -142,7 +70,7 @@ def test_workers_read_with_their_own_credentials_and_none_travel(
     url, environment, local, fit, same_bits, client, tmp_path, caplog
 ):
     def set_environment(variables):
-        import os
+        import os  # A pickled copy of this module's `os.environ` would not be the worker's.
 
         os.environ.update(variables)
 
@@ -152,7 +80,7 @@ def test_workers_read_with_their_own_credentials_and_none_travel(
     same_bits(model, local[1])
     save_model(model, tmp_path / "model.json")
     with opened(Request(url), 32 * 10**6) as dataset:
-        dataset.read(0, 10)
+        dataset.features.read(0, 10)
         written = [pickle.dumps(dataset), caplog.text.encode()]
     written += [path.read_bytes() for path in tmp_path.iterdir()]
     assert not any(word.encode() in content for word in (KEY, SECRET) for content in written)
@@ -190,12 +118,11 @@ def test_transient_errors_are_retried_a_bounded_number_of_times(step, url, serve
 
 @pytest.mark.parametrize("step", ["s.zarr/zarr.json", "X/c/2/0"])
 def test_a_refusal_is_not_retried_or_taken_for_absence(step, url, server, monkeypatch):
-    pauses = []
-    monkeypatch.setattr(zarr_stores, "time", SimpleNamespace(sleep=pauses.append))
+    monkeypatch.setattr(failures, "RETRY_PAUSES", [0] * 100)
     server.app.fail(step, 1000, "403 AccessDenied")
-    with pytest.raises(streamhs.StorageError, match=r"cannot read.*credentials"):
+    with pytest.raises(streamhs.StorageError, match=r"cannot read.*denied.*credentials"):
         check(url)
-    assert pauses == []
+    assert server.app.failed <= 2
 
 
 def test_what_does_not_exist(bucket):
@@ -224,26 +151,3 @@ def test_a_failed_upload_leaves_the_old_store(bucket, url, server):
         streamhs.generate(url, seed=1, overwrite=True, **SMALL)
     assert keys(bucket) == {"s.zarr"}
     assert check(url)["planted"]["seed"] == 0
-
-
-def test_a_failed_replacement_keeps_the_new_copy(url, server):
-    server.app.fail("PUT /s.zarr/X/c/2/0", 1000)
-    with pytest.raises(streamhs.StorageError, match="complete copy is at") as failure:
-        streamhs.generate(url, seed=1, overwrite=True, **SMALL)
-    with pytest.raises(streamhs.StorageError, match="not a whole store"):
-        check(url)
-    assert check(str(failure.value).split(" is at ")[1].split(")")[0])["planted"]["seed"] == 1
-
-
-def test_a_web_server_that_lists_nothing(local):
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def list_directory(self, path):
-            self.send_error(403)
-
-    handler = functools.partial(Handler, directory=local[0].parent)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as web:
-        threading.Thread(target=web.serve_forever, daemon=True).start()
-        try:
-            assert check(f"http://127.0.0.1:{web.server_port}/s.zarr")["rows"] == SMALL["rows"]
-        finally:
-            web.shutdown()

@@ -1,0 +1,84 @@
+"""Lists folders and expands patterns.
+
+fsspec's `glob` and `walk` leave out, without a word, any folder that they fail to list.
+"""
+
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from glob import has_magic
+from typing import Any
+
+from streamhs.storage.drivers import Entry, look_up, url_of
+from streamhs.storage.failures import ask
+from streamhs.support.errors import MissingError, StorageError
+
+
+def children(system: Any, folder: str, action: str = "read") -> dict[str, Entry]:
+    """The files and folders directly within `folder`, by path."""
+    entries = []
+    with suppress(MissingError):
+        entries = ask(lambda: system.ls(folder or "/", detail=True), url_of(system, folder), action)
+    paths = {entry["name"].rstrip("/"): entry for entry in entries}
+    return {path: entry for path, entry in paths.items() if path.strip("/") != folder.strip("/")}
+
+
+def files_below(system: Any, folder: str, action: str = "read") -> dict[str, Entry]:
+    """Every file at any depth within `folder`, by path."""
+    found: dict[str, Entry] = {}
+    if _lists_all_depths_at_once(system):
+        with suppress(MissingError):
+            found = ask(lambda: system.find(folder, detail=True), url_of(system, folder), action)
+        # Consoles mark a folder with an empty object whose name ends in a slash.
+        return {path: entry for path, entry in found.items() if not path.endswith("/")}
+    for path, entry in children(system, folder, action).items():
+        if entry["type"] != "directory":
+            found[path] = entry
+        elif not entry.get("islink"):  # A link could lead in a circle.
+            found |= files_below(system, path, action)
+    return found
+
+
+def matching_files(system: Any, pattern: str) -> tuple[str, dict[str, Entry]]:
+    """The folder where a glob pattern starts, and the files that it matches, by path.
+
+    A folder that exists, such as `run[1]`, is a name and not a pattern.
+    """
+    parts, fixed = pattern.split("/"), 0
+    while fixed < len(parts) - 1 and (
+        not has_magic(parts[fixed]) or _is_folder(system, "/".join(parts[: fixed + 1]))
+    ):
+        fixed += 1
+    folder = "/".join(parts[:fixed])
+    return folder, _matches(system, folder, parts[fixed:])
+
+
+def _matches(system: Any, folder: str, parts: list[str]) -> dict[str, Entry]:
+    first, *rest = parts
+    if first == "**" and not rest:
+        return files_below(system, folder)
+    found = _matches(system, folder, rest) if first == "**" else {}
+    for path, entry in children(system, folder).items():
+        is_folder = entry["type"] == "directory"
+        if first == "**":
+            if is_folder and not entry.get("islink"):
+                found |= _matches(system, path, parts)
+        elif fnmatchcase(path.rpartition("/")[2], first):
+            if rest and (is_folder or entry.get("islink")):
+                found |= _matches(system, path, rest)
+            elif not rest and not is_folder:
+                found[path] = entry
+    return found
+
+
+def _is_folder(system: Any, path: str) -> bool:
+    with suppress(StorageError):  # The listing that follows reports any failure.
+        entry = look_up(system, path)
+        return entry is not None and entry["type"] == "directory"
+    return False
+
+
+def _lists_all_depths_at_once(system: Any) -> bool:
+    """Drivers of object stores replace fsspec's walk with one flat listing."""
+    from fsspec.asyn import AsyncFileSystem
+
+    return bool(system.async_impl) and type(system)._find is not AsyncFileSystem._find
