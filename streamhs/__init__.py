@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streamhs.support import moved
+from streamhs.support import forks, moved
 from streamhs.support.errors import (
     BudgetError,
     ClusterError,
@@ -68,3 +68,4 @@ def __dir__() -> list[str]:
 
 
 moved.keep_old_modules()
+forks.reset_dask_in_children()

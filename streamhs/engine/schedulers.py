@@ -1,6 +1,5 @@
 """Where the tasks of a pass run: on local threads, or on a dask cluster."""
 
-import sys
 import threading
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -11,6 +10,7 @@ from streamhs.data.dataset import Dataset
 from streamhs.engine.memory_plan import MemoryPlan, wanted_threads
 from streamhs.engine.task_graph import Span, Work, build_graph
 from streamhs.support.events import Advance, notice
+from streamhs.support.forks import active_client
 
 # Enough for threads to finish together, and few enough that dask's overhead does not show.
 TASKS_PER_THREAD = 4
@@ -44,21 +44,10 @@ class Threads:
 
 def choose_scheduler(dataset: Dataset, plan: MemoryPlan, n_jobs: int | None) -> Scheduler:
     """The active dask Client if there is one and workers can reach the data, or else threads."""
-    if client := _active_client():
+    if client := active_client():
         if all(reader.portable for reader in dataset.readers):
             from streamhs.engine.cluster.scheduler import Cluster
 
             return Cluster.checked(client, dataset)
         notice("The data is in this process's memory, so it is read here and not on the cluster.")
     return Threads(min(wanted_threads(n_jobs, dataset.features.remote), plan.max_threads))
-
-
-def _active_client() -> Any:
-    # Nobody has a Client without having imported distributed, which is slow to import.
-    distributed = sys.modules.get("distributed")
-    if distributed is None:
-        return None
-    try:
-        return distributed.Client.current()
-    except ValueError:
-        return None

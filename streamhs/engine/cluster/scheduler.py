@@ -47,10 +47,7 @@ class Cluster:
             )
         if fault := version_fault(found):
             raise ClusterError(f"The dask scheduler {fault}")
-        waiting = _Patience(WORKER_TIMEOUT, "The cluster has no workers")
-        while not cluster._check_new_workers():
-            waiting.check()
-            time.sleep(POLL_SECONDS)
+        cluster._wait_for_a_worker()
         return cluster
 
     def reduce(self, work: Work, spans: list[Span], plan: MemoryPlan, advance: Advance) -> Any:
@@ -75,6 +72,20 @@ class Cluster:
         finally:
             for future in (root, *pending):  # This also cancels what has not run.
                 future.release()
+
+    def _wait_for_a_worker(self) -> None:
+        if self._check_new_workers():
+            return
+        # An adaptive cluster starts a worker only once a task is waiting for one.
+        with self._asking_scheduler():
+            demand = self.client.submit(_ignore, None, pure=False)
+        waiting = _Patience(WORKER_TIMEOUT, "The cluster has no workers")
+        try:
+            while not self._check_new_workers():
+                waiting.check()
+                time.sleep(POLL_SECONDS)
+        finally:
+            demand.release()
 
     def _graph(
         self, work: Work, spans: list[Span], plan: MemoryPlan

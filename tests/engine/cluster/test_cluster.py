@@ -141,6 +141,15 @@ def test_no_workers_is_a_warning_and_then_an_error(at_first, stores, fit, thread
         fit(stores["narrow"])
 
 
+def test_an_adaptive_cluster_with_no_workers_gets_some(
+    stores, fit, expected, same_bits, threaded_cluster
+):
+    with threaded_cluster(n_workers=0) as cluster, distributed.Client(cluster):
+        cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        same_bits(fit(stores["narrow"]), expected)
+        assert len(cluster.workers) == 1
+
+
 @contextmanager
 def stalling():
     """Gives a function that makes every read in this process hang until the block ends."""
