@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST ?= .venv-oldest
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-oldest lint bench
 
 demo: $(VENV)/.has-core
 	$(BIN)/streamhs demo
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -q -n 2
+
+test-oldest: $(OLDEST)/.has-dev
+	$(OLDEST)/bin/pytest -q $(or $(ARGS),-n 2)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
@@ -21,6 +25,16 @@ bench: $(VENV)/.has-bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# What streamhs needs is held to its lowest allowed version. The test tools may be any that fit.
+$(OLDEST)/.has-dev: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet uv
+	$(OLDEST)/bin/uv pip compile --quiet --python $(OLDEST) --resolution lowest-direct --no-deps \
+		--extra cluster --extra http --extra s3 pyproject.toml --output-file $(OLDEST)/oldest.txt
+	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST) --constraint $(OLDEST)/oldest.txt \
+		--editable ".[dev]"
+	touch $@
 
 $(VENV)/.has-core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
