@@ -27,7 +27,7 @@ from streamhs.workflows.train import train
 
 
 class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A binary linear classifier that stays right when some labels are wrong.
+    """A linear classifier that stays right when some labels are wrong.
 
     X may be a NumPy array or memory map, a pandas or polars frame, a sparse matrix, a zarr array
     or a dask collection. The path or URL of a store or file stands for both X and y.
@@ -71,7 +71,8 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Attributes
     ----------
     coef_, intercept_, classes_
-        Of shapes (1, d), (1,) and (2,), in the user's own units and labels.
+        Of shapes (K, d), (K,) and (K,), in the user's own units and labels. Two classes share
+        one score, so that the first two are then (1, d) and (1,).
     history_ : list of dict
         A record for each round. `n_iter_` is their number.
     n_passes_ : float
@@ -130,7 +131,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return self._adopt(train(request, settings, self.n_jobs, self.checkpoint))
 
     def decision_function(self, X: Any) -> Any:
-        """coef·x + intercept for each row. A positive score predicts `classes_[1]`."""
+        """coef·x + intercept, by class. Two classes share a score, positive for `classes_[1]`."""
         return self._apply(X, partial(_decisions, model_of(self)))
 
     def predict(self, X: Any) -> Any:
@@ -152,7 +153,8 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        is_for_two = self.solver == "opgd" or (self.solver == "convex" and self.loss != "logistic")
+        tags.classifier_tags.multi_class = not is_for_two
         tags.input_tags.sparse = True
         return tags
 
@@ -228,7 +230,7 @@ def as_request(X: Any, y: Any = None, sample_weight: Any = None) -> Request:
 
 def _sign(model: Model) -> int:
     """−1 if `positive` put two labels out of order. scikit-learn's scorers need them sorted."""
-    first, second = map(label_order, model.classes)
+    first, second = map(label_order, model.classes[:2])
     return -1 if first > second and not model.is_one_against_rest else 1
 
 
@@ -241,5 +243,4 @@ def _labels(model: Model, scores: Array) -> Array:
 
 
 def _probabilities(model: Model, scores: Array) -> Array:
-    second = model.calibration.probability(scores[0])
-    return np.column_stack([1 - second, second][:: _sign(model)])
+    return model.probabilities(scores)[:: _sign(model)].T

@@ -65,7 +65,7 @@ def fit(
         model = train(reading.request(data), settings, running.threads, checkpoint)
     save_model(model, out)
 
-    account = model.training
+    account, n_classes = model.training, len(model.classes)
     record = {
         "model": out,
         "solver": settings.solver,
@@ -80,7 +80,8 @@ def fit(
     }
     lines = {
         "Model": out,
-        "Data": "{rows} rows, {features} features, classes {classes[0]} and {classes[1]}",
+        "Data": "{rows} rows, {features} features, "
+        + ("classes {classes[0]} and {classes[1]}" if n_classes == 2 else f"{n_classes} classes"),
         "Solver": "{solver}: {rounds} rounds, {passes:.2f} passes, {seconds:.1f} s",
         "Stopped": account["stop_reason"],
     }

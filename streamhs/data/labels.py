@@ -1,13 +1,16 @@
-"""From the values that users call labels to the codes 0 and 1."""
+"""From the values that users call labels to codes, which count the classes from 0."""
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from streamhs.model.classes import (
+    MAX_CLASSES,
     Label,
     class_names,
     label_key,
@@ -20,8 +23,8 @@ from streamhs.support.events import warn
 from streamhs.support.types import Array
 from streamhs.support.wording import listing, quoted
 
-# More than any set of classes, and few enough to count in a continuous column.
-MAX_DISTINCT = 10_000
+# Room for the most classes and some second spellings, yet few enough to count in a column of ids.
+MAX_DISTINCT = MAX_CLASSES + 2000
 
 
 class Census(NamedTuple):
@@ -38,6 +41,12 @@ class Census(NamedTuple):
             counts = {value: int(np.count_nonzero(mask)) for value, mask in masks.items()}
             if sum(counts.values()) == len(values) and all(map(math.isfinite, counts)):
                 return cls(counts, {v: int(positions[mask.argmax()]) for v, mask in masks.items()})
+            if np.isfinite(values).all():
+                found, firsts, sizes = np.unique(values, return_index=True, return_counts=True)
+                labels = found[: MAX_DISTINCT + 1].tolist()
+                rows = [int(positions[first]) for first in firsts[: len(labels)]]
+                counts = dict(zip(labels, sizes.tolist(), strict=False))
+                return cls(counts, dict(zip(labels, rows, strict=True)))
         items = _plain_list(values)
         first_rows = dict(zip(items[::-1], map(int, positions[::-1]), strict=True))
         return cls({}, {}).merged(cls(Counter(items), first_rows))
@@ -53,32 +62,54 @@ class Census(NamedTuple):
 
 @dataclass(frozen=True)
 class Coding:
-    """Two classes, and which stored values stand for the second."""
+    """The classes, and which stored values stand for each."""
 
     classes: tuple[Label, ...]
     counts: tuple[int, ...]
-    positives: tuple[Any, ...]
-    strangers: tuple[Any, ...] = ()
-    """Stored values of neither class. Their code is one that is never predicted."""
+    codes: dict[Any, int]
+    """The code of each stored value that is not of the first class.
+
+    A value of no class has the code `len(classes)`, which is never predicted.
+    """
+
+    @property
+    def n_codes(self) -> int:
+        return max(len(self.classes), max(self.codes.values(), default=0) + 1)
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Its part of a journal's fingerprint."""
+        return "Coding", self.classes, self.counts, tuple(self.codes)
 
     def encode(self, values: Array) -> Array:
-        if self.strangers:
-            is_stranger = Coding((), (), self.strangers).encode(values)
-            return np.asarray(Coding((), (), self.positives).encode(values) + 2 * is_stranger)
+        """In 8 bits if they fit, and otherwise in 16."""
+        dtype = np.uint8 if len(self.classes) < 256 else np.uint16
+        if not self.codes:
+            return np.zeros(len(values), dtype)
         if values.dtype.kind not in "biuf":
-            is_positive = set(self.positives).__contains__
-            return np.fromiter(map(is_positive, _plain_list(values)), np.uint8, len(values))
-        if len(self.positives) == 1:
-            return np.asarray(values == self.positives[0]).view(np.uint8)
-        return np.isin(values, self.positives).view(np.uint8)
+            coded = map(self.codes.get, _plain_list(values), repeat(0))
+            return np.fromiter(coded, dtype, len(values))
+        known, codes = self._sorted
+        if len(known) == 1 and codes[0] == 1:
+            return np.asarray(values == known[0]).astype(dtype)
+        known = known.astype(values.dtype)
+        places = np.searchsorted(known, values).clip(max=len(known) - 1)
+        return np.asarray(codes[places] * (known[places] == values), dtype)
 
     def stored(self, has_positive: bool) -> tuple[Array, dict[str, Any]]:
         """What a store's `y` holds for each class, and the attributes that say so."""
         names = list(self.classes)
+        many = {"n_classes": len(names)} if len(names) > 2 else {}
         if not has_positive and all(type(name) is int and abs(name) < 128 for name in names):
-            return np.array(names, np.int8), {"labels": None, "positive": None}
+            return np.array(names, np.int8), {"labels": None, "positive": None, **many}
         positive = label_value(names[1]) if has_positive else None
-        return np.arange(len(names), dtype=np.int8), {"labels": names, "positive": positive}
+        indexes = np.arange(len(names), dtype=np.int8 if len(names) <= 128 else np.int16)
+        return indexes, {"labels": names, "positive": positive, **many}
+
+    @cached_property
+    def _sorted(self) -> tuple[Array, Array]:
+        known = sorted(self.codes)
+        return np.array(known, object), np.array([self.codes[value] for value in known])
 
 
 class Labels:
@@ -95,7 +126,7 @@ class Labels:
         if len(census.counts) > MAX_DISTINCT:
             raise InputError(
                 f"Unknown label type: {where} has more than {MAX_DISTINCT} different values, like "
-                "a continuous target. Give a column of class labels."
+                f"a continuous target. Give a column of up to {MAX_CLASSES:,} class labels."
             )
         stored: list[Any] = sorted(cast(dict[Label, int], census.counts), key=label_order)
         if names and not set(stored) <= set(range(len(names))):
@@ -109,7 +140,7 @@ class Labels:
             self._values_of[class_of[label]].append(value)
 
     def for_training(self, positive: Label | None) -> Coding:
-        """The two classes, in sorted order or with `positive` second."""
+        """The classes in sorted order, or else all the rest and then `positive`."""
         classes = list(self._values_of)
         if len(classes) == 1:
             raise InputError(
@@ -123,21 +154,15 @@ class Labels:
             )
         if positive is not None:
             coding = self.against_rest(positive)
-            if not coding.positives:
+            if not coding.counts[1]:
                 raise InputError(
                     f"The positive label {positive!r} is not in {self._where}, which has "
                     f"{self._listing()}. Choose one of those."
                 )
             return coding
         if len(classes) > 2:
-            fractions = any(isinstance(label, float) and label % 1 for label in classes)
-            raise InputError(
-                f"{self._where} has {len(classes)} labels: {self._listing()}. "
-                + "Unknown label type: they look continuous. " * fractions
-                + "Only binary classification is supported. Fix stray labels, or train one "
-                "against the rest with --positive VALUE (positive= in Python)."
-            )
-        return self._coding((classes[0], classes[1]), self._values_of[classes[1]])
+            return self._many_classes()
+        return self._coding(tuple(classes), dict.fromkeys(self._values_of[classes[1]], 1))
 
     def for_storing(self, positive: Label | None) -> Coding:
         """As for training, except that one class is allowed: the rows may be a test set."""
@@ -145,7 +170,7 @@ class Labels:
             return self.for_training(positive)
         if positive is not None:
             return self.against_rest(positive)
-        return Coding(tuple(self._values_of), tuple(self.counts().values()), ())
+        return Coding(tuple(self._values_of), tuple(self.counts().values()), {})
 
     def against_rest(self, positive: Label) -> Coding:
         """One class against all others. Either side may have no rows."""
@@ -155,29 +180,28 @@ class Labels:
         rest = [name for name in self._values_of if name != positive]
         is_pair = len(rest) == 1 and positive in self._values_of
         classes = (rest[0], positive) if is_pair else (rest_label(positive), str(positive))
-        return self._coding(classes, self._values_of.get(positive, []))
+        return self._coding(classes, dict.fromkeys(self._values_of.get(positive, []), 1))
 
     def for_model(
         self, classes: tuple[Label, ...], positive: Label | None, strangers: bool = False
     ) -> Coding:
-        """The labels in a trained model's terms. One class alone is fine here."""
-        keys, positives, unknown = [label_key(label) for label in classes], [], []
+        """The labels in a trained model's terms. Any of its classes may be absent."""
+        exact = {label: code for code, label in enumerate(classes)}
+        alike = {label_key(label): code for code, label in enumerate(classes)}
+        fallback = 0 if positive is not None else len(classes) if strangers else None
+        codes = {}
         for value, label in self._label_of.items():
-            if label in classes:
-                is_positive = label == classes[1]
-            elif label_key(label) in keys or positive is not None:
-                is_positive = label_key(label) == keys[1]
-            elif strangers:
-                is_positive = False
-                unknown.append(value)
-            else:
+            code = exact[label] if label in exact else alike.get(label_key(label), fallback)
+            if code is None:
+                known = listing(map(repr, classes))
+                if len(classes) == 2:
+                    known = f"{classes[0]!r} and {classes[1]!r}"
                 raise InputError(
                     f"{self._where}[{self._census.first_rows[value]}] is {label!r}, but the model "
-                    f"knows only {classes[0]!r} and {classes[1]!r}. Use the model's labels."
+                    f"knows only {known}. Use the model's labels."
                 )
-            if is_positive:
-                positives.append(value)
-        return replace(self._coding(classes, positives), strangers=tuple(unknown))
+            codes[value] = code
+        return self._coding(classes, codes)
 
     def counts(self) -> dict[Label, int]:
         return {label: self._count(values) for label, values in self._values_of.items()}
@@ -185,9 +209,27 @@ class Labels:
     def _count(self, values: list[Any]) -> int:
         return sum(self._census.counts[value] for value in values)
 
-    def _coding(self, classes: tuple[Label, ...], positives: list[Any]) -> Coding:
-        count, total = self._count(positives), sum(self._census.counts.values())
-        return Coding(classes, (total - count, count), tuple(positives))
+    def _many_classes(self) -> Coding:
+        """A class for each spelling, since among many labels "a" and "A" may really differ."""
+        classes = tuple(sorted(set(self._label_of.values()), key=label_order))
+        if any(isinstance(label, float) and label % 1 for label in classes):
+            raise InputError(
+                f"{self._where} has {len(classes)} labels: {self._listing()}. Unknown label type: "
+                "they look continuous. Give classes as whole numbers or text."
+            )
+        if len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"{self._where} has more than {MAX_CLASSES:,} labels, which is the limit: "
+                f"{self._listing()}. Merge or drop the rarest."
+            )
+        return self.for_model(classes, None)
+
+    def _coding(self, classes: tuple[Label, ...], codes: dict[Any, int]) -> Coding:
+        counts = [0] * (len(classes) + 1)
+        for value, count in self._census.counts.items():
+            counts[codes.get(value, 0)] += count
+        counts[0] += counts.pop()  # Rows of no class are still rows.
+        return Coding(classes, tuple(counts), {v: code for v, code in codes.items() if code})
 
     def _listing(self) -> str:
         counts, first_rows = self.counts(), self._census.first_rows

@@ -63,7 +63,7 @@ class CountAgreement(Job[Array]):
     linear: Linear
 
     def map(self, block: Block) -> Array:
-        is_wrong = predicted_codes(self.linear.scores(block.features)) != block.codes
+        is_wrong = self.linear.converted(predicted_codes, block.features) != block.codes
         return np.bincount(is_wrong, block.user_weights, 2)
 
 

@@ -25,6 +25,8 @@ MATRICES = 0.25
 LABEL_CACHE = 0.05
 # The part of MATRICES that is free during a pass, for its jobs' results and scratch space.
 JOBS = 0.15
+# For arrays as large as a model of many classes: the rest of MATRICES, and the working set.
+STATE = MATRICES - JOBS + WORKING_SET
 
 # Scores, masks and row numbers that a job makes for each row of a block.
 SCRATCH_PER_ROW = 96
@@ -121,6 +123,16 @@ class MemoryPlan:
             threads = 1 << (room // least).bit_length() - 1
             leaf_spans = -(-n_spans // threads)
         return replace(self, max_threads=min(threads, self.max_threads), leaf_spans=leaf_spans)
+
+    def require_state(self, n_bytes: int, n_classes: int) -> None:
+        """Refuse a fit whose solver must hold more than its share of the budget."""
+        if n_bytes > STATE * self.memory:
+            need = format_size(n_bytes / STATE + 1)
+            raise BudgetError(
+                f"To fit {n_classes:,} classes, the solver must hold {format_size(n_bytes)} of "
+                f"coefficients and sums. That needs {need}, and memory is "
+                f"{format_size(self.memory)}. Pass --memory {need}."
+            )
 
     @property
     def working_rows(self) -> int:

@@ -139,9 +139,7 @@ class Passes:
     def coded(self, coding: Coding) -> Self:
         """The same passes, with blocks that carry class codes and the user's weights."""
         pipeline = Pipeline(self.dataset, coding)
-        sums = self.dataset.weights and self.scan_labels(
-            SumWeights(len(coding.counts) + bool(coding.strangers)), pipeline
-        )
+        sums = self.dataset.weights and self.scan_labels(SumWeights(coding.n_codes), pipeline)
         if sums and sums.mean < 1 / LARGEST_WEIGHT:
             name = self.dataset.where(self.dataset.weight_name)
             raise InputError(f"{name} has a mean of only {sums.mean:g}. Scale it up.")

@@ -12,8 +12,8 @@ from streamhs.support.errors import InputError
 from streamhs.support.events import notice
 from streamhs.support.sizes import MIB
 
-# A column with this many labels is refused at once, without reading to the end.
-_TOO_MANY_LABELS = 100
+# With this many labels, fractions are refused at once, without reading to the end.
+_TOO_MANY_FRACTIONS = 100
 
 
 class LabelSpool:
@@ -30,14 +30,14 @@ class LabelSpool:
         """Add the labels of these rows of the user's. None of them is missing."""
         counts, first_rows = self._census
         numbers = np.zeros(len(cells.distinct), np.int16)
-        for index, count in enumerate(np.bincount(cells.codes).tolist()):
-            if count and (label := cells.distinct[index]) is not None:
+        found = np.unique(cells.codes, return_index=True, return_counts=True)
+        for index, first, count in np.transpose(found).tolist():
+            if (label := cells.distinct[index]) is not None:
                 numbers[index] = number = self._number(label)
                 counts[number] = counts.get(number, 0) + count
-                if number not in first_rows:
-                    first_rows[number] = int(rows[np.argmax(cells.codes == index)])
+                first_rows.setdefault(number, int(rows[first]))
         self._file.write(numbers[cells.codes].tobytes())
-        if self._positive is None and len(self._numbers) >= _TOO_MANY_LABELS:
+        if self._positive is None and self._is_hopeless():
             self._for_training(f"{self._place}, up to row {rows[-1]:,},")
 
     def write(self, writer: RowWriter, training: bool) -> dict[str, Any]:
@@ -54,6 +54,11 @@ class LabelSpool:
         while spooled := self._file.read(MIB // 4):
             y.append(stored[np.frombuffer(spooled, np.int16)])
         return attributes
+
+    def _is_hopeless(self) -> bool:
+        size, kinds = len(self._numbers), set(map(type, self._numbers))
+        is_continuous = size >= _TOO_MANY_FRACTIONS and float in kinds and str not in kinds
+        return is_continuous or size >= MAX_DISTINCT - 2
 
     def _number(self, label: Label) -> int:
         is_full = len(self._numbers) >= MAX_DISTINCT - 2 and label not in self._numbers
@@ -79,6 +84,6 @@ class LabelSpool:
     def _against_rest(self) -> Coding:
         assert self._positive is not None
         coding = self._labels(self._place).against_rest(self._positive)
-        if not coding.positives:
+        if not coding.counts[1]:
             notice(f"{self._place} has no row with the positive label {self._positive!r}.")
         return coding

@@ -84,7 +84,7 @@ def curvatures(margins: Array, weights: Array, loss: Loss) -> Array:
 
 
 @inlined
-def _exp(x: float) -> float:
+def fast_exp(x: float) -> float:
     """e^x to eleven digits for |x| ≤ 30, as (e^(x/64))^64. Unlike libm's, it vectorises."""
     x *= 1 / 64
     tail = 1 / 40320 + x * (1 / 362880 + x * (1 / 3628800 + x * (1 / 39916800)))
@@ -108,7 +108,7 @@ def _log1p(x: float) -> float:
 def _evaluate(margins: Array, count: int, loss: int, values: Array, slopes: Array) -> None:
     if loss == Loss.LOGISTIC:
         for i in range(count):
-            small = _exp(-min(abs(margins[i]), EXPONENT_LIMIT))
+            small = fast_exp(-min(abs(margins[i]), EXPONENT_LIMIT))
             values[i] = max(-margins[i], 0.0) + _log1p(small)
             slopes[i] = -(small if margins[i] > 0 else 1.0) / (1 + small)
     elif loss == Loss.HINGE:
@@ -119,7 +119,7 @@ def _evaluate(margins: Array, count: int, loss: int, values: Array, slopes: Arra
             values[i] = -slopes[i] * (gap - rounded / 2)
     elif loss == Loss.EXPONENTIAL:
         for i in range(count):
-            slopes[i] = -_exp(min(max(-margins[i], -EXPONENT_LIMIT), EXPONENT_LIMIT))
+            slopes[i] = -fast_exp(min(max(-margins[i], -EXPONENT_LIMIT), EXPONENT_LIMIT))
             values[i] = -slopes[i] * (1 + max(-margins[i] - EXPONENT_LIMIT, 0.0))
     else:
         for i in range(count):

@@ -1,7 +1,7 @@
 """Features as a Matrix: all that the code above the kernels may do with them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -12,6 +12,26 @@ from streamhs.support.types import Array
 T = TypeVar("T")
 
 SLICE_BYTES = 2 * MIB
+# With k scores, rows go a tile at a time, so that neither n × k scores nor n × d floats are held.
+PRODUCT_TILE_BYTES = 2 * MIB
+# On fewer rows than this, a product spends its time reading the coefficients.
+FEWEST_PRODUCT_ROWS = 128
+MOST_PRODUCT_ROWS = 1024
+
+Slopes = Callable[[slice, Array], Array]
+"""A loss's derivative in each of the (k, n) scores of some rows. It may overwrite the scores."""
+
+
+def product_rows(n_scores: int, n_features: int, itemsize: int) -> int:
+    """The rows in a tile. It depends on nothing else, so that sums are always cut alike."""
+    fitting = PRODUCT_TILE_BYTES // ((n_scores + n_features) * itemsize) // 64 * 64
+    # Rows too wide for a tile of the usual size get one that is no larger than the coefficients.
+    fewest = min(FEWEST_PRODUCT_ROWS, n_scores, n_features)
+    return max(min(fitting, MOST_PRODUCT_ROWS), fewest)
+
+
+def tile_bytes(n_scores: int, n_features: int, itemsize: int) -> int:
+    return product_rows(n_scores, n_features, itemsize) * (n_scores + n_features) * itemsize
 
 
 class NotFiniteError(Exception):
@@ -55,6 +75,21 @@ class Matrix(ABC):
         Returns the summed loss, its (k, d + 1) gradient in (coef, offset), the weight of the
         misclassified rows, and the number of rows where the loss has a slope.
         """
+
+    def gradient(self, slopes: Slopes, coef: Array, offset: Array, centre: Array) -> Array:
+        """A loss's (k, d + 1) gradient in (coef, offset), in the precision of `coef`."""
+        total = np.zeros((len(coef), self.shape[1] + 1), coef.dtype)
+        for rows, tile in self.tiles(len(coef)):
+            factors = slopes(rows, tile.scores(coef, offset, centre))
+            total[:, :-1] += tile.weighted_sums(factors, centre)
+            total[:, -1] += factors.sum(axis=1)
+        return total
+
+    def tiles(self, n_scores: int) -> Iterator[tuple[slice, Self]]:
+        """Views of so few rows at a time that their scores are small."""
+        step = product_rows(n_scores, self.shape[1], np.dtype(self.precision).itemsize)
+        for rows in (slice(start, start + step) for start in range(0, self.shape[0], step)):
+            yield rows, self.cut(rows)
 
     @abstractmethod
     def take(self, index: Array) -> Self:

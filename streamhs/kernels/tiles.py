@@ -150,3 +150,28 @@ def _weighted_sums(X: Array, centre: Array, factors: Array) -> Array:
 def weighted_sums(X: Array, centre: Array, factors: Array) -> Array:
     """factors @ (X − centre), of shape (k, d), for factors of shape (k, n)."""
     return _weighted_sums(readable(X), centre, np.ascontiguousarray(factors, centre.dtype))
+
+
+@loop
+def _centre_into(X: Array, centre: Array, out: Array) -> None:
+    d, width = X.shape[1], out.shape[1]
+    whole = d - d % LANES
+    for i in range(len(X)):
+        for j in range(0, whole, LANES):
+            store(out, i * width + j, load(X, i * d + j) - load(centre, j))
+        for j in range(whole, d):
+            out[i, j] = load_one(X, i * d + j) - load_one(centre, j)
+        for j in range(d, width):
+            out[i, j] = 1
+
+
+@kernel
+def _centred_rows(X: Array, centre: Array, out: Array) -> Array:
+    _centre_into(X, centre, out)
+    return out
+
+
+def centred_rows(X: Array, centre: Array, with_ones: bool = False) -> Array:
+    """X − centre in the precision of `centre`, for BLAS, and perhaps a last column of ones."""
+    out = np.empty((len(X), X.shape[1] + with_ones), centre.dtype)
+    return _centred_rows(readable(X), centre, out)

@@ -7,6 +7,9 @@ from contextlib import suppress
 
 Label = bool | int | float | str
 
+# A store keeps a row's class in 16 bits.
+MAX_CLASSES = 30_000
+
 
 def label_value(label: Label) -> Label:
     """The number or boolean that a label spells, or else its text without surrounding spaces."""

@@ -1,5 +1,6 @@
 """The model file: one JSON document, checked field by field when it is loaded.
 
+Format 1 holds two classes, with `coef` as a list. Format 2 holds any number, and packs `coef`.
 The types here name the keys that streamhs reads. Other keys are accepted.
 """
 
@@ -10,16 +11,19 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from streamhs.model.classes import MAX_CLASSES
 from streamhs.model.fitted import Model
+from streamhs.model.packed import PackedMatrix, write_packed
 from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import Finite, Schema
+from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.storage.drafts import new_file
 from streamhs.storage.drivers import filesystem, look_up
 from streamhs.storage.reading import open_file
 from streamhs.support.errors import InputError, MissingError
 from streamhs.support.paths import PathLike
 
-MODEL_FORMAT_VERSION = 1
+MODEL_FORMAT_VERSION = 2
 
 _Label = bool | int | Finite | str
 _Positive = Annotated[float, Meta(gt=0, lt=1e308)]
@@ -82,64 +86,104 @@ class _Calibration(Struct, frozen=True):
     positive_floor: Annotated[float, Meta(ge=0, le=0.5)] = 0.0
 
 
+class _SoftmaxCalibration(Struct, frozen=True):
+    scale: _Positive
+    floor: Annotated[float, Meta(ge=0, le=1)]
+
+
 class _Version(Struct):
     format_version: int
 
 
-class _Record(Struct):
-    classes: tuple[_Label, _Label]
-    intercept: Finite
-    coef: Annotated[list[Finite], Meta(min_length=1)]
-    calibration: _Calibration = _Calibration()
+class _Record(Struct, kw_only=True):
+    classes: Annotated[tuple[_Label, ...], Meta(min_length=2, max_length=MAX_CLASSES)]
     schema: Schema | None = None
     training: _Training = {}
 
-    def __post_init__(self) -> None:
-        if self.classes[0] == self.classes[1]:
-            raise ValueError("`classes` must be two different labels")
-        if self.schema:
-            self.schema.check(len(self.coef))
+
+class _Format1(_Record):
+    intercept: Finite
+    coef: Annotated[list[Finite], Meta(min_length=1)]
+    calibration: _Calibration = _Calibration()
+
+
+class _Format2OfTwo(_Record):
+    intercept: list[Finite]
+    coef: PackedMatrix
+    calibration: _Calibration
+
+
+class _Format2OfMany(_Record):
+    intercept: list[Finite]
+    coef: PackedMatrix
+    calibration: _SoftmaxCalibration
+
+
+def format_version(model: Model) -> int:
+    """The oldest format that can hold this model."""
+    return 1 if len(model.classes) == 2 else 2
 
 
 def save_model(model: Model, path: PathLike) -> None:
+    version = format_version(model)
+    scores = {"intercept": model.intercept.tolist()}
+    if version == 1:
+        scores = {"intercept": float(model.intercept[0]), "coef": model.coef[0].tolist()}
     record = {
-        "format_version": MODEL_FORMAT_VERSION,
+        "format_version": version,
         "classes": model.classes,
-        "intercept": float(model.intercept[0]),
-        "coef": model.coef[0].tolist(),
+        **scores,
         "calibration": model.calibration._asdict(),
         "schema": model.schema.to_json(),
         "training": model.training,
     }
-    text = json.dumps(record, indent=1, allow_nan=False)
+    text = json.dumps(record, indent=1, allow_nan=False).removesuffix("\n}")
     with new_file(path) as file:
-        file.write(f"{text}\n".encode())
+        file.write(text.encode())
+        if version > 1:  # It goes last, so that the start of the file can be read by eye.
+            file.write(b',\n "coef": ')
+            write_packed(model.coef, file)
+        file.write(b"\n}\n")
 
 
 def load_model(path: PathLike) -> Model:
     text = _read(path)
     try:
         document: dict[str, Any] = json.loads(text)
+        del text
         version = msgspec.convert(document, _Version).format_version
-        record = msgspec.convert(document, _Record) if version == MODEL_FORMAT_VERSION else None
+        if 1 <= version <= MODEL_FORMAT_VERSION:
+            return _checked(document, version)
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
         cause = str(error).replace(" - at `$.", " at `")
         raise InputError(
             f"{path} is damaged or is not a streamhs model ({cause}). Restore it, or fit again."
         ) from None
-    if record is None:
-        raise InputError(
-            f"{path} has format version {version}, and this streamhs reads "
-            f"version {MODEL_FORMAT_VERSION}. Upgrade streamhs."
-        )
-    return Model(
-        np.array([record.coef]),
-        np.array([record.intercept]),
-        record.classes,
-        record.schema or Schema(len(record.coef)),
-        Calibration(**msgspec.structs.asdict(record.calibration)),
-        document.get("training", {}),  # As written, with any keys that are not checked.
+    raise InputError(
+        f"{path} has format version {version}, and this streamhs reads up to "
+        f"version {MODEL_FORMAT_VERSION}. Upgrade streamhs."
     )
+
+
+def _checked(document: dict[str, Any], version: int) -> Model:
+    """The model in a document. A field that is wrong is a ValueError that names it."""
+    n_classes = len(msgspec.convert(document, _Record).classes)
+    is_many = n_classes > 2
+    layout = _Format1 if version == 1 else _Format2OfMany if is_many else _Format2OfTwo
+    record: Any = msgspec.convert(document, layout)
+    coef = np.array([record.coef]) if version == 1 else record.coef.unpacked("coef")
+    intercept = np.atleast_1d(record.intercept)
+    if len(set(record.classes)) < n_classes:
+        raise ValueError("`classes` must be different labels")
+    for name, size in {"coef": len(coef), "intercept": len(intercept)}.items():
+        if size != (n_classes if is_many else 1):
+            raise ValueError(f"`{name}` is for {size} scores, and `classes` has {n_classes} labels")
+    schema = record.schema or Schema(coef.shape[1])
+    schema.check(coef.shape[1])
+    fields = msgspec.structs.asdict(record.calibration)
+    calibration = SoftmaxCalibration(**fields) if is_many else Calibration(**fields)
+    # `training` is kept as written, with any keys that are not checked.
+    return Model(coef, intercept, record.classes, schema, calibration, document.get("training", {}))
 
 
 def _read(path: PathLike) -> bytes:

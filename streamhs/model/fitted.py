@@ -1,6 +1,7 @@
 """A trained model."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from streamhs.model.classes import Label, rest_label
 from streamhs.model.linear import Linear
 from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import Schema
+from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.support.types import Array
 
 
@@ -20,7 +22,7 @@ class Model:
     """(k,)"""
     classes: tuple[Label, ...]
     schema: Schema
-    calibration: Calibration
+    calibration: Calibration | SoftmaxCalibration
     training: dict[str, Any] = field(default_factory=dict)
     """How it was trained, as JSON values: options, passes, stop_reason, history, validation."""
 
@@ -40,5 +42,16 @@ class Model:
 
     def labels(self, codes: Array) -> Array:
         """The user's labels for class codes, or for a mask of the second class."""
-        is_mixed = isinstance(self.classes[0], str) != isinstance(self.classes[1], str)
-        return np.array(self.classes, object if is_mixed else None)[np.asarray(codes, np.intp)]
+        return np.asarray(self._label_array[np.asarray(codes, np.intp)])
+
+    def probabilities(self, scores: Array) -> Array:
+        """The (K, n) probabilities of the classes, from (k, n) scores."""
+        if isinstance(self.calibration, SoftmaxCalibration):
+            return self.calibration.probabilities(scores)
+        second = self.calibration.probability(scores[0])
+        return np.stack([1 - second, second])
+
+    @cached_property
+    def _label_array(self) -> Array:
+        is_mixed = len({isinstance(label, str) for label in self.classes}) > 1
+        return np.array(self.classes, object if is_mixed else None)

@@ -1,6 +1,7 @@
 """A linear model with k scores. Two classes share one score, which is positive for the second."""
 
 import math
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ class Linear(NamedTuple):
 
     @property
     def intercept(self) -> Array:
-        return np.asarray(self.offset - [math.fsum(row) for row in self.coef * self.centre])
+        return np.asarray(self.offset - [math.fsum(row * self.centre) for row in self.coef])
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -36,6 +37,19 @@ class Linear(NamedTuple):
     def scores(self, features: "Matrix") -> Array:
         """Of shape (k, n)."""
         return features.scores(*self)
+
+    def score_tiles(self, features: "Matrix") -> Iterator[tuple[slice, Array]]:
+        """The scores of a few rows at a time, for when k × n numbers would be too many."""
+        if len(self.coef) == 1:
+            yield slice(0, features.shape[0]), self.scores(features)
+            return
+        linear = self._replace(coef=self.coef.astype(self.centre.dtype, copy=False))
+        for rows, tile in features.tiles(len(self.coef)):
+            yield rows, linear.scores(tile)
+
+    def converted(self, convert: Callable[[Array], Array], features: "Matrix") -> Array:
+        """`convert` of each tile's scores, which gives an entry or a line for each row."""
+        return np.concatenate([convert(scores) for _, scores in self.score_tiles(features)])
 
 
 def predicted_codes(scores: Array) -> Array:

@@ -1,6 +1,7 @@
 """Descent on a convex surrogate: the method of the soft-margins paper.
 
 Minimises mean(loss(y·(w·x + t))) + ½·alpha·‖w‖² over ‖w‖ ≤ norm_bound, in the user's units.
+For many classes the loss is that of multinomial logistic regression.
 """
 
 import math
@@ -17,6 +18,7 @@ from streamhs.solvers.lbfgs import CONVERGED, Descent
 from streamhs.solvers.problem import Objective, Problem
 from streamhs.solvers.result import PASS_LIMIT, Fit
 from streamhs.solvers.settings import Settings
+from streamhs.solvers.softmax import DESCENT_VECTORS, SoftmaxProblem
 from streamhs.support.types import Array
 
 # In mean loss. Coefficients are then right to about its square root.
@@ -33,12 +35,14 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
         frame = Whitening.of(pilot, passes.plan.matrix_bytes, settings.random_state)
     else:
         frame = Whitening.identity(pilot, centred=True)
-    problem = Problem(passes, pilot, frame)
+    problem = (Problem if len(passes.class_counts) == 2 else SoftmaxProblem)(passes, pilot, frame)
+    if problem.n_scores > 1:
+        passes.plan.require_state(DESCENT_VECTORS * problem.origin.nbytes, problem.n_scores)
     objective = Objective(Loss[settings.loss.upper()], settings.alpha * n, in_user_units=True)
     limit = settings.max_passes or settings.own_pass_limit
 
     if settings.optimizer == "gd":
-        point, descents = frame.origin(), []
+        point, descents = problem.origin, []
         if passes.made < limit:
             descents.append(_gradient_descent(problem, objective, bound, limit - passes.made))
     else:
@@ -124,12 +128,12 @@ def _gradient_descent(
 ) -> Descent:
     """Projected gradient descent from 0. The step grows while it works, and halves when not."""
     n, frame = problem.passes.n_rows, problem.frame
-    descent, step = Descent.at(problem.evaluate(objective, frame.origin())), 1.0
+    descent, step = Descent.at(problem.evaluate(objective, problem.origin)), 1.0
     for _ in range(evaluations - 1):
         here = descent.end
         point = here.point - step / n * here.gradient
         if bound and (norm := np.linalg.norm(frame.linear(point).coef)) > bound:
-            point[:-1] *= bound / norm
+            point.reshape(problem.n_scores, -1)[:, :-1] *= bound / norm
         move = point - here.point
         promised = -float(here.gradient @ move) - n * float(move @ move) / (2 * step)
         if promised < TOLERANCE * n:

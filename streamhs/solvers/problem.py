@@ -11,10 +11,11 @@ from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
 from streamhs.kernels.losses import Loss, curvatures
 from streamhs.kernels.matrix import SLICE_BYTES
+from streamhs.model.linear import Linear
 from streamhs.sampling.whitening import Whitening, affordable_rows
 from streamhs.solvers.lbfgs import Descent, Probe, minimize
 from streamhs.solvers.result import Round
-from streamhs.solvers.sums import HeldOut, SumLoss
+from streamhs.solvers.sums import HeldOut, LossSums, SumLoss
 from streamhs.support.types import Array
 
 # Up to this width a curvature matrix costs less than the evaluations it saves in memory.
@@ -42,6 +43,8 @@ class Objective(NamedTuple):
     width: float = 0.0
     in_user_units: bool = False
     """Whether the ridge is on the coefficients of the stored features instead."""
+    q: float = 0.0
+    """For many classes: how far badly contradicted rows lose their pull. 0 is logistic."""
 
     @property
     def sharpness(self) -> float:
@@ -55,6 +58,14 @@ class Problem:
     """Some rows like those of `passes`, from which the curvature is estimated."""
     frame: Whitening
     held_out: HeldOut | None = None
+
+    @property
+    def n_scores(self) -> int:
+        return 1
+
+    @property
+    def origin(self) -> Array:
+        return self.frame.origin(self.n_scores)
 
     def on(self, block: Block, sample_rows: int = 2**15) -> Self:
         """The same problem on other rows, which are in memory."""
@@ -80,16 +91,13 @@ class Problem:
         """The origin, or a fit without the wildest rows, whose pull would swamp the first step."""
         is_tame = self.leverage <= WILD * max(float(np.median(self.leverage)), 1)
         if is_tame.all():
-            return self.frame.origin()
-        return (
-            self.on(self.sample.scaled(is_tame)).descend(objective, self.frame.origin(), 0.1).point
-        )
+            return self.origin
+        return self.on(self.sample.scaled(is_tame)).descend(objective, self.origin, 0.1).point
 
     def evaluate(self, objective: Objective, point: Array) -> Probe:
         norm = float(np.linalg.norm(point[:-1])) if objective.width else 1.0
         linear = self.frame.linear(point / norm)
-        job = SumLoss(linear.scaled(objective.sharpness), objective.loss, self.held_out)
-        sums = self.passes.run(job, f"{objective.loss.name.lower()} loss")
+        sums = self._sums(objective, linear)
 
         units = self._units(objective)
         penalised = units * linear.coef
@@ -115,6 +123,10 @@ class Problem:
             precondition = self._preconditioner(objective, start)
             evaluate = partial(self.evaluate, objective)
             return minimize(evaluate, start, precondition, tolerance, evaluations, longest_move)
+
+    def _sums(self, objective: Objective, linear: Linear) -> LossSums:
+        job = SumLoss(linear.scaled(objective.sharpness), objective.loss, self.held_out)
+        return self.passes.run(job, f"{objective.loss.name.lower()} loss")
 
     def _units(self, objective: Objective) -> Array:
         return np.ones_like(self.frame.scale) if objective.in_user_units else self.frame.scale
@@ -151,7 +163,7 @@ class Problem:
         if objective.ridge:
             to_coef = relative_units[:, None] * frame.basis * frame.gains
             matrix[:-1, :-1] += objective.ridge * (to_coef.T @ to_coef)
-        return _solver_for(matrix)
+        return solver_for(matrix)
 
 
 def normalised(point: Array) -> Array:
@@ -159,7 +171,7 @@ def normalised(point: Array) -> Array:
     return np.asarray(point / (np.linalg.norm(point[:-1]) or 1.0))
 
 
-def _solver_for(matrix: Array) -> Callable[[Array], Array]:
+def solver_for(matrix: Array) -> Callable[[Array], Array]:
     # Scaling to a unit diagonal keeps the inverse positive when the ridge spans many magnitudes.
     root = np.sqrt(np.diag(matrix))
     inverse = np.linalg.inv(matrix / root / root[:, None] + 1e-12 * np.eye(len(root)))

@@ -68,6 +68,18 @@ class Settings:
     def own_pass_limit(self) -> int:
         return OWN_PASS_LIMITS[self.optimizer if self.solver == "convex" else self.solver]
 
+    def check_classes(self, n_classes: int) -> None:
+        """Refuse the options that are for two classes, if there are more."""
+        if n_classes == 2 or self.solver == "auto":
+            return
+        if self.solver == "opgd" or self.loss != "logistic":
+            name, remedy = ("solver", "auto") if self.solver == "opgd" else ("loss", "logistic")
+            raise InputError(
+                f"Only binary classification is supported. {name}={getattr(self, name)!r} is for "
+                f"two classes, and the labels have {n_classes:,}. Use {name}={remedy!r}, or train "
+                "one class against the rest with --positive VALUE (positive= in Python)."
+            )
+
     def unused(self) -> list[str]:
         """The options that were set, and that this solver ignores."""
         names = [name for name, owner in OWNERS.items() if owner != self.solver]

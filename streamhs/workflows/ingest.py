@@ -39,16 +39,18 @@ def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: b
             require_free_space(target, dataset.n_rows * row_bytes)
         rows = rows_per_chunk(row_bytes, passes.plan.memory)
         X = store.array("X", dtype, (rows, dataset.n_features), options.compression)
-        y = store.array("y", np.int8, (rows,)) if dataset.labels else None
         row = store.array("row", np.int64, (rows,)) if dataset.original_rows else None
-        weight = store.array("weight", np.float64, (rows,)) if y and dataset.weights else None
+        y = weight = None
         store.attributes = dataset.attributes | dataset.schema.to_json()
-        if y is not None:
+        store.attributes.pop("n_classes", None)  # `positive` may leave only two.
+        if dataset.labels:
             positive = dataset.schema.positive if options.positive is None else options.positive
             coding = read_labels(passes).for_storing(positive)
             stored_labels, label_attributes = coding.stored(positive is not None)
             passes = passes.coded(coding).piped(keeps_all_rows=True)
             store.attributes |= label_attributes
+            y = store.array("y", stored_labels.dtype, (rows,))
+            weight = store.array("weight", np.float64, (rows,)) if dataset.weights else None
 
         summary = FeatureSummary(dataset.n_features, dtype)
         for block in passes.stream(_copy, "Rewriting"):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
 from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import ArrayReader, dense
@@ -40,8 +41,10 @@ def predict_array(
     with open_passes_for(model, request, memory, n_jobs, labels=False) as passes:
         example = convert(np.zeros((len(model.coef), 1)))
         result = np.empty((passes.n_rows, *example.shape[1:]), example.dtype)
-        for start, scores in _scores(model, passes):
-            result[start : start + scores.shape[1]] = convert(scores)
+        start, function = 0, partial(_converted, model.linear, convert)
+        for part in passes.stream(function, "Predicting", row_bytes=example.nbytes):
+            result[start : start + len(part)] = part
+            start += len(part)
     return result
 
 
@@ -63,11 +66,15 @@ def predict_to_file(
                 {
                     "row": passes.dataset.row_numbers(np.arange(start, start + scores.shape[1])),
                     "prediction": model.labels(predicted_codes(scores)),
-                    "score": scores[0],
-                    "probability": model.calibration.probability(scores[0]),
+                    "score": scores.max(axis=0),
+                    "probability": model.probabilities(scores)[-len(scores) :].max(axis=0),
                 }
             )
     return passes.n_rows
+
+
+def _converted(linear: Linear, convert: Callable[[Array], Array], block: Block) -> Array:
+    return linear.converted(convert, block.features)
 
 
 def _scores(model: Model, passes: Passes) -> Iterator[tuple[int, Array]]:
@@ -111,8 +118,8 @@ class _ChunkPredictor:
         first = int(self.firsts[index]) if is_placed else 0
         rows = ArrayReader(dense(chunk), first)
         dataset = Dataset(rows, None, self.schema, "" if is_placed else f"Partition {index}")
-        job = EachBlock(partial(block_scores, self.linear))
+        job = EachBlock(partial(_converted, self.linear, self.convert))
         work = Work(job, Pipeline(dataset), self.block_rows, verify=False)
         starts = range(first, rows.shape[0], self.block_rows)
         spans = [Span(start, min(start + self.block_rows, rows.shape[0])) for start in starts]
-        return self.convert(np.hstack(work.fold(spans)))
+        return np.concatenate(work.fold(spans))

@@ -18,6 +18,8 @@ from streamhs.inputs.opening import Request
 from streamhs.model.classes import label_key
 from streamhs.model.fitted import Model
 from streamhs.model.probabilities import Calibration
+from streamhs.model.softmax import SoftmaxCalibration
+from streamhs.sampling.class_pilot import draw_class_pilot
 from streamhs.sampling.pilot import draw_pilot, sampling_weights
 from streamhs.solvers import auto, convex, opgd
 from streamhs.solvers.result import Fit
@@ -54,6 +56,7 @@ def train(
         schema = passes.dataset.schema
         positive = schema.positive if settings.positive is None else settings.positive
         coding = read_labels(passes).for_training(positive)
+        settings.check_classes(len(coding.classes))
         passes = passes.coded(coding)
         passes = passes.piped(class_costs=_class_costs(settings, coding, passes))
         options = _options(settings, passes)
@@ -65,14 +68,8 @@ def train(
         _advise_on_layout(passes)
         _advise_on_rows(passes, settings)
 
-        rows = passes
-        if settings.solver == "auto" and passes.n_rows <= passes.plan.working_rows:
-            rows = passes.over(passes.run(Gather(), "loading"))
-        pilot = draw_pilot(rows, settings.random_state)
-        fit = SOLVERS[settings.solver](rows, pilot, settings)
-        scores = fit.linear.scores(pilot.features)[0].astype(float)
-        counts = sampling_weights(passes, pilot) * max(passes.pipeline.mean_weight, 1)
-        calibration = Calibration.fit(scores, pilot.codes, counts)
+        solve = _solve_two if len(coding.classes) == 2 else _solve_many
+        fit, calibration = solve(passes, settings)
 
     training = {
         "streamhs": __version__,
@@ -87,6 +84,24 @@ def train(
     return Model(
         fit.linear.coef, fit.linear.intercept, coding.classes, schema, calibration, training
     )
+
+
+def _solve_two(passes: Passes, settings: Settings) -> tuple[Fit, Calibration]:
+    rows = passes
+    if settings.solver == "auto" and passes.n_rows <= passes.plan.working_rows:
+        rows = passes.over(passes.run(Gather(), "loading"))
+    pilot = draw_pilot(rows, settings.random_state)
+    fit = SOLVERS[settings.solver](rows, pilot, settings)
+    scores = fit.linear.scores(pilot.features)[0].astype(float)
+    counts = sampling_weights(passes, pilot) * max(passes.pipeline.mean_weight, 1)
+    return fit, Calibration.fit(scores, pilot.codes, counts)
+
+
+def _solve_many(passes: Passes, settings: Settings) -> tuple[Fit, SoftmaxCalibration]:
+    if settings.solver == "auto":
+        settings = replace(settings, alpha=1 / passes.n_rows, loss="logistic")
+    pilot = draw_class_pilot(passes, settings.random_state)
+    return convex.solve(passes, pilot, settings), SoftmaxCalibration()
 
 
 def _class_costs(settings: Settings, coding: Coding, passes: Passes) -> Array | None:
@@ -126,8 +141,7 @@ def _fingerprint(passes: Passes, coding: Coding) -> str:
     marks = [reader.fingerprint() for reader in dataset.readers]
     if None in marks:
         marks.append(str(replace(passes, ledger=Ledger(dataset)).run(Checksum(), "checksum")))
-    classes = "Coding", coding.classes, coding.counts, coding.positives
-    return digest((dataset.features.shape, dataset.dtype, classes, marks))
+    return digest((dataset.features.shape, dataset.dtype, coding.key, marks))
 
 
 def _advise_on_layout(passes: Passes) -> None:

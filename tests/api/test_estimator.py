@@ -117,8 +117,8 @@ def test_probabilities_recover_a_logistic_law():
 def test_positive_trains_one_label_against_the_rest(data):
     X, y = data
     labels = np.where(y > 0, "cat", np.where(X[:, 0] > 0, "dog", "eel"))
-    with pytest.raises(InputError, match=r"3 labels.*--positive"):
-        HalfspaceClassifier().fit(X, labels)
+    with pytest.raises(InputError, match=r"for two classes.*--positive"):
+        HalfspaceClassifier("opgd").fit(X, labels)
     fitted = HalfspaceClassifier(positive="cat").fit(X, labels)
     assert fitted.classes_.tolist() == ["not cat", "cat"]
     assert fitted.score(X, labels) > 0.94
@@ -155,7 +155,7 @@ def test_bad_labels_and_shapes_are_named(data, classifier):
     for labels, message in [
         (y[:-1], "3000 rows but y has 2999"),
         (np.ones(3000), "1 class"),
-        (np.append(y[:-1], 5), r"5 \(1, first in row 2999\)"),
+        (np.append(y[:-1], 0.5), r"0.5 \(1, first in row 2999\)"),
         (np.append(y[:-1], np.nan), r"y\[2999\] is missing"),
         (None, "without labels"),
     ]:

@@ -77,14 +77,15 @@ def test_one_against_the_rest(read, cells, asked, positive, labels, y):
 @pytest.mark.parametrize(
     ("cells", "positive", "message"),
     [
-        ("abbccc", None, r"3 labels: 'c' \(3, first in row 3\), 'b' \(2, .*--positive VALUE"),
+        ([0.5, 1, 1, 2, 2, 2], None, r"3 labels: 2 \(3, first in row 3\), 1 \(2, .*continuous"),
+        (range(40_000), None, "more than 30,000 labels"),
         ([n / 7 for n in range(50_000)], None, r"up to row [\d,]+ has .*continuous.*--label"),
         (["1", "1.0", "+1"], None, "only 1 class"),
         ("aa", "a", "only 1 class"),
         ("ab", "c", r"'c' is not in .*'a' \(1, "),
     ],
 )
-def test_labels_that_make_no_two_classes(read, cells, positive, message):
+def test_labels_that_make_no_classes(read, cells, positive, message):
     with pytest.raises(InputError, match=message):
         read(labelled(*cells), positive=positive)
 

@@ -39,10 +39,8 @@ def test_labels_keep_their_values(labels, table, foreign_store, tmp_path):
     assert repr(facts(tmp_path / "fast.zarr")["labels"]) == repr(facts(store)["labels"])
 
 
-def test_many_labels_need_a_positive_one_which_is_remembered(table, foreign_store, tmp_path):
+def test_a_positive_label_among_many_is_remembered(table, foreign_store, tmp_path):
     store = foreign_store(table[0], table[1] * (1 + np.arange(600) % 2) + 1)
-    with pytest.raises(streamhs.InputError, match=r"3 labels.*--positive"):
-        streamhs.ingest(store, tmp_path / "fast.zarr")
     streamhs.ingest(store, tmp_path / "fast.zarr", positive="1")
     fitted = streamhs.HalfspaceClassifier("convex").fit(tmp_path / "fast.zarr")
     assert fitted.classes_.tolist() == ["not 1", "1"]

@@ -188,6 +188,8 @@ def write_examples(
             advance(len(batch.y) * row_bytes)
         planted = _planted(oracle, draw)
         store.attributes = Schema(features).to_json() | {"labels": None, "planted": planted}
+        if oracle.classes > 2:
+            store.attributes["n_classes"] = int(oracle.classes)
 
 
 def _planted(oracle: Oracle, draw: int) -> dict[str, Any]:

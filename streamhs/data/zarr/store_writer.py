@@ -112,8 +112,9 @@ class StoreWriter:
     def finish(self) -> None:
         for array in self._arrays.values():
             array.finish()
-        # A reader of format 1 would ignore weights, so a store that has them is format 2.
-        ours = {"creator": "streamhs", "format_version": 2 if "weight" in self._arrays else 1}
+        # A reader of format 1 would ignore weights, and knows only two classes.
+        is_new = "weight" in self._arrays or "n_classes" in self.attributes
+        ours = {"creator": "streamhs", "format_version": 2 if is_new else 1}
         # The group is written last, so that what a killed run leaves is not a store.
         zarr.create_group(
             _writable(self._location), zarr_format=_ZARR_FORMAT, attributes=self.attributes | ours
