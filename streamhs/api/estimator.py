@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from streamhs.data.sparse_reader import is_sparse
 from streamhs.diagnostics.evaluation import accuracy
 from streamhs.inputs.in_memory import is_arrow_table, library_of
 from streamhs.inputs.opening import Request, locations
@@ -217,7 +218,7 @@ def as_request(X: Any, y: Any = None, sample_weight: Any = None) -> Request:
         X = X.data
     is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2 and X.size
     is_streamed = library_of(X) in ("pandas", "polars", "dask", "zarr", "scipy", "streamhs")
-    is_streamed |= is_arrow_table(X)
+    is_streamed |= is_arrow_table(X) or is_sparse(X)
     try:
         if not (is_array or is_streamed or locations(X)):
             X = check_array(X, ensure_all_finite=False, input_name="X")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.dense import DenseMatrix
 from streamhs.kernels.matrix import Matrix
 from streamhs.support.types import Array
@@ -76,11 +77,13 @@ class Block(NamedTuple):
 
     def stored(self) -> tuple[Any, ...]:
         """As plain arrays, for a journal."""
-        return self.features.to_array(), *self._replace(positions=self.position_array)[1:]
+        return self.features.stored(), *self._replace(positions=self.position_array)[1:]
 
     @classmethod
     def restored(cls, fields: Sequence[Any]) -> Self:
-        return cls(DenseMatrix(fields[0]), *fields[1:])
+        features, *rest = fields
+        is_dense = isinstance(features, np.ndarray)
+        return cls(DenseMatrix(features) if is_dense else CsrMatrix(*features), *rest)
 
 
 class StoredLabels(NamedTuple):

@@ -1,13 +1,17 @@
 """A Dataset is a table of features and labels, whatever holds them."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.reader import ArrayReader, NoColumns, Reader, dense
-from streamhs.model.schema import MAX_FEATURES, Schema
+from streamhs.data.reader import ArrayReader, NoColumns, Reader
+from streamhs.data.sparse_reader import CsrReader, SparseReader, chunk_reader
+from streamhs.kernels.csr import CsrMatrix, places_of
+from streamhs.kernels.matrix import Matrix
+from streamhs.model.schema import MAX_FEATURES, MAX_SPARSE_FEATURES, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 
@@ -28,6 +32,8 @@ class Dataset:
     weights: Reader | None = None
     weight_name: str = "sample_weight"
     """The user's name for the weights, in a message."""
+    is_sparse: bool = False
+    """Whether blocks keep only the non-zeros. `features` is then a SparseReader."""
 
     @property
     def n_rows(self) -> int:
@@ -41,6 +47,8 @@ class Dataset:
     def dtype(self) -> np.dtype[Any]:
         """The narrowest dtype that the kernels read and that holds the features."""
         stored = self.features.dtype.newbyteorder("=")
+        if self.is_sparse:
+            return np.result_type(stored, np.float32)
         if stored.kind == "b":
             return np.dtype(np.uint8)
         if stored.itemsize == 1 or (stored.kind == "f" and stored.itemsize <= 4):
@@ -49,7 +57,20 @@ class Dataset:
 
     @property
     def row_bytes(self) -> int:
+        """Of a row in a block; for sparse rows, on average."""
+        if self.is_sparse and isinstance(self.features, SparseReader):
+            return 8 - (-self.features.n_values * self.entry_bytes // self.n_rows)
         return self.n_features * self.dtype.itemsize
+
+    @property
+    def entry_bytes(self) -> int:
+        """Of a value and its index, in a sparse block."""
+        return self.dtype.itemsize + 4
+
+    @cached_property
+    def column_places(self) -> Array | None:
+        """Where `columns` puts each stored column, or −1."""
+        return None if self.columns is None else places_of(self.columns, self.features.shape[1])
 
     @property
     def readers(self) -> list[Reader]:
@@ -72,8 +93,10 @@ class Dataset:
             raise InputError(f"{X} holds {self.features.dtype}, not real numbers. Convert it.")
         if 0 in shape:
             raise InputError(f"{X} has shape {shape}. It needs at least one row and one feature.")
-        if shape[1] > MAX_FEATURES:
-            raise InputError(f"{X} has {shape[1]} features; the limit is {MAX_FEATURES}.")
+        if shape[1] > (limit := MAX_SPARSE_FEATURES if self.is_sparse else MAX_FEATURES):
+            raise InputError(
+                f"{X} has {shape[1]} features; the limit is {limit}. Select or hash the features."
+            )
         if self.labels is not None:
             y = self.labels.shape
             if not y or y[1:] not in ((), (1,)):
@@ -106,11 +129,17 @@ class Dataset:
 
     def without_features(self) -> Self:
         grain = self.labels.grain if self.labels else 1
-        return replace(self, features=NoColumns(self.n_rows, grain), columns=None)
+        return replace(self, features=NoColumns(self.n_rows, grain), columns=None, is_sparse=False)
+
+    def holding_only(self, rows: Matrix) -> Self:
+        """A Dataset of some rows in memory, which came from this one."""
+        reader = CsrReader.of(rows) if isinstance(rows, CsrMatrix) else ArrayReader(rows.to_array())
+        only = replace(self, features=reader, labels=None, columns=None, weights=None)
+        return replace(only, is_sparse=isinstance(rows, CsrMatrix))
 
     def holding(self, start: int, chunks: dict[str, Array]) -> Self:
         """This Dataset for one span, with the chunks that dask computed for its lazy readers."""
-        readers: Any = {name: ArrayReader(dense(chunk), start) for name, chunk in chunks.items()}
+        readers: Any = {name: chunk_reader(chunk, start) for name, chunk in chunks.items()}
         return replace(self, **readers)
 
     def explain_not_finite(self, block: Block) -> InputError:

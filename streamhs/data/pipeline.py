@@ -9,8 +9,10 @@ from streamhs.data.block import Block, Positions, StoredLabels, as_array
 from streamhs.data.dataset import Dataset
 from streamhs.data.labels import Coding
 from streamhs.data.reader import Reader
+from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.weights import WeightSums, checked_weights
 from streamhs.kernels.dense import DenseMatrix
+from streamhs.kernels.matrix import Matrix
 from streamhs.support.types import Array
 
 
@@ -41,12 +43,9 @@ class Pipeline:
     def rows(self, wanted: Positions, verify: bool = False) -> Any:
         """The block of a range of rows, or of those at rising positions within one span."""
         dataset = self.dataset
-        values = _read(dataset.features, wanted, verify)
+        features = self._features(wanted, verify)
         if verify and dataset.original_rows:
             _read(dataset.original_rows, wanted, verify)
-        if dataset.columns is not None:
-            values = values[:, dataset.columns]
-        features = DenseMatrix(np.ascontiguousarray(values, dataset.dtype))
         codes = self._codes(wanted, verify)
         weights = self._weights(wanted, verify) if self.coding else None
         block = Block(features, codes, self._factors(codes), wanted, weights)
@@ -56,6 +55,20 @@ class Pipeline:
 
     def without_features(self) -> Self:
         return replace(self, dataset=self.dataset.without_features(), cache=None)
+
+    def _features(self, wanted: Positions, verify: bool) -> Matrix:
+        dataset, reader = self.dataset, self.dataset.features
+        if dataset.is_sparse and isinstance(reader, SparseReader):
+            if isinstance(wanted, range):
+                rows = reader.sparse_rows(wanted.start, wanted.stop, verify)
+            else:
+                rows = reader.sparse_take(wanted)
+            places = dataset.column_places
+            return rows if places is None else rows.renumbered(places, dataset.n_features)
+        values = _read(reader, wanted, verify)
+        if dataset.columns is not None:
+            values = values[:, dataset.columns]
+        return DenseMatrix(np.ascontiguousarray(values, dataset.dtype))
 
     def _weights(self, wanted: Positions, verify: bool) -> Array | None:
         if self.dataset.weights is None:

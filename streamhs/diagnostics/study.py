@@ -9,6 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from streamhs.data.block import Block
+from streamhs.data.density import is_narrow
 from streamhs.engine.gather import block_scores
 from streamhs.engine.job import EachBlock
 from streamhs.engine.open_passes import open_passes_for
@@ -95,7 +96,7 @@ def studying(
         )
     if not np.isfinite(np.append(model.coef, model.intercept)).all():
         raise InputError("coef_ or intercept_ holds NaN or infinity. Fix it, or fit again.")
-    with open_passes_for(model, request, memory, n_jobs) as passes:
+    with open_passes_for(model, request, memory, n_jobs, make_dense=is_narrow) as passes:
         with np.errstate(divide="ignore"):  # The data may hold no row of one class.
             pilot = draw_pilot(passes, SEED)
         yield Study(model, passes, pilot)

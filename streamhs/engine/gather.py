@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from crc32c import crc32c
 
 from streamhs.data.block import Block
@@ -42,9 +43,11 @@ class Checksum(Job[int]):
     """A number that depends on every feature, label and weight."""
 
     def map(self, block: Block) -> int:
-        values = block.features.to_array()
+        stored, checksum = block.features.stored(), 0
+        for values in stored if isinstance(stored, tuple) else [stored]:
+            checksum = crc32c(np.atleast_1d(values).view("u1").data, checksum)
         weights = b"" if block.user_weights is None else block.user_weights.tobytes()
-        return crc32c(block.codes.tobytes() + weights, crc32c(values.view("u1").data))
+        return crc32c(block.codes.tobytes() + weights, checksum)
 
     def combine(self, earlier: int, later: int) -> int:
         return crc32c(earlier.to_bytes(4) + later.to_bytes(4))

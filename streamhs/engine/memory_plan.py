@@ -10,7 +10,8 @@ from dask.system import CPU_COUNT
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.reader import Reader
-from streamhs.data.zarr.store_writer import rows_per_chunk
+from streamhs.data.sparse_reader import SparseReader
+from streamhs.data.zarr.store_writer import CHUNK_BYTES, rows_per_chunk
 from streamhs.data.zarr.zarr_reader import DECODE_BATCH_BYTES
 from streamhs.engine.job import Footprint
 from streamhs.support.errors import BudgetError
@@ -38,6 +39,8 @@ DECODE_COPIES = 3
 RETAINED_CHUNKS = 2
 # Vectors of d numbers that a solver holds: L-BFGS history, a preconditioner and partial sums.
 SOLVER_VECTORS = 128
+# A sparse value and its index, in the widest types that they may be stored in.
+STORED_ENTRY_BYTES = 16
 # Joining mapped chunks copies them, which pays only for smaller ones.
 MAPPED_ALONE_FROM = 3 * MIB
 # An object store answers slowly and in parallel, so more threads than cores pay.
@@ -54,6 +57,8 @@ class MemoryPlan:
     """Rows bounds[i] to bounds[i + 1] are span i, which one thread reads at once."""
     block_rows: int
     """A span is cut into blocks of at most this many rows."""
+    span_bytes: int
+    """Of the features in the largest span."""
     thread_bytes: int
     max_threads: int
     leaf_spans: int = 1
@@ -70,6 +75,8 @@ class MemoryPlan:
             need = int(need * 1.05)
         chunk = max(reader.decoded_bytes for reader in dataset.readers)
         cause, remedy = f"has {dataset.n_features} features", ""
+        if dataset.is_sparse and isinstance(dataset.features, SparseReader):
+            cause += f" and a row of {dataset.features.longest_row} values"
         if chunk * DECODE_COPIES > BLOCKS * memory / 2:
             cause = f"has chunks of {format_size(chunk)} that must be decoded whole"
             remedy = ", here or to `streamhs ingest` to rewrite it once"
@@ -81,6 +88,8 @@ class MemoryPlan:
     @classmethod
     def _attempt(cls, dataset: Dataset, memory: int, block_bytes: int | None) -> Self | None:
         reader, row_bytes = dataset.features, max(dataset.row_bytes, 1)
+        if dataset.is_sparse and isinstance(reader, SparseReader):
+            return cls._attempt_sparse(dataset, reader, memory, block_bytes)
         block_rows = rows_per_chunk(row_bytes, memory)
         if block_bytes is not None:
             block_rows = min(block_rows, max(block_bytes // row_bytes, 4))
@@ -102,9 +111,32 @@ class MemoryPlan:
             within = np.arange(0, min(grain, n), fitting if reader.decoded_bytes else block_rows)
             starts = (np.arange(0, n, grain)[:, None] + within).ravel()
         bounds = np.append(starts[starts < n], n)
-        thread_bytes = fixed + int(np.diff(bounds).max(initial=0)) * per_row
-        threads = max(reading // thread_bytes, 1)
-        return cls(memory, row_bytes, bounds, block_rows, thread_bytes, threads)
+        span_rows = int(np.diff(bounds).max(initial=0))
+        thread_bytes = fixed + span_rows * per_row
+        sizes = span_rows * row_bytes, thread_bytes, max(reading // thread_bytes, 1)
+        return cls(memory, row_bytes, bounds, block_rows, *sizes)
+
+    @classmethod
+    def _attempt_sparse(
+        cls, dataset: Dataset, reader: SparseReader, memory: int, block_bytes: int | None
+    ) -> Self | None:
+        """A span is one block, and ends when it has enough rows or enough values."""
+        model_bytes = 8 * dataset.n_features
+        # Sums have a number for each column, so a block with fewer values would waste time on them.
+        wanted = min(max(block_bytes or CHUNK_BYTES, model_bytes), CHUNK_BYTES, memory // 32)
+        values = max(min(wanted // dataset.entry_bytes, reader.n_values), reader.longest_row, 1)
+        rows = min(rows_per_chunk(1, memory), dataset.n_rows)
+        decoding = DECODE_COPIES * sum(part.decoded_bytes for part in dataset.readers)
+        reading = int(BLOCKS * memory) - RETAINED_CHUNKS * reader.decoded_bytes
+        per_value, per_row = STORED_ENTRY_BYTES + dataset.entry_bytes, SCRATCH_PER_ROW + 48
+        fixed = decoding + values * per_value
+        if fixed + rows * per_row > reading or model_bytes > MATRICES * memory:
+            return None
+        bounds = reader.bounds(rows, values)
+        rows = int(np.diff(bounds).max())
+        thread_bytes = fixed + rows * per_row
+        sizes = values * dataset.entry_bytes + 8 * rows, thread_bytes, reading // thread_bytes
+        return cls(memory, dataset.row_bytes, bounds, rows, *sizes)
 
     def for_job(self, footprint: Footprint, n_spans: int) -> Self:
         """This plan with no more threads and partial results than there is room for."""
@@ -124,10 +156,10 @@ class MemoryPlan:
             leaf_spans = -(-n_spans // threads)
         return replace(self, max_threads=min(threads, self.max_threads), leaf_spans=leaf_spans)
 
-    def require_state(self, n_bytes: int, n_classes: int) -> None:
+    def require_state(self, n_bytes: int, n_classes: int, share: float = STATE) -> None:
         """Refuse a fit whose solver must hold more than its share of the budget."""
-        if n_bytes > STATE * self.memory:
-            need = format_size(n_bytes / STATE + 1)
+        if n_bytes > share * self.memory:
+            need = format_size(n_bytes / share + 1)
             raise BudgetError(
                 f"To fit {n_classes:,} classes, the solver must hold {format_size(n_bytes)} of "
                 f"coefficients and sums. That needs {need}, and memory is "

@@ -1,9 +1,12 @@
 """Opens a user's data for passes: plans memory, picks a scheduler and reads the labels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from streamhs.data.block import StoredLabels
+from streamhs.data.dataset import Dataset
+from streamhs.data.density import is_better_dense
 from streamhs.data.labels import Census, Labels
 from streamhs.data.pipeline import LabelPipeline, Pipeline
 from streamhs.engine.blas import one_blas_thread
@@ -28,12 +31,18 @@ def open_passes(
     n_jobs: int | None,
     like: Schema | None = None,
     labels: bool | None = True,
+    make_dense: Callable[[Dataset], bool] = is_better_dense,
 ) -> Iterator[Passes]:
-    """Passes over the data. If it changes before the block ends, that is an error."""
+    """Passes over the data. If it changes before the block ends, that is an error.
+
+    `make_dense` says whether the zeros of sparse rows are filled in, a block at a time.
+    """
     budget = parse_memory(memory)
     if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
         raise InputError(f"n_jobs={n_jobs!r} is not a number of threads. Give 1 or more.")
     with opened(request, budget, like, labels) as dataset, one_blas_thread:
+        if dataset.is_sparse and make_dense(dataset):
+            dataset = replace(dataset, is_sparse=False)
         plan = MemoryPlan.of(dataset, budget)
         scheduler, ledger = choose_scheduler(dataset, plan, n_jobs), Ledger(dataset)
         try:
@@ -54,12 +63,13 @@ def open_passes_for(
     n_jobs: int | None,
     labels: bool = True,
     strangers: bool = False,
+    make_dense: Callable[[Dataset], bool] = is_better_dense,
 ) -> Iterator[Passes]:
     """Passes over data in a model's terms: its columns in its order, and its classes as codes.
 
     A label that the model does not know is an error, unless `strangers` are allowed.
     """
-    with open_passes(request, memory, n_jobs, model.schema, labels) as passes:
+    with open_passes(request, memory, n_jobs, model.schema, labels, make_dense) as passes:
         if labels:
             ours, theirs = model.schema.positive, passes.dataset.schema.positive
             if theirs is not None and label_key(theirs) not in map(label_key, model.classes):

@@ -12,7 +12,6 @@ from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
 from streamhs.data.labels import Coding
 from streamhs.data.pipeline import CodeCache, Pipeline, SamplePipeline
-from streamhs.data.reader import ArrayReader
 from streamhs.data.weights import LARGEST_WEIGHT
 from streamhs.engine.gather import Gather, SumWeights
 from streamhs.engine.job import EachBlock, Job
@@ -21,6 +20,7 @@ from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import WORKING_SET, MemoryPlan, wanted_threads
 from streamhs.engine.schedulers import Scheduler, Threads
 from streamhs.engine.task_graph import Span, Work
+from streamhs.kernels.csr import places_of, sparse
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance, progress
 from streamhs.support.sizes import MIB
@@ -122,7 +122,8 @@ class Passes:
         `row_bytes` is the size of that value for each row, if it is less than the row itself.
         """
         spans, job = self.spans, EachBlock(function)
-        span_bytes = spans[0].n_rows * (row_bytes or self.plan.row_bytes + 16)
+        most_rows = int(np.diff(self.plan.bounds).max())
+        span_bytes = most_rows * row_bytes if row_bytes else self.plan.span_bytes + 16 * most_rows
         at_once = max(int(WORKING_SET * self.plan.memory) // span_bytes, 1)
         with progress(title, self.dataset.n_rows * self.plan.row_bytes) as advance:
             for first in range(0, len(spans), at_once):
@@ -150,10 +151,17 @@ class Passes:
         """The same passes, with these changes to the pipeline."""
         return replace(self, pipeline=replace(self.pipeline, **changes))
 
+    def with_columns(self, columns: Array) -> Self:
+        """The same passes over only these columns of sparse rows."""
+        if not isinstance(self.pipeline, SamplePipeline):
+            return self.piped(dataset=replace(self.dataset, columns=columns))
+        block, places = self.pipeline.block, places_of(columns, self.n_features)
+        rows = sparse(block.features).renumbered(places, len(columns))
+        return self.over(block._replace(features=rows))
+
     def over(self, block: Block) -> Self:
         """Passes over some rows in memory. They read nothing, and count for nothing here."""
-        features = ArrayReader(block.features.to_array())
-        dataset = replace(self.dataset, features=features, labels=None, columns=None, weights=None)
+        dataset = self.dataset.holding_only(block.features)
         pipeline = SamplePipeline(
             dataset, self.pipeline.coding, self.pipeline.class_costs, block=block
         )

@@ -9,7 +9,9 @@ import numpy as np
 import zarr
 
 from streamhs.data.reader import ArrayReader, Reader, dense
+from streamhs.data.sparse_reader import CsrReader, is_sparse
 from streamhs.data.zarr.zarr_reader import ZarrReader
+from streamhs.inputs.dask_sparse import DaskSparseReader
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 
@@ -41,13 +43,14 @@ def features_reader(X: Any) -> Reader:
     if library == "polars" and hasattr(X, "collect"):
         raise InputError("X is a lazy polars frame. Collect it, or write it to a Parquet file.")
     if library == "dask":
-        return DaskReader(as_dask_array(X))
+        array = as_dask_array(X)
+        return DaskSparseReader(array) if is_sparse(array._meta) else DaskReader(array)
     if isinstance(X, zarr.Array):
         return ZarrReader.of(X)
     if is_arrow_table(X) or (library in ("pandas", "polars") and hasattr(X, "columns")):
         return FrameReader(X)
-    if library == "scipy" and X.ndim == 2:
-        return SparseReader(X)
+    if is_sparse(X):
+        return CsrReader.of_matrix(X)
     if np.ma.is_masked(X):
         row, *column = np.argwhere(np.ma.getmaskarray(X))[0].tolist()
         raise InputError(f"X{[row, *column]} is masked. Fill the masked values or drop their rows.")
@@ -122,19 +125,6 @@ class FrameReader(Reader):
             real = getattr(sys.modules["polars"], self.dtype.name.title())
             return np.asarray(rows.cast(real).to_numpy(order="c"))
         return np.column_stack([part.cast(self.dtype.name, safe=False) for part in rows.columns])
-
-
-class SparseReader(Reader):
-    """A SciPy sparse matrix, made dense a block at a time."""
-
-    def __init__(self, matrix: Any) -> None:
-        self._matrix, self.shape, self.dtype = matrix.tocsr(), matrix.shape, matrix.dtype
-
-    def read(self, start: int, stop: int, verify: bool = False) -> Array:
-        return np.asarray(self._matrix[start:stop].toarray())
-
-    def take(self, positions: Array) -> Array:
-        return np.asarray(self._matrix[positions].toarray())
 
 
 class DaskReader(Reader):

@@ -13,6 +13,7 @@ import numpy as np
 import zarr
 
 from streamhs.data.dataset import Dataset
+from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.zarr.nodes import open_node
 from streamhs.data.zarr.remote_store import through_remote_store
 from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
@@ -98,7 +99,7 @@ def opened(
                 f"{dataset.where('X')} comes without labels: this requires y to be passed, but the "
                 "target y is None. Pass y, or the path of a store or file that holds both."
             )
-        dataset = dataset.validated()
+        dataset = replace(dataset, is_sparse=isinstance(dataset.features, SparseReader)).validated()
         yield dataset if like is None else _matched(dataset, like)
 
 

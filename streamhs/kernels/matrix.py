@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from streamhs.kernels.counts import column_counts
 from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
 
@@ -106,6 +107,19 @@ class Matrix(ABC):
     @abstractmethod
     def to_array(self) -> Array:
         """The (n, d) values. It is not always a copy."""
+
+    def stored(self) -> Any:
+        """As an array, or a tuple of arrays and numbers, for a journal."""
+        return self.to_array()
+
+    def column_counts(self, columns: Array, centre: Array, scale: Array) -> tuple[Array, Array]:
+        """The histograms and moments of a few standardised columns, as in `counts.py`."""
+        return column_counts(self.to_array(), columns, centre, scale)
+
+    def squared_lengths(self) -> Array:
+        """‖x‖² for each row."""
+        values = self.to_array()
+        return np.asarray(np.einsum("ij,ij->i", values, values, dtype=np.float64))
 
     @property
     def precision(self) -> type[np.floating[Any]]:

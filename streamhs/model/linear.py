@@ -24,7 +24,9 @@ class Linear(NamedTuple):
 
     @property
     def intercept(self) -> Array:
-        return np.asarray(self.offset - [math.fsum(row * self.centre) for row in self.coef])
+        moved = np.flatnonzero(self.centre)
+        shifts = [math.fsum(row[moved] * self.centre[moved]) for row in self.coef]
+        return np.asarray(self.offset - shifts)
 
     @property
     def key(self) -> tuple[Any, ...]:

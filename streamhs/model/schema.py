@@ -11,9 +11,11 @@ Finite = Annotated[float, Meta(gt=-1e308, lt=1e308)]
 
 # A block must hold a few whole rows, and a model must stay a readable file.
 MAX_FEATURES = 1_000_000
+# Sparse rows are bound only by the model, of which one score takes 512 MB at this width.
+MAX_SPARSE_FEATURES = 2**26
 
 
-Position = Annotated[int, Meta(ge=0, le=2 * MAX_FEATURES)]
+Position = Annotated[int, Meta(ge=0, le=2 * MAX_SPARSE_FEATURES)]
 
 
 class Reading(TypedDict, total=False):

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from streamhs.data.block import Block
+from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.matrix import Matrix
 from streamhs.model.linear import Linear
 from streamhs.support.errors import InputError
@@ -41,6 +42,8 @@ class Whitening:
 
     @classmethod
     def of(cls, sample: Block, matrix_bytes: int, seed: int) -> Self:
+        if isinstance(sample.features, CsrMatrix):
+            return cls.by_column(sample.features, sample.weights)
         d = sample.features.shape[1]
         is_full = d <= FULL_WHITENING_LIMIT and full_whitening_bytes(d) <= matrix_bytes
         sample = covariance_rows(sample)
@@ -70,6 +73,15 @@ class Whitening:
         is_real = variances > variances.max() * (1e-14 if X.dtype == np.float64 else 1e-12)
         gains = np.where(is_real, variances, 1.0) ** -0.5
         return cls(mean.astype(X.precision), scale, basis, gains)
+
+    @classmethod
+    def by_column(cls, X: CsrMatrix, weights: Array) -> Self:
+        """Only standardise: turning sparse columns toward each other would fill them in."""
+        mean, scale = _mean_and_scale(X, weights / weights.sum(dtype=float))
+        # A column that the sample lacks is like one that it holds once.
+        usual = np.median(np.abs(X.values[: 2**16])) if len(X.values) else 0.0
+        scale[~X.used_columns()] = (usual or 1.0) / np.sqrt(X.shape[0])
+        return cls(mean, scale, np.empty((len(mean), 0)), np.ones(len(mean)))
 
     @classmethod
     def identity(cls, sample: Block, centred: bool = False) -> Self:

@@ -36,8 +36,9 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     else:
         frame = Whitening.identity(pilot, centred=True)
     problem = (Problem if len(passes.class_counts) == 2 else SoftmaxProblem)(passes, pilot, frame)
-    if problem.n_scores > 1:
-        passes.plan.require_state(DESCENT_VECTORS * problem.origin.nbytes, problem.n_scores)
+    if problem.n_scores > 1 or passes.dataset.is_sparse:
+        n_bytes = DESCENT_VECTORS * problem.origin.nbytes
+        passes.plan.require_state(n_bytes, len(passes.class_counts))
     objective = Objective(Loss[settings.loss.upper()], settings.alpha * n, in_user_units=True)
     limit = settings.max_passes or settings.own_pass_limit
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
+from streamhs.data.density import must_be_dense
 from streamhs.data.zarr.store_writer import new_store, rows_per_chunk
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.files import ingest_files
@@ -30,7 +31,7 @@ def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: b
     # The input is closed before the target appears, which lets a store replace itself.
     with (
         new_store(target, overwrite) as store,
-        open_passes(request, memory, None, labels=None) as passes,
+        open_passes(request, memory, None, labels=None, make_dense=must_be_dense) as passes,
     ):
         dataset = passes.dataset
         dtype = dataset.dtype if options.dtype == "auto" else np.dtype(options.dtype)

@@ -1,7 +1,7 @@
 """Applies a model to rows: into an array, into a file, or lazily for dask."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
+from streamhs.data.density import suits_dense
 from streamhs.data.pipeline import Pipeline
-from streamhs.data.reader import ArrayReader, dense
+from streamhs.data.sparse_reader import SparseReader, chunk_reader, is_sparse
 from streamhs.data.table_writer import new_table
+from streamhs.data.zarr.store_writer import rows_per_chunk
 from streamhs.engine.gather import block_scores
 from streamhs.engine.job import EachBlock
 from streamhs.engine.memory_plan import MemoryPlan
@@ -89,12 +91,17 @@ def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str
     if array.ndim == 2 and np.isnan(array.shape[1]):
         array = array.copy().compute_chunk_sizes()
     # One made-up row finds a wrong shape now, and not when the result is computed.
-    example = Request(np.zeros((1, *array.shape[1:]), array.dtype))
-    with opened(example, parse_memory(memory), model.schema, labels=False) as dataset:
-        block_rows = MemoryPlan.of(dataset, parse_memory(memory)).block_rows
+    example = np.zeros((1, *array.shape[1:]), array.dtype)
+    budget = parse_memory(memory)
+    if is_sparse(array._meta):
+        from scipy.sparse import csr_array
+
+        example = csr_array(example.shape, dtype=array.dtype)
+    with opened(Request(example), budget, model.schema, labels=False) as dataset:
+        MemoryPlan.of(dataset, budget)
     array, meta = array.rechunk({1: -1}), convert(np.zeros((len(model.coef), 1)))[:0]
     firsts = np.cumsum([0, *array.chunks[0]])
-    task = _ChunkPredictor(model.linear, model.schema, convert, block_rows, firsts)
+    task = _ChunkPredictor(model.linear, model.schema, convert, budget, firsts)
     if meta.ndim == 1:
         return array.map_blocks(task, drop_axis=1, meta=meta, token="predict")
     chunks = (array.chunks[0], meta.shape[1:])
@@ -106,7 +113,7 @@ class _ChunkPredictor:
     linear: Linear
     schema: Schema
     convert: Callable[[Array], Array]
-    block_rows: int
+    memory: int
     firsts: Array
     """The first row of each chunk, or NaN where dask does not know it."""
 
@@ -116,10 +123,13 @@ class _ChunkPredictor:
         index = block_id[0]
         is_placed = np.isfinite(self.firsts[index])
         first = int(self.firsts[index]) if is_placed else 0
-        rows = ArrayReader(dense(chunk), first)
+        rows = chunk_reader(chunk, first)
         dataset = Dataset(rows, None, self.schema, "" if is_placed else f"Partition {index}")
+        block_rows = rows_per_chunk(dataset.row_bytes, self.memory)
+        if isinstance(rows, SparseReader) and not suits_dense(chunk.shape, rows.n_values):
+            dataset, block_rows = replace(dataset, is_sparse=True), rows_per_chunk(1, self.memory)
         job = EachBlock(partial(_converted, self.linear, self.convert))
-        work = Work(job, Pipeline(dataset), self.block_rows, verify=False)
-        starts = range(first, rows.shape[0], self.block_rows)
-        spans = [Span(start, min(start + self.block_rows, rows.shape[0])) for start in starts]
+        work = Work(job, Pipeline(dataset), block_rows, verify=False)
+        starts = range(first, rows.shape[0], block_rows)
+        spans = [Span(start, min(start + block_rows, rows.shape[0])) for start in starts]
         return np.concatenate(work.fold(spans))

@@ -1,11 +1,12 @@
 """From data and settings to a model. The estimator and the command line both come here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
+from streamhs.data.density import is_better_dense, must_be_dense
 from streamhs.data.labels import Coding
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.diagnostics.theory.needs import rows_needed
@@ -24,6 +25,7 @@ from streamhs.sampling.pilot import draw_pilot, sampling_weights
 from streamhs.solvers import auto, convex, opgd
 from streamhs.solvers.result import Fit
 from streamhs.solvers.settings import Settings
+from streamhs.solvers.used_columns import on_used_columns
 from streamhs.storage.targets import check_file_target
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
@@ -52,7 +54,8 @@ def train(
         settings = replace(settings, positive=request.options.positive)
     request = replace(request, options=replace(request.options, positive=settings.positive))
 
-    with open_passes(request, settings.memory, n_jobs) as passes:
+    make_dense = is_better_dense if settings.solver == "convex" else must_be_dense
+    with open_passes(request, settings.memory, n_jobs, make_dense=make_dense) as passes:
         schema = passes.dataset.schema
         positive = schema.positive if settings.positive is None else settings.positive
         coding = read_labels(passes).for_training(positive)
@@ -68,8 +71,9 @@ def train(
         _advise_on_layout(passes)
         _advise_on_rows(passes, settings)
 
+        solve: Callable[..., tuple[Fit, Calibration | SoftmaxCalibration]]
         solve = _solve_two if len(coding.classes) == 2 else _solve_many
-        fit, calibration = solve(passes, settings)
+        fit, calibration = on_used_columns(solve, passes, settings)
 
     training = {
         "streamhs": __version__,

@@ -64,7 +64,7 @@ class CompareWithNormal(Job[Normality]):
         scores = self.direction.scores(block.features).reshape(-1, 1)
         of_score = column_counts(scores, np.zeros(1, np.intp), np.zeros(1), np.ones(1))
         centre = self.direction.centre[self.columns]
-        counts, moments = column_counts(block.features.to_array(), self.columns, centre, self.scale)
+        counts, moments = block.features.column_counts(self.columns, centre, self.scale)
         return _Sums(np.vstack([of_score[0], counts]), finite(np.hstack([of_score[1], moments])))
 
     def footprint(self, block_rows: int) -> Footprint:

@@ -114,8 +114,7 @@ class MeasureMargins(Job[SoftMargins]):
     def map(self, block: Block) -> _Sums:
         scores = self.linear.scores(block.features)[0]
         margins = block.signs * scores / self.unit
-        X = block.features.to_array()
-        squares = np.einsum("ij,ij->i", X, X, dtype=np.float64)
+        squares = block.features.squared_lengths()
         return _Sums(
             np.bincount(bins_of(np.abs(margins), GAMMAS), minlength=len(GAMMAS) + 1),
             int(np.count_nonzero((scores > 0) != block.codes)),

@@ -1,0 +1,234 @@
+"""Readers of sparse rows, and the checks that make their arrays safe for the kernels."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from streamhs.data.reader import ArrayReader, Reader, dense
+from streamhs.kernels.csr import CsrMatrix
+from streamhs.support.errors import InputError
+from streamhs.support.types import Array
+
+# `indptr` is scanned this many rows at a time.
+SCAN_ROWS = 2**17
+# Wanted rows that lie further apart than this are read apart, unless the runs are too many.
+RUN_GAP = MOST_RUNS = 64
+
+
+class SparseReader(Reader):
+    """Rows that are stored as their non-zeros. `read` and `take` fill in the zeros."""
+
+    @property
+    @abstractmethod
+    def n_values(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def longest_row(self) -> int:
+        """The most values that a span of one row may hold."""
+
+    @abstractmethod
+    def bounds(self, rows: int, values: int) -> Array:
+        """Where to cut spans of at most this many rows, and values unless one row has more."""
+
+    @abstractmethod
+    def sparse_rows(self, start: int, stop: int, verify: bool = False) -> CsrMatrix: ...
+
+    def sparse_take(self, positions: Array) -> CsrMatrix:
+        runs = np.split(positions, np.flatnonzero(np.diff(positions) > RUN_GAP) + 1)
+        if self.decoded_bytes or len(runs) > MOST_RUNS:
+            runs = [positions]
+        first, *later = (self.sparse_rows(r[0], r[-1] + 1).take(r - r[0]) for r in runs)
+        return first.followed_by(later) if later else first
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        return self._filled(self.sparse_rows(start, stop, verify))
+
+    def take(self, positions: Array) -> Array:
+        return self._filled(self.sparse_take(positions))
+
+    def _filled(self, rows: CsrMatrix) -> Array:
+        """Memory was planned for the stored dtype, which may be narrower than the kernels'."""
+        dtype = self.dtype if self.dtype.itemsize == 1 else rows.dtype
+        return np.asarray(rows.to_scipy().astype(dtype, copy=False).toarray())
+
+
+class CsrReader(SparseReader):
+    """The three arrays of the CSR format, wherever they lie, for the rows from `first` on."""
+
+    def __init__(
+        self,
+        indptr: Reader,
+        indices: Reader,
+        data: Reader,
+        shape: tuple[int, int],
+        name: str = "X",
+        first: int = 0,
+    ) -> None:
+        self._indptr, self._indices, self._data = self._parts = indptr, indices, data
+        self._name, self._first = name, first
+        self.shape, self.dtype = (first + shape[0], shape[1]), data.dtype
+        self.portable = all(part.portable for part in self._parts)
+        self.remote = any(part.remote for part in self._parts)
+        self.decoded_bytes = sum(part.decoded_bytes for part in self._parts)
+        if any(len(part.shape) != 1 for part in self._parts):
+            raise self._broken("its data, indices and indptr must each have one dimension")
+        if indptr.dtype.kind not in "iu" or indices.dtype.kind not in "iu":
+            raise self._broken(f"indptr holds {indptr.dtype} and indices {indices.dtype}")
+        if indptr.shape[0] != shape[0] + 1:
+            raise self._broken(f"indptr has {indptr.shape[0]} entries for {shape[0]} rows")
+        if indices.shape != data.shape:
+            raise self._broken(f"it has {indices.shape[0]} indices for {data.shape[0]} values")
+
+    @classmethod
+    def of(cls, rows: CsrMatrix) -> Self:
+        starts, indices, values = map(ArrayReader, rows.arrays)
+        return cls(starts, indices, values, rows.shape)
+
+    @classmethod
+    def of_matrix(cls, matrix: Any, name: str = "X", first: int = 0) -> Self:
+        """A sparse matrix in any of SciPy's formats. One in CSR is not copied."""
+        rows = as_csr(matrix, name)
+        indptr, indices, data = map(ArrayReader, (rows.indptr, rows.indices, rows.data))
+        return cls(indptr, indices, data, rows.shape, name, first)
+
+    @property
+    def is_fast(self) -> bool:
+        return not self.decoded_bytes
+
+    @property
+    def n_values(self) -> int:
+        return self._data.shape[0]
+
+    @cached_property
+    def longest_row(self) -> int:
+        return max(int(np.diff(starts).max()) for _, starts in self._scan())
+
+    def bounds(self, rows: int, values: int) -> Array:
+        bounds, first_value = [self._first], 0
+        for top, starts in self._scan():
+            while True:
+                fitting = top + int(np.searchsorted(starts, first_value + values, side="right")) - 1
+                stop = max(min(fitting, bounds[-1] + rows), bounds[-1] + 1)
+                if stop >= top + len(starts) - 1:  # The span may go on into the rows that follow.
+                    break
+                bounds.append(stop)
+                first_value = int(starts[stop - top])
+        return np.array([*bounds, self.shape[0]])
+
+    def sparse_rows(self, start: int, stop: int, verify: bool = False) -> CsrMatrix:
+        starts, d = self._starts(start, stop, verify), self.shape[1]
+        low, high = int(starts[0]), int(starts[-1])
+        indices, values = (
+            part.read(low, high, verify) if low < high else np.empty(0, part.dtype)
+            for part in (self._indices, self._data)
+        )
+        if (entry := _first_outside(indices, d)) is not None:
+            self.verify(start, stop)  # Damage would be the real cause.
+            row = start + int(np.searchsorted(starts, low + entry, side="right")) - 1
+            raise self._broken(f"row {row} has index {indices[entry]}, and there are {d} columns")
+        values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
+        return CsrMatrix(starts - low, indices.astype(np.int32, copy=False), values, d)
+
+    def verify(self, start: int, stop: int) -> None:
+        self._indptr.verify(start - self._first, stop - self._first + 1)
+        low, high = self._value_range(start, stop)
+        self._indices.verify(low, high)
+        self._data.verify(low, high)
+
+    def prefetch(self, start: int, stop: int) -> None:
+        if self.portable and self.is_fast:
+            low, high = self._value_range(start, stop)
+            self._indices.prefetch(low, high)
+            self._data.prefetch(low, high)
+
+    def fingerprint(self) -> str | None:
+        marks = [part.fingerprint() for part in self._parts]
+        return None if None in marks else str(marks)
+
+    def check_unchanged(self) -> None:
+        for part in self._parts:
+            part.check_unchanged()
+
+    def _scan(self) -> Iterator[tuple[int, Array]]:
+        """All of `indptr`, checked: each piece's first row, and its rows' starts and last end."""
+        for top in range(self._first, self.shape[0], SCAN_ROWS):
+            yield top, self._starts(top, min(top + SCAN_ROWS, self.shape[0]), verify=True)
+
+    def _starts(self, start: int, stop: int, verify: bool = False) -> Array:
+        stored = self._indptr.read(start - self._first, stop - self._first + 1, verify)
+        starts = stored.astype(np.int64)
+        if fault := _fault_of_indptr(starts, start, start == self._first, self.n_values):
+            raise self._broken(fault)
+        if stop == self.shape[0] and starts[-1] != self.n_values:
+            raise self._broken(f"indptr ends at {starts[-1]}, and there are {self.n_values} values")
+        return starts
+
+    def _value_range(self, start: int, stop: int) -> tuple[int, int]:
+        low, high = self._starts(start, stop)[[0, -1]].tolist()
+        return low, high
+
+    def _broken(self, fault: str) -> InputError:
+        return _broken(self._name, fault)
+
+
+def is_sparse(X: Any) -> bool:
+    """Whether it is a sparse table of SciPy's, or of the `sparse` package's."""
+    converts = hasattr(type(X), "tocsr") or hasattr(type(X), "to_scipy_sparse")
+    return bool(converts and X.ndim == 2 and getattr(X, "fill_value", 0) == 0)
+
+
+def chunk_reader(chunk: Any, first: int) -> Reader:
+    """A chunk that dask computed, standing for the rows from `first` on."""
+    if is_sparse(chunk):
+        return CsrReader.of_matrix(chunk, first=first)
+    return ArrayReader(dense(chunk), first)
+
+
+def as_csr(matrix: Any, name: str = "X") -> Any:
+    """As SciPy's CSR. SciPy converts without checking, and a bad index would crash it."""
+    matrix, fault = matrix.to_scipy_sparse() if hasattr(matrix, "to_scipy_sparse") else matrix, None
+    if matrix.format in ("csc", "bsr"):
+        outer, inner = matrix.shape[::-1]
+        if matrix.format == "bsr":
+            outer, inner = np.floor_divide(matrix.shape, matrix.blocksize)
+        n_values = min(len(matrix.indices), len(matrix.data))
+        if len(matrix.indptr) != outer + 1:
+            fault = f"indptr has {len(matrix.indptr)} entries and should have {outer + 1}"
+        fault = fault or _fault_of_indptr(matrix.indptr, 0, True, n_values)
+        fault = fault or _fault_of_indices([matrix.indices], [inner])
+    elif matrix.format == "coo":
+        fault = _fault_of_indices(matrix.coords, matrix.shape)
+    if fault:
+        raise _broken(name, fault)
+    return matrix.tocsr()
+
+
+def _fault_of_indptr(starts: Array, first: int, is_beginning: bool, n_values: int) -> str | None:
+    if starts[0] < 0 or (is_beginning and starts[0]):
+        return f"indptr[{first}] is {starts[0]}"
+    for i in np.flatnonzero(starts[1:] < starts[:-1])[:1]:
+        return f"indptr falls from {starts[i]} to {starts[i + 1]} at entry {first + i + 1}"
+    if starts[-1] > n_values:
+        return f"indptr reaches {starts[-1]}, and there are {n_values} values"
+    return None
+
+
+def _fault_of_indices(axes: Any, sizes: Any) -> str | None:
+    for indices, size in zip(axes, sizes, strict=True):
+        if (entry := _first_outside(indices, size)) is not None:
+            return f"entry {entry} has index {indices[entry]}, on an axis of {size}"
+    return None
+
+
+def _first_outside(indices: Array, size: int) -> int | None:
+    if not len(indices) or (indices.min() >= 0 and indices.max() < size):
+        return None
+    return int(((indices < 0) | (indices >= size)).argmax())
+
+
+def _broken(name: str, fault: str) -> InputError:
+    return InputError(f"{name} is a broken sparse matrix: {fault}. Build or write it again.")

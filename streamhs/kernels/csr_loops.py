@@ -1,0 +1,75 @@
+"""The loops over sparse rows. Row i holds the entries from starts[i] to starts[i + 1].
+
+None checks an index: `CsrMatrix` is only made of arrays that were checked.
+"""
+
+import numpy as np
+
+from streamhs.kernels.compiler import inlined, kernel
+from streamhs.support.types import Array
+
+
+@inlined
+def entries(starts: Array, row: int) -> range:
+    # Unsigned numbers spare each access Numba's test for an index that counts from the end.
+    return range(np.uintp(starts[row]), np.uintp(starts[row + 1]))
+
+
+@kernel
+def dot_rows(starts: Array, indices: Array, values: Array, coef: Array) -> Array:
+    """X·coef, of shape (n,), for coef of shape (d,)."""
+    scores = np.empty(len(starts) - 1)
+    for i in range(len(scores)):
+        score = 0.0
+        for p in entries(starts, i):
+            score += values[p] * coef[np.uint32(indices[p])]
+        scores[i] = score
+    return scores
+
+
+@kernel
+def add_rows(starts: Array, indices: Array, values: Array, factors: Array, total: Array) -> None:
+    """total += factors·X, for factors of shape (n,)."""
+    for i in range(len(factors)):
+        factor = factors[i]
+        if factor != 0:
+            for p in entries(starts, i):
+                total[np.uint32(indices[p])] += factor * values[p]
+
+
+@kernel
+def dot_rows_by_class(starts: Array, indices: Array, values: Array, coef: Array) -> Array:
+    """X·coef, of shape (n, k), for coef of shape (d, k): a column's k numbers lie together."""
+    scores = np.zeros((len(starts) - 1, coef.shape[1]))
+    for i in range(len(scores)):
+        for p in entries(starts, i):
+            j, value = np.uint32(indices[p]), values[p]
+            for c in range(coef.shape[1]):
+                scores[i, c] += value * coef[j, c]
+    return scores
+
+
+@kernel
+def add_rows_by_class(
+    starts: Array, indices: Array, values: Array, factors: Array, total: Array
+) -> None:
+    """total += Xᵀ·factors, for factors of shape (n, k) and a total of shape (d, k)."""
+    for i in range(len(factors)):
+        for p in entries(starts, i):
+            j, value = np.uint32(indices[p]), values[p]
+            for c in range(total.shape[1]):
+                total[j, c] += value * factors[i, c]
+
+
+@kernel
+def take_rows(
+    starts: Array, indices: Array, values: Array, rows: Array, new_starts: Array
+) -> tuple[Array, Array]:
+    new_indices = np.empty(new_starts[-1], indices.dtype)
+    new_values = np.empty(new_starts[-1], values.dtype)
+    for i, row in enumerate(rows):
+        first, new_first = np.uintp(starts[row]), np.uintp(new_starts[i])
+        for step in range(np.uintp(starts[row + 1]) - first):
+            new_indices[new_first + step] = indices[first + step]
+            new_values[new_first + step] = values[first + step]
+    return new_indices, new_values

@@ -1,0 +1,68 @@
+"""Solves on only the columns that hold a value, which after hashing may be one in thousands."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.engine.gather import Gather
+from streamhs.engine.job import Footprint, TrainingJob
+from streamhs.engine.passes import Passes
+from streamhs.kernels.csr import sparse
+from streamhs.model.linear import Linear
+from streamhs.solvers.result import Fit
+from streamhs.solvers.settings import Settings
+from streamhs.support.types import Array
+
+T = TypeVar("T")
+
+# With fewer bytes of rows than this for each coefficient, the pass that finds the columns pays.
+BYTES_PER_COEFFICIENT = 256
+# The model, and the copy that a user is given or a file is written from.
+MODEL_COPIES = 2
+
+
+def on_used_columns(
+    solve: Callable[[Passes, Settings], tuple[Fit, T]], passes: Passes, settings: Settings
+) -> tuple[Fit, T]:
+    """`solve`, which is spared the empty columns of sparse rows where that is worth a pass."""
+    if not passes.dataset.is_sparse:
+        return solve(passes, settings)
+    d, n_classes = passes.n_features, len(passes.class_counts)
+    k = 1 if n_classes == 2 else n_classes
+    passes.plan.require_state(MODEL_COPIES * 8 * k * d, n_classes, share=1.0)
+    if passes.n_rows <= passes.plan.working_rows:
+        passes = passes.over(passes.run(Gather(), "loading"))
+    elif passes.n_rows * passes.dataset.row_bytes >= BYTES_PER_COEFFICIENT * k * d:
+        return solve(passes, settings)
+
+    is_used = passes.run(FindUsed(d), "finding the columns in use")
+    used = np.flatnonzero(is_used) if is_used.any() else np.zeros(1, np.intp)
+    passes = passes.with_columns(used)
+    fit, rest = solve(passes, settings)
+    coef = np.zeros((k, d))
+    coef[:, used] = fit.linear.coef
+    return replace(fit, linear=Linear(coef, fit.linear.intercept, np.zeros(d))), rest
+
+
+@dataclass(frozen=True)
+class FindUsed(TrainingJob[Array]):
+    """A mask of the columns that hold any value."""
+
+    n_columns: int
+    key = ("FindUsed",)
+
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint(result=self.n_columns)
+
+    def map(self, block: Block) -> Array:
+        block.features.require_finite()
+        return sparse(block.features).used_columns()
+
+    def stored(self, result: Array) -> tuple[Any, ...]:
+        return (np.packbits(result),)
+
+    def restored(self, fields: Sequence[Any]) -> Array:
+        return np.unpackbits(fields[0], count=self.n_columns).view(bool)
