@@ -13,11 +13,11 @@ from streamhs.workflows.ingest import make_store
 def source(
     path: PathLike | Sequence[PathLike], *, x_name: str = "X", y_name: str = "y", **options: Any
 ) -> Request:
-    """A store or files, with options for reading them. It goes wherever a path does.
+    """A store, files or a frame, with options for reading them. It goes wherever a path does.
 
-    `x_name` and `y_name` choose a store's arrays. For files, the options are `label`, `positive`,
-    `drop`, `missing`, `dtype`, `separator`, `decimal`, `header`, `weight` and `encoding`, as on the
-    command line.
+    `x_name` and `y_name` choose the arrays of a store or an .npz file. For files and frames, the
+    options are `label`, `labels`, `positive`, `weight`, `drop`, `missing`, `dtype`, `separator`,
+    `decimal`, `header` and `encoding`, as on the command line.
     """
     drop = options.pop("drop", None)
     if isinstance(drop, str | Integral):

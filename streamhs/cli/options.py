@@ -56,10 +56,11 @@ class Reading:
     separator: Annotated[str | None, _reading("The separator, if it cannot be told.")] = None
     decimal: Annotated[str | None, _reading("The decimal mark, if it cannot be told.")] = None
     header: Annotated[bool | None, _reading("Whether there is one.", "--header/--no-header")] = None
-    x_name: Annotated[str, _reading("A store's array of features.")] = "X"
-    y_name: Annotated[str, _reading("A store's array of labels.")] = "y"
+    x_name: Annotated[str, _reading("A store's or .npz file's array of features.")] = "X"
+    y_name: Annotated[str, _reading("A store's or .npz file's array of labels.")] = "y"
     weight: Annotated[str | None, _reading("The column or store's array of row weights.")] = None
     encoding: Annotated[str | None, _reading("A text file's encoding, such as cp1251.")] = None
+    labels: Annotated[str | None, _reading("A file with a label for each row.")] = None
 
     def request(self, data: list[str], compression: str = "none") -> "Request":
         from streamhs.api.data import source

@@ -25,6 +25,8 @@ from streamhs.support.wording import counted, listing
 
 if TYPE_CHECKING:
     from streamhs.files.columns.catalog import Catalog
+    from streamhs.files.formats.detection import Input
+    from streamhs.files.formats.frames import FrameTable
 
 # Means let a model fill gaps at prediction, but would double the size of a very wide one.
 _MAX_UNASKED_MEANS = 10_000
@@ -39,7 +41,7 @@ class _StartAgainError(Exception):
 
 
 def ingest_files(
-    locations: Sequence[PathLike],
+    locations: "Sequence[PathLike] | FrameTable",
     target: PathLike,
     options: ReadOptions,
     memory: int,
@@ -47,7 +49,7 @@ def ingest_files(
     like: Schema | None = None,
     labels: bool = True,
 ) -> None:
-    """Write the rows of files, globs, Parquet folders or URLs to a new store at `target`.
+    """Write the rows of files, globs, Parquet folders, URLs or a frame to a new store at `target`.
 
     With `like`, the schema of a fitted model, the store has that model's features in its order.
     With `labels=False`, a label column is optional and ignored, and the store has no `y`.
@@ -58,8 +60,12 @@ def ingest_files(
     from streamhs.files.locations import find_files
 
     check_store_target(target, overwrite)
-    files = find_files(locations)
-    keep_inputs(target, *(file.name for file in files))
+    files: Sequence[Input]
+    if isinstance(locations, Sequence):
+        files = find_files(locations)
+        keep_inputs(target, *(file.name for file in files), *filter(None, [options.labels]))
+    else:
+        files = [locations]
     if like and options.missing is None:
         options = replace(options, missing=like.reading.get("missing"))
     catalog = Catalog(files, options, memory, like, labels, labels or like is None)

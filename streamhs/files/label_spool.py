@@ -79,7 +79,8 @@ class LabelSpool:
         try:
             return self._labels(place).for_training(positive)
         except InputError as error:
-            raise InputError(f"{error} If that is not the label, name it with --label.") from None
+            remedy = "If that is not the label, name it with --label, or its file with --labels."
+            raise InputError(f"{error} {remedy}") from None
 
     def _against_rest(self) -> Coding:
         assert self._positive is not None

@@ -1,9 +1,10 @@
 """What a user can say about how to read files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from streamhs.model.classes import Label
 from streamhs.support.errors import InputError
+from streamhs.support.paths import PathLike
 
 MISSING_POLICIES = ("error", "drop", "mean")
 DTYPES = ("auto", "float16", "float32", "float64", "int8", "uint8")
@@ -30,6 +31,17 @@ class ReadOptions:
     weight: str | int | None = None
     """The column of row weights, given as `label` is."""
     encoding: str | None = None
+    labels: PathLike | None = None
+    """A file with a label for each row. `label` then names a column of that file."""
+    x_name: str = "X"
+    y_name: str = "y"
+    """With `x_name`, the arrays of an .npz archive."""
+
+    @property
+    def are_for_tables(self) -> bool:
+        """Whether any is set that means nothing for a store or an array."""
+        rest = replace(self, positive=None, weight=None, dtype="auto", compression="none")
+        return rest not in (ReadOptions(), ReadOptions(missing="error"))
 
     def __post_init__(self) -> None:
         _check_choice("dtype", self.dtype, DTYPES)

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from typing import Any, Protocol
@@ -34,6 +35,7 @@ class Kind(Enum):
     NESTED = "nested values"
     EMPTY = "no numbers"
     ROW_NAMES = "row names"
+    SHORTENED = "shortened vectors"
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,14 @@ class Columns:
     """Where the label is, in a format that says so."""
     declared: bool = False
     """Whether the file states the kinds, so that later rows cannot change them."""
+    vectors: Mapping[int, int] = field(default_factory=dict)
+    """The length of each column of vectors, until those are expanded."""
+    places: Sequence[int] | None = None
+    """Each column's position as a user counts them, where the items of a vector share one."""
+    categorical: Collection[int] = ()
+    """Columns of numbers that look like categories, such as codes of which some have letters."""
+    is_frame: bool = False
+    """A frame that comes with its y holds features only, whatever their names."""
 
     def __post_init__(self) -> None:
         check_width(self.file, len(self.kinds))
@@ -76,14 +86,23 @@ class Columns:
         exact, loose = self._positions
         return exact.get(name, loose.get(name_key(name)))
 
+    def place(self, position: int) -> int:
+        return self.places[position] if self.places else position
+
+    def at(self, place: int) -> range:
+        """The columns at a position that a user gave, which is negative from the end."""
+        places = self.places or range(len(self))
+        place += places[-1] + 1 if place < 0 else 0
+        return range(bisect_left(places, place), bisect_right(places, place))
+
     def identity(self, position: int) -> str:
         """What the same column is called in another file of the same table."""
-        return name_key(self.names[position]) if self.names else str(position)
+        return name_key(self.names[position]) if self.names else str(self.place(position))
 
     def title(self, position: int) -> str:
         if self.names and self.header and self.header[position]:
             return f"column {quoted(self.names[position])}"
-        return f"column {position} (counting from 0)"
+        return f"column {self.place(position)} (counting from 0)"
 
     @cached_property
     def _positions(self) -> tuple[dict[str, int], dict[str, int | None]]:
@@ -106,6 +125,8 @@ class Selection:
     label_is_guess: bool = False
     """Whether the label was guessed from its position alone, and so might be a feature."""
     weight: int | None = None
+    cells: Sequence[int] = ()
+    """Columns that are wanted as they are, and not as numbers."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +150,8 @@ class Batch:
     labels: LabelCells | None
     locate: Locate
     weights: NDArray[np.float64] | None = None
+    cells: Mapping[int, Any] = field(default_factory=dict)
+    """An Arrow array for each position in `Selection.cells`."""
 
 
 class Table(Protocol):

@@ -31,6 +31,16 @@ def is_arrow_table(X: Any) -> bool:
     return library_of(X) == "pyarrow" and hasattr(X, "column_names")
 
 
+def is_frame(X: Any) -> bool:
+    """Whether it is a table in memory. A lazy polars frame has no shape."""
+    in_memory = hasattr(type(X), "columns") and hasattr(type(X), "shape")
+    return in_memory and library_of(X) in ("pandas", "polars", "pyarrow")
+
+
+def holds_only_numbers(frame: Any) -> bool:
+    return all(map(_NUMBER_TYPE.match, _type_names(frame)))
+
+
 def column_names(X: Any) -> list[str] | None:
     if is_arrow_table(X):
         return list(X.column_names)
@@ -47,7 +57,7 @@ def features_reader(X: Any) -> Reader:
         return DaskSparseReader(array) if is_sparse(array._meta) else DaskReader(array)
     if isinstance(X, zarr.Array):
         return ZarrReader.of(X)
-    if is_arrow_table(X) or (library in ("pandas", "polars") and hasattr(X, "columns")):
+    if is_frame(X):
         return FrameReader(X)
     if is_sparse(X):
         return CsrReader.of_matrix(X)
@@ -63,7 +73,7 @@ def labels_reader(y: Any, features: Reader) -> Reader:
     """Beside lazy features, labels must be able to reach the tasks that compute those."""
     if library_of(y) == "dask":
         if features.lazy:
-            return DaskReader(y.to_dask_array(lengths=True) if _is_frame(y) else y)
+            return DaskReader(y.to_dask_array(lengths=True) if _is_dask_frame(y) else y)
         y = y.compute()
     reader = ZarrReader.of(y) if isinstance(y, zarr.Array) else ArrayReader(_label_array(y))
     if features.lazy and not reader.portable:
@@ -90,10 +100,10 @@ def as_dask_array(X: Any, lengths: bool = True) -> Any:
         raise InputError(f"X is a {type(X).__name__}. Give a dask array or frame.")
     if hasattr(X, "columns"):
         X = X.astype(_common_dtype(X))
-    return X.to_dask_array(lengths=lengths or None) if _is_frame(X) else X
+    return X.to_dask_array(lengths=lengths or None) if _is_dask_frame(X) else X
 
 
-def _is_frame(collection: Any) -> bool:
+def _is_dask_frame(collection: Any) -> bool:
     return hasattr(collection, "to_dask_array")
 
 
@@ -150,11 +160,14 @@ class DaskReader(Reader):
         return graph, [key[0] if isinstance(key, list) else key for key in keys]
 
 
+def _type_names(frame: Any) -> list[str]:
+    return list(map(str, frame.schema.types if is_arrow_table(frame) else frame.dtypes))
+
+
 def _common_dtype(frame: Any) -> np.dtype[Any]:
     """Float32 if it holds every column exactly, or else float64. Nulls become NaN in either."""
-    is_arrow = is_arrow_table(frame)
-    names = frame.column_names if is_arrow else frame.columns
-    dtypes = [str(dtype) for dtype in (frame.schema.types if is_arrow else frame.dtypes)]
+    names = frame.column_names if is_arrow_table(frame) else frame.columns
+    dtypes = _type_names(frame)
     for name, dtype in zip(names, dtypes, strict=True):
         if not _NUMBER_TYPE.match(dtype):
             raise InputError(

@@ -19,6 +19,7 @@ from streamhs.data.zarr.remote_store import through_remote_store
 from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.files import ReadOptions, ingest_files
+from streamhs.inputs.frames import frame_remedies, frame_to_convert, has_label_column
 from streamhs.inputs.in_memory import (
     column_names,
     features_reader,
@@ -49,6 +50,10 @@ class Request:
         """X may be a Request already, which is how Python users give options for reading."""
         return replace(X if isinstance(X, Request) else cls(X), y=y, sample_weight=sample_weight)
 
+    @property
+    def file_options(self) -> ReadOptions:
+        return replace(self.options, x_name=self.x_name, y_name=self.y_name)
+
 
 def locations(X: Any) -> list[PathLike]:
     """The paths or URLs that X is, if it is any."""
@@ -75,16 +80,21 @@ def opened(
     with ExitStack() as cleanup:
         paths = locations(request.X)
         stored_labels = labels if request.y is None else False
-        if not paths:
+        if not paths and (frame := frame_to_convert(request.X, request.options, like, memory)):
+            store, has_labels = _scratch(cleanup), has_label_column(request.options, like)
+            has_labels &= stored_labels is not False
+            with frame_remedies():
+                ingest_files(frame, store, request.options, memory, like=like, labels=has_labels)
+            dataset = replace(_from_store(store, Request(store), has_labels), name="")
+        elif not paths:
             dataset = _from_objects(request, like, stored_labels)
         elif len(paths) == 1 and is_zarr(paths[0]):
             dataset = _from_store(paths[0], request, stored_labels)
         else:
             for path in paths:
                 _refuse_broken_store(path)
-            store = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streamhs-")) + "/data"
-            has_labels = stored_labels is not False
-            ingest_files(paths, store, request.options, memory=memory, like=like, labels=has_labels)
+            store, has_labels = _scratch(cleanup), stored_labels is not False
+            ingest_files(paths, store, request.file_options, memory, like=like, labels=has_labels)
             dataset = _from_store(store, Request(store), has_labels)
             dataset = replace(dataset, name=", ".join(map(str, paths)))
         if request.y is not None and labels is not False:
@@ -110,6 +120,10 @@ def with_columns_of(X: Any, like: Schema) -> Any:
         return X
     _column_order(have, want, "X")
     return X.select(want) if is_arrow_table(X) else X[want]
+
+
+def _scratch(cleanup: ExitStack) -> str:
+    return cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streamhs-")) + "/data"
 
 
 def _from_objects(request: Request, like: Schema | None, labels: bool | None) -> Dataset:
@@ -143,10 +157,9 @@ def _from_store(location: PathLike, request: Request, labels: bool | None) -> Da
 
 
 def _refuse_file_options(options: ReadOptions, fact: str) -> None:
-    rest = replace(options, positive=None, weight=None, dtype="auto", compression="none")
-    if rest not in (ReadOptions(), ReadOptions(missing="error")):
+    if options.are_for_tables:
         raise InputError(
-            f"{fact}, and options such as --label, --drop and --missing are for files. "
+            f"{fact}, and options such as --label, --drop and --missing are for files and frames. "
             "Leave them out; --x-name and --y-name choose a store's arrays."
         )
 

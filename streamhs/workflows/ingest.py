@@ -21,7 +21,7 @@ def make_store(request: Request, target: PathLike, memory: str | int, overwrite:
     paths = locations(request.X)
     if paths and not any(map(is_zarr, paths)):
         budget = parse_memory(memory)
-        ingest_files(paths, target, request.options, memory=budget, overwrite=overwrite)
+        ingest_files(paths, target, request.file_options, memory=budget, overwrite=overwrite)
     else:
         _rewrite(request, target, memory, overwrite)
 

@@ -51,10 +51,15 @@ def ingest(tmp_path, caplog):
     caplog.set_level(logging.INFO, "streamhs")
     numbers = itertools.count()
 
-    def ingest(*sources, like=None, labels=True, memory=32 * 10**6, **options):
+    def ingest(*sources, like=None, labels=True, label_file=None, memory=32 * 10**6, **options):
         target = tmp_path / f"store{next(numbers)}.zarr"
         ingest_files(
-            sources, target, ReadOptions(**options), memory=memory, like=like, labels=labels
+            sources,
+            target,
+            ReadOptions(labels=label_file, **options),
+            memory=memory,
+            like=like,
+            labels=labels,
         )
         group = zarr.open_group(target, mode="r")
         arrays = [group[name][:] if name in group else None for name in ARRAYS]

@@ -68,7 +68,7 @@ def test_nothing_to_read(ingest, tmp_path, name, error, message):
 
 @pytest.mark.parametrize(
     ("content", "name"),
-    [(b"PK\3\4abc", "Excel"), ('{"a": 1, "b": 2}\n', "JSON"), (bytes(range(32)) * 9, "binary")],
+    [(b"PK\3\4abc", "Excel"), ('[{"a": 1}]\n', "JSON"), (bytes(range(32)) * 9, "binary")],
     ids=["zip", "json", "binary"],
 )
 def test_other_formats_are_named(read, content, name):

@@ -204,4 +204,4 @@ def test_options_for_files_are_not_ignored(tmp_path):
     fitted = streamhs.HalfspaceClassifier().fit(streamhs.source(tmp_path / "rows.csv", drop=0))
     assert fitted.feature_names_in_.tolist() == NAMES[1:]
     with pytest.raises(streamhs.InputError, match="are for files"):
-        fitted.fit(streamhs.source(frame(X), drop="a"), y)
+        fitted.fit(streamhs.source(X, drop="a"), y)

@@ -1,18 +1,26 @@
 """Presents several files as one table, and tells the user how their columns were read."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
-from streamhs.files.columns.roles import layout_notes, select_afresh, select_like, weight_column
+from streamhs.files.columns.roles import (
+    label_column,
+    layout_notes,
+    select_afresh,
+    select_like,
+    weight_column,
+)
 from streamhs.files.columns.screening import Screened, screen
-from streamhs.files.formats.detection import Opener
-from streamhs.files.locations import InputFile
+from streamhs.files.formats.detection import Input, Opener
+from streamhs.files.label_file import LabelFile
+from streamhs.files.locations import InputFile, find_files
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import Columns, Kind, Selection, Table
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance, notice, progress, warn
+from streamhs.support.paths import PathLike
 from streamhs.support.wording import listing, quoted
 
 
@@ -20,7 +28,7 @@ from streamhs.support.wording import listing, quoted
 class Catalog:
     """The first file, or a model, sets the columns. The other files must have them too."""
 
-    files: Sequence[InputFile]
+    files: Sequence[Input]
     options: ReadOptions
     memory: int
     like: Schema | None
@@ -33,15 +41,34 @@ class Catalog:
         self._numeric: set[str] = set()
         self._said: set[str] = set()
         self._first_table = self._open_first()
+        self._label_options = self.options
+        self._labels_lie_apart = self.labels and bool(
+            self.options.labels or self._opener.labels_within(self.files[0])
+        )
+        if self._labels_lie_apart:
+            self.options = replace(self.options, label=None)
         self._choose_columns()
 
     def batches(self) -> Generator[Screened]:
         """Files are opened one at a time, since a folder may hold thousands."""
-        with progress(f"Reading {self.name}", sum(file.size for file in self.files)) as advance:
-            yield from self._read(self._first_table, self._selection, advance)
-            for file in self.files[1:]:
-                if table := self._opener.open(file, self.like or self.schema):
-                    yield from self._read(table, self._select_further(table.columns), advance)
+        apart = self._labels_lie_apart
+        given = _one_file(self.options.labels) if apart and self.options.labels else None
+        with (
+            progress(f"Reading {self.name}", sum(file.size for file in self.files)) as advance,
+            self._labels_in(given, self.name) as labels,
+        ):
+            for file, table, chosen in self._tables():
+                within = self._opener.labels_within(file) if apart and not given else None
+                if apart and not (given or within):
+                    raise InputError(f"{file.name} has no array of labels, as the first file has.")
+                with self._labels_in(within, file.name) as own_labels:
+                    yield from self._read(table, chosen, labels or own_labels, advance)
+
+    def _tables(self) -> Iterator[tuple[Input, Table, Selection]]:
+        yield self.files[0], self._first_table, self._selection
+        for file in self.files[1:]:
+            if table := self._opener.open(file, self.like or self.schema):
+                yield file, table, self._select_further(table.columns)
 
     def count_as_numeric(self, identity: str) -> None:
         """Make a feature of a column that showed its first numbers late."""
@@ -54,14 +81,18 @@ class Catalog:
     @property
     def label_place(self) -> str:
         columns, label = self._first_table.columns, self._selection.label
-        if label is None or columns.label is not None:
-            return self.name
+        if self._labels_lie_apart or label is None or columns.label is not None:
+            return str(self.options.labels or self.name)
         return f"{self.name}, {columns.title(label)}"
 
     @property
     def name(self) -> str:
         n_more = len(self.files) - 1
         return self.files[0].name + (f" and {n_more:,} more" if n_more else "")
+
+    @property
+    def _reads_label_column(self) -> bool:
+        return self.labels and not self._labels_lie_apart
 
     def _open_first(self) -> Table:
         for index, file in enumerate(self.files):
@@ -76,13 +107,16 @@ class Catalog:
     def _choose_columns(self) -> None:
         columns, like = self._first_table.columns, self.like
         if like is None:
-            self._selection = select_afresh(columns, self.options, self.labels, self._numeric)
+            self._selection = select_afresh(
+                columns, self.options, self._reads_label_column, self._numeric
+            )
             self.schema = self._describe(columns, self._selection)
         else:
             self._selection = self._select_like(columns, like, self.options, "the model")
             self.schema = replace(like, weight_name=self._weight_name(columns, self._selection))
         if self.labels and self._selection.label is not None and columns.label is None:
-            self._say(f"{self.name}: the label is {columns.title(self._selection.label)}.")
+            fact = "--labels replaces" if self._labels_lie_apart else "the label is"
+            self._say(f"{self.name}: {fact} {columns.title(self._selection.label)}.")
 
     def _describe(self, columns: Columns, chosen: Selection) -> Schema:
         reading = layout_notes(columns, chosen) | self._opener.notes
@@ -110,7 +144,7 @@ class Catalog:
         self, columns: Columns, like: Schema, options: ReadOptions, owner: str
     ) -> Selection:
         weight = weight_column(columns, like, options, required=self.weights)
-        return select_like(columns, like, options, self.labels, weight, owner)
+        return select_like(columns, like, options, self._reads_label_column, weight, owner)
 
     def report_left_out(self) -> None:
         """Called once every row is read, since until then a column may yet show numbers."""
@@ -128,6 +162,10 @@ class Catalog:
                 self._say(f"{self.name}: left out for holding {kind.value}: {listing(titles)}.")
 
     def _select_further(self, columns: Columns) -> Selection:
+        if len(columns) == 1 < self.schema.n_features:
+            raise InputError(
+                f"{columns.file} has just one column. If those are the labels, use --labels."
+            )
         if self.like:
             return self._select_like(columns, self.like, self.options, "the model")
         first = self._first_table.columns
@@ -148,14 +186,30 @@ class Catalog:
             warn(f"{message}: {columns.file} has {listing(extra)}.")
         return replace(chosen, watched=watched)
 
-    def _read(self, table: Table, chosen: Selection, advance: Advance) -> Iterator[Screened]:
+    @contextmanager
+    def _labels_in(self, file: InputFile | None, name: str) -> Iterator[LabelFile | None]:
+        """The labels for the rows of `name`, which must use them up."""
+        if file is None:
+            yield None
+            return
+        table = self._opener.open_labels(file)
+        position = label_column(table.columns, self._label_options)
+        if len(table.columns) > 1:
+            self._say(f"{file.name}: the label is {table.columns.title(position)}.")
+        with closing(LabelFile(table, position, name)) as labels:
+            yield labels
+            labels.check_used_up()
+
+    def _read(
+        self, table: Table, chosen: Selection, labels: LabelFile | None, advance: Advance
+    ) -> Iterator[Screened]:
         columns, label = table.columns, chosen.label
         # A skipped label that is really a feature would shift all the others, so it is checked.
         doubt = None
-        if not self.labels and label is not None and chosen.label_is_guess:
+        if not self._reads_label_column and label is not None and chosen.label_is_guess:
             self._say(f"{self.name}: skipped {columns.title(label)} as the label.")
             doubt = columns.title(label) if columns.kinds[label] is Kind.NUMBERS else None
-        if not (self.labels or doubt):
+        if not (self._reads_label_column or doubt):
             chosen = replace(chosen, label=None)
         # Formats read the weights as one more feature.
         weight = [chosen.weight] if self.weights and chosen.weight is not None else []
@@ -177,9 +231,18 @@ class Catalog:
                         f"{doubt} has too many values to be the label. Leave out the extra "
                         "column, such as an id, with --drop, or name it with --label."
                     )
+                if labels:
+                    batch = replace(batch, labels=labels.take(batch.features.shape[0]))
                 yield screen(batch, columns, chosen, self.options)
 
     def _say(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
             notice(message)
+
+
+def _one_file(location: PathLike) -> InputFile:
+    first, *others = find_files([location])
+    if others:
+        raise InputError(f"--labels {location} is {len(others) + 1:,} files. Give one.")
+    return first

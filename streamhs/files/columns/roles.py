@@ -1,10 +1,11 @@
 """Decides which columns are the label, the weight and the features."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import combinations
 
+from streamhs.files.columns.vectors import SHORTENED
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import LABEL_NAMES, Columns, Kind, Selection
 from streamhs.model.schema import Reading, Schema
@@ -26,7 +27,7 @@ def select_afresh(
     dropped = {
         position
         for name in options.drop
-        for position in _list_items(columns, name) or [_require(columns, "--drop", name)]
+        for position in _columns_of(columns, name) or [_require(columns, "--drop", name)]
     }
     weight = weight_column(columns, None, options, required=True)
     dropped.update([] if weight is None else [weight])
@@ -35,6 +36,7 @@ def select_afresh(
     if label is None and labels:
         label = _last_column(columns, dropped)
     rest = [p for p in range(len(columns)) if p != label and p not in dropped]
+    _refuse_shortened(columns, rest)
     features = [p for p in rest if kinds[p] is Kind.NUMBERS]
     if not features:
         raise InputError(
@@ -47,6 +49,12 @@ def select_afresh(
         )
     watched = [] if columns.declared else [p for p in rest if kinds[p] in _REVISABLE]
     return Selection(features, label, watched, weight=weight)
+
+
+def label_column(columns: Columns, options: ReadOptions) -> int:
+    """The column to read from a file that only gives labels."""
+    label = _stated_label(columns, options, None, set(), labels=True)
+    return _last_column(columns, set()) if label is None else label
 
 
 def weight_column(
@@ -77,8 +85,7 @@ def select_like(
     owner: str,
 ) -> Selection:
     """Find the features of `like`, which `owner` names in messages: a model or a first file."""
-    dropped = {p for name in options.drop if (p := _resolve(columns, name)) is not None}
-    dropped.update(p for name in options.drop for p in _list_items(columns, name))
+    dropped = {p for name in options.drop for p in _columns_of(columns, name)}
     old_weight = columns.find(like.weight_name) if like.weight_name else None
     dropped.update(p for p in (weight, old_weight) if p is not None)
     label = _stated_label(columns, options, like, dropped, labels)
@@ -125,17 +132,25 @@ def _check_distinct(columns: Columns, label: int | None, weight: int | None) -> 
         )
 
 
+def _refuse_shortened(columns: Columns, positions: Iterable[int]) -> None:
+    for position in positions:
+        if columns.kinds[position] is Kind.SHORTENED:
+            raise InputError(f"{columns.file}, {columns.title(position)}: {SHORTENED}")
+
+
 def _resolve(columns: Columns, column: str | int) -> int | None:
     if isinstance(column, str):
         named = columns.find(column)
         if named is not None or not re.fullmatch(r"-?[0-9]+", column.strip()):
             return named
-    position = int(column)
-    return position % len(columns) if -len(columns) <= position < len(columns) else None
+    return next(iter(columns.at(int(column))), None)
 
 
-def _list_items(columns: Columns, name: str) -> list[int]:
-    """The columns `name[0]`, `name[1]` and so on, which a Parquet list becomes."""
+def _columns_of(columns: Columns, name: str | int) -> list[int]:
+    """One column, or `name[0]`, `name[1]` and so on, which a column of vectors becomes."""
+    if (first := _resolve(columns, name)) is not None:
+        is_name = isinstance(name, str) and columns.find(name) is not None
+        return [first] if is_name else list(columns.at(columns.place(first)))
     items: list[int] = []
     while (position := columns.find(f"{name}[{len(items)}]")) is not None:
         items.append(position)
@@ -173,6 +188,8 @@ def _stated_label(
         return named if named is not None or absent else _resolve(columns, options.label)
     if like and like.label_name and (position := columns.find(like.label_name)) is not None:
         return position
+    if columns.is_frame and not labels:
+        return None
     features = {columns.find(name) for name in (like.feature_names or ())} if like else set()
     usual = (columns.find(name) for name in LABEL_NAMES)
     return next((p for p in usual if p is not None and p not in dropped | features), None)
@@ -200,6 +217,7 @@ def _match_names(columns: Columns, names: list[str], owner: str) -> list[int]:
         else:
             positions[position] = name
     if absent:
+        _refuse_shortened(columns, range(len(columns)))
         raise InputError(
             f"{columns.file} lacks {counted(len(absent), 'column')} of {owner}: "
             f"{listing(map(quoted, absent))}. It has {_inventory(columns)}. Add or rename them."

@@ -3,10 +3,19 @@
 import re
 from collections.abc import Collection, Sequence
 
+import pyarrow as pa
+
+from streamhs.files.columns.vectors import is_shortened, vector_length
 from streamhs.files.options import ReadOptions
-from streamhs.files.table import Columns, Kind, check_width, is_saved_index
-from streamhs.files.text.cells import kind_of
-from streamhs.files.text.dialect import Dialect, Record, sniff_dialect, sniff_number_style
+from streamhs.files.table import LABEL_NAMES, Columns, Kind, check_width, is_saved_index, name_key
+from streamhs.files.text.cells import NumberStyle, is_numeral, is_vector, kind_of
+from streamhs.files.text.dialect import (
+    Dialect,
+    Record,
+    sniff_dialect,
+    sniff_number_style,
+    usual_width,
+)
 from streamhs.files.text.header import HeaderFinder, Heading
 from streamhs.files.text.lines import TextFile
 from streamhs.files.text.parsing import DelimitedTable
@@ -25,7 +34,9 @@ def open_delimited(
     if not records:
         return None
     check_width(file.name, max(len(record.cells) for record in records))
-    heading = HeaderFinder(file.name, records, known).find(options.header)
+    vectors, shortened = _vector_columns(records)
+    with_numbers = [_as_numbers(record, vectors) for record in records] if vectors else records
+    heading = HeaderFinder(file.name, with_numbers, known).find(options.header)
     if heading.n_title_rows:
         notice(f"{file.name}: skipped {counted(heading.n_title_rows, 'row')} above the table.")
     rows = records[heading.n_rows :]
@@ -33,12 +44,27 @@ def open_delimited(
         return None
     first_line = rows[0].line
     rows = [row for row in rows if len(row.cells) == heading.width]
-    kinds = _kinds(heading, rows)
+    kinds = _kinds(heading, rows, shortened)
     numeric = [position for position, kind in enumerate(kinds) if kind is Kind.NUMBERS]
     cells = ((row.line, row.cells[position].strip()) for row in rows for position in numeric)
     style = sniff_number_style(file.name, cells, dialect.separator, options.decimal)
-    columns = Columns(file.name, kinds, heading.names)
+    columns = Columns(file.name, kinds, heading.names, vectors=vectors)
     return DelimitedTable(file, columns, dialect, style, first_line)
+
+
+def open_list(file: TextFile) -> DelimitedTable | None:
+    """The file as one label on each line, or None if it has more columns or no rows."""
+    dialect = Dialect(file.name, ",")
+    text = "".join(file.sample()).encode()
+    records = list(dialect.records(text))
+    if not records or re.search(rb"[;\t|{]", text) or usual_width(records) > 1:
+        return None
+    first, *later = (name_key(record.cells[0]) for record in records)
+    # A class that occurs once is taken for a header too, and the count of labels then shows it.
+    is_name = first in LABEL_NAMES or (len(set(later)) < len(later) and not is_numeral(first))
+    has_header = is_name and bool(later) and first not in later
+    columns = Columns(file.name, [Kind.TEXT], records[0].cells[:1] if has_header else None)
+    return DelimitedTable(file, columns, dialect, NumberStyle(), records[has_header].line)
 
 
 def _split(file: str, sample: Sequence[str], separator: str | None) -> tuple[Dialect, list[Record]]:
@@ -51,8 +77,29 @@ def _split(file: str, sample: Sequence[str], separator: str | None) -> tuple[Dia
     return dialect, list(dialect.records(dialect.tidy(text), n_skipped + 1))
 
 
-def _kinds(heading: Heading, rows: Sequence[Record]) -> list[Kind]:
+def _vector_columns(records: Sequence[Record]) -> tuple[dict[int, int], list[int]]:
+    """The length of each column of whole vectors, and the columns of shortened ones."""
+    width, lengths, shortened = usual_width(records), {}, []
+    rows = [record.cells for record in records if len(record.cells) == width]
+    for position in {p for row in rows for p, cell in enumerate(row) if "[" in cell}:
+        sample = pa.array([row[position] for row in rows[len(rows) > 1 :]])
+        if is_shortened(sample):
+            shortened.append(position)
+        elif length := vector_length(sample):
+            lengths[position] = length
+    return lengths, shortened
+
+
+def _as_numbers(record: Record, vectors: Collection[int]) -> Record:
+    """The record with a number for each vector, which tells it from a header as numbers do."""
+    cells = ["0.5" if p in vectors and is_vector(c) else c for p, c in enumerate(record.cells)]
+    return Record(record.line, cells)
+
+
+def _kinds(heading: Heading, rows: Sequence[Record], shortened: Collection[int]) -> list[Kind]:
     kinds = [kind_of(row.cells[position] for row in rows) for position in range(heading.width)]
+    for position in shortened:
+        kinds[position] = Kind.SHORTENED
     for position, name in enumerate(heading.names or ()):
         if is_saved_index(name) or (position == 0 and not name):
             kinds[position] = Kind.ROW_NAMES

@@ -4,10 +4,15 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
+from streamhs.files.columns.expansion import expanded
 from streamhs.files.formats.arff import is_arff, open_arff
-from streamhs.files.formats.delimited import open_delimited
+from streamhs.files.formats.delimited import open_delimited, open_list
+from streamhs.files.formats.frames import FrameTable
+from streamhs.files.formats.ipc import IPC_MAGIC, open_ipc
+from streamhs.files.formats.json_lines import JsonLinesTable
 from streamhs.files.formats.libsvm import IndexRange, LibsvmTable, is_libsvm, scan_indexes
 from streamhs.files.formats.npy import NPY_MAGIC, NpyTable
+from streamhs.files.formats.npz import NPZ_START, npz_labels, open_npz
 from streamhs.files.formats.parquet import ParquetTable
 from streamhs.files.locations import PARQUET_MAGIC, PARQUET_SUFFIXES, InputFile
 from streamhs.files.options import ReadOptions
@@ -20,15 +25,17 @@ from streamhs.support.events import notice, progress, warn
 
 _START_BYTES = 1024
 
+Input = InputFile | FrameTable
+
 _FOREIGN_FORMATS = {
-    rb"PK\x03\x04": "a zip archive, such as an Excel workbook or an .npz file",
+    rb"PK\x03\x04": "a zip archive, such as an Excel workbook",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook",
     rb"\x89HDF": "an HDF5 file",
-    rb"ARROW1": "an Arrow or Feather file",
+    rb"FEA1": "a Feather file of version 1",
     rb"SQLite format": "an SQLite database",
     rb"\x80[\x02-\x05]": "a pickle",
     rb".{257}ustar": "a tar archive",
-    rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])': "JSON",
+    rb"(\xef\xbb\xbf)?\s*(\{\s*\n|\[\s*[\[{])": "one JSON document",
     rb"(?i)\s*<(\?xml|!doctype|html)": "HTML or XML",
     rb"version https://git-lfs": "a Git LFS pointer, left in place of a file that was not fetched",
 }
@@ -37,7 +44,7 @@ _FOREIGN_FORMATS = {
 class Opener:
     """Opens the files of one table."""
 
-    def __init__(self, files: Sequence[InputFile], options: ReadOptions, memory: int) -> None:
+    def __init__(self, files: Sequence[Input], options: ReadOptions, memory: int) -> None:
         self._files = files
         self._options = options
         self._memory = memory
@@ -45,15 +52,44 @@ class Opener:
         self.notes: Reading = {}
         """Notes for the schema, so that a later file is read alike."""
 
-    def open(self, file: InputFile, like: Schema | None) -> Table | None:
+    def open(self, file: Input, like: Schema | None) -> Table | None:
         """The file as a table, or None if it has no rows."""
+        table = file if isinstance(file, FrameTable) else self._open(file, like)
+        # A position in a Parquet file counts each item of its lists.
+        return table and expanded(table, table.lists if isinstance(table, ParquetTable) else ())
+
+    def open_labels(self, file: InputFile) -> Table:
+        """A table with a column of labels, which may be all that it has."""
         start = file.start(_START_BYTES)
+        if start.startswith(NPY_MAGIC):
+            return NpyTable(file, self._memory, holds_labels=True)
+        if not _is_parquet(file, start) and not start.startswith((b"PK", *IPC_MAGIC)):
+            _check_text(file, start, self._options.encoding)
+            if lines := open_list(self._text(file)):
+                return lines
+        if table := self.open(file, None):
+            return table
+        raise InputError(f"{file.name} has no labels. Check the program that wrote it.")
+
+    def labels_within(self, file: Input) -> InputFile | None:
+        """The array of labels that an archive holds beside its features."""
+        if isinstance(file, InputFile) and re.match(NPZ_START, file.start(_START_BYTES)):
+            return npz_labels(file, self._options)
+        return None
+
+    def _open(self, file: InputFile, like: Schema | None) -> Table | None:
+        start = file.start(_START_BYTES)
+        if start.startswith(IPC_MAGIC):
+            return open_ipc(file, self._memory)
         if _is_parquet(file, start):
             parquet = ParquetTable(file, self._memory)
             return parquet if parquet.n_rows else None
         if start.startswith(NPY_MAGIC):
             array = NpyTable(file, self._memory)
             return array if array.n_rows else None
+        if re.match(NPZ_START, start):
+            archive = open_npz(file, self._options, self._memory)
+            return archive if archive.n_rows else None
         _check_text(file, start, self._options.encoding)
         text = self._text(file)
         sample = text.sample()
@@ -61,6 +97,8 @@ class Opener:
             if len(self._files) > 1:
                 warn(f"{file.name} is empty, and was skipped. Check the program that wrote it.")
             return None
+        if re.match(r'\s*\{\s*"', "".join(sample[:8])):
+            return JsonLinesTable(text, sample)
         if is_arff(sample):
             return open_arff(text)
         if self._options.separator is None and is_libsvm(sample):
@@ -95,12 +133,12 @@ class Opener:
 
     @cached_property
     def _scanned(self) -> IndexRange:
-        files = [file for file in self._files if self._holds_libsvm(file)]
+        files = [f for f in self._files if isinstance(f, InputFile) and self._holds_libsvm(f)]
         with progress("Counting features", sum(file.size for file in files)) as advance:
             return scan_indexes(list(map(self._text, files)), advance)
 
     def _holds_libsvm(self, file: InputFile) -> bool:
-        binary = file.start(_START_BYTES).startswith((PARQUET_MAGIC, NPY_MAGIC))
+        binary = file.start(_START_BYTES).startswith((PARQUET_MAGIC, NPY_MAGIC, b"PK", *IPC_MAGIC))
         return not binary and is_libsvm(self._text(file).sample())
 
 
@@ -117,5 +155,6 @@ def _check_text(file: InputFile, start: bytes, encoding: str | None) -> None:
         found = "a binary file of no known format"
     if found:
         raise InputError(
-            f"{file.name} is {found}. Give the table as CSV, Parquet, LIBSVM, ARFF or .npy."
+            f"{file.name} is {found}. Give the table as CSV, Parquet, Arrow, JSON Lines, LIBSVM, "
+            "ARFF, .npy or .npz."
         )

@@ -1,10 +1,12 @@
 """Reads .npy files piece by piece. The pages of a memory map would count against the budget."""
 
 import io
+import math
 from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from functools import partial
 from tokenize import TokenError
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,19 +33,33 @@ NPY_MAGIC = npy_format.MAGIC_PREFIX
 _NUMERIC_KINDS = "biuf"
 
 
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype[Any]
+    offset: int
+    """Where the values start."""
+
+
 class NpyTable:
     """A matrix of numbers, or a vector of records with named fields."""
 
-    def __init__(self, file: InputFile, memory: int) -> None:
+    def __init__(self, file: InputFile, memory: int, holds_labels: bool = False) -> None:
         self._file = file
         self._memory = memory
-        shape, self._by_column, self._dtype, self._offset = _read_header(file)
+        shape, self._by_column, self._dtype, self._offset = read_header(file)
         fields = self._dtype.names
-        plain = len(shape) == 2 and self._dtype.kind in _NUMERIC_KINDS
+        if holds_labels and len(shape) == 1 and not fields:
+            shape = (*shape, 1)
+        plain = len(shape) == 2 and (self._dtype.kind in _NUMERIC_KINDS or holds_labels)
         if not (plain or (fields and len(shape) == 1)) or self._dtype.hasobject:
+            remedy = "Save a matrix of numbers with a row for each example."
+            if holds_labels:
+                remedy = "Save a vector of numbers or text, as with y.astype(str)."
+            elif len(shape) == 1:
+                remedy += " If these are the labels, give their file with --labels."
             raise InputError(
-                f"{file.name} holds an array of {self._dtype} with shape {shape}. Save a matrix "
-                "of numbers with a row for each example and the label as one of its columns."
+                f"{file.name} holds an array of {self._dtype} with shape {shape}. {remedy}"
             )
         self.n_rows, self._row_shape = shape[0], shape[1:]
         if fields:
@@ -56,25 +72,26 @@ class NpyTable:
         width = max(len(self.columns), self._dtype.itemsize // 8)
         step = batch_rows(width, self._memory)
         read = self._column_major if self._by_column and self._row_shape else self._row_major
-        chosen = np.array(selection.features)
-        start = 0
+        chosen, fields, start = np.array(selection.features, int), self._dtype.names, 0
         for rows in read(step, advance):
-            if fields := self._dtype.names:
+            if not len(chosen):
+                features = np.empty((len(rows), 0))
+            elif fields:
                 features = np.column_stack([self._numbers(rows, fields[p]) for p in chosen])
             else:
                 features = rows[:, chosen]
             labels = None
             if selection.label is not None:
-                cells = rows[fields[selection.label]] if fields else rows[:, selection.label]
-                labels = encode_labels(self._as_arrow(cells))
-            yield Batch(features, labels, partial(locate_row, self._file.name, start))
+                labels = encode_labels(self._cells(rows, selection.label))
+            cells = {position: self._cells(rows, position) for position in selection.cells}
+            yield Batch(features, labels, partial(locate_row, self._file.name, start), cells=cells)
             start += len(rows)
 
     def _row_major(self, step: int, advance: Advance) -> Iterator[NDArray[Any]]:
-        with self._file.reader(advance) as read:
-            read(self._offset)
+        with opened_values(self._file, advance) as take:
             for start in range(0, self.n_rows, step):
-                yield self._values(read, (min(step, self.n_rows - start), *self._row_shape))
+                shape = (min(step, self.n_rows - start), *self._row_shape)
+                yield take(math.prod(shape)).reshape(shape)
 
     def _column_major(self, step: int, advance: Advance) -> Iterator[NDArray[Any]]:
         with self._file.stored() as stored:
@@ -88,19 +105,9 @@ class NpyTable:
                 rows = np.empty(shape, self._dtype.newbyteorder("="), order="F")
                 for column in range(shape[1]):
                     stored.seek(self._offset + (column * self.n_rows + start) * rows.itemsize)
-                    rows[:, column] = self._values(stored.read, shape[:1])
+                    rows[:, column] = _values(self._file, stored.read, self._dtype, shape[0])
                 advance(rows.nbytes)
                 yield rows
-
-    def _values(self, read: Callable[[int], bytes], shape: tuple[int, ...]) -> NDArray[Any]:
-        n_bytes = int(np.prod(shape)) * self._dtype.itemsize
-        data = read(n_bytes)
-        if len(data) < n_bytes:
-            raise DamageError(
-                f"{self._file.name} ends before its {self.n_rows:,} rows do. Copy it again."
-            )
-        values = np.frombuffer(data, self._dtype).reshape(shape)
-        return values.astype(self._dtype.newbyteorder("="), copy=False)
 
     def _numbers(self, records: NDArray[Any], field: str) -> NDArray[Any]:
         if _kind(self._dtype[field]) is not Kind.NUMBERS:
@@ -110,17 +117,37 @@ class NpyTable:
             )
         return records[field]
 
-    def _as_arrow(self, labels: NDArray[Any]) -> pa.Array:
-        if labels.ndim > 1:
+    def _cells(self, rows: NDArray[Any], position: int) -> pa.Array:
+        cells = rows[self._dtype.names[position]] if self._dtype.names else rows[:, position]
+        if cells.ndim > 1 or cells.dtype.kind in "cV":
             raise InputError(
-                f"{self._file.name}: the label has several values in each row. "
-                "Name another field with --label."
+                f"{self._file.name}: {self.columns.title(position)} has several values in each "
+                "row, so it cannot be the label or a category. Name another field."
             )
-        return pa.array(labels.astype(float) if labels.dtype.kind == "f" else labels)
+        return pa.array(cells.astype(float) if cells.dtype.kind == "f" else cells)
 
 
-def _read_header(file: InputFile) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
-    """The shape, whether it is in Fortran order, the dtype, and where the values start."""
+@contextmanager
+def opened_values(
+    file: InputFile, advance: Advance = lambda _: None
+) -> Iterator[Callable[[int], NDArray[Any]]]:
+    """A function that gives the next values, in the order that they are stored."""
+    header = read_header(file)
+    with file.reader(advance) as read:
+        read(header.offset)
+        yield partial(_values, file, read, header.dtype)
+
+
+def _values(
+    file: InputFile, read: Callable[[int], bytes], dtype: np.dtype[Any], count: int
+) -> NDArray[Any]:
+    data = read(int(count) * dtype.itemsize)
+    if len(data) < int(count) * dtype.itemsize:
+        raise DamageError(f"{file.name} ends before its rows do. Copy it again.")
+    return np.frombuffer(data, dtype).astype(dtype.newbyteorder("="), copy=False)
+
+
+def read_header(file: InputFile) -> Header:
     start = io.BytesIO(file.start(MIB))
     try:
         major, _ = npy_format.read_magic(start)
@@ -134,7 +161,7 @@ def _read_header(file: InputFile) -> tuple[tuple[int, ...], bool, np.dtype[Any],
             header = npy_format.read_array_header_2_0(as_2_0, max_header_size=6 * MIB)
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise DamageError(f"{file.name} has a damaged header ({error}). Copy it again.") from None
-    return *header, start.tell()
+    return Header(*header, start.tell())
 
 
 def _kind(dtype: np.dtype[Any]) -> Kind:

@@ -62,9 +62,18 @@ def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING_NUMBERS
 
 
+def are_missing(cells: pa.Array) -> pa.Array:
+    return pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), pa.array(MISSING_NUMBERS))
+
+
 def is_numeral(cell: str) -> bool:
     """Whether the cell is meant as a number, in any style."""
     return _NUMERAL.fullmatch(cell.strip()) is not None
+
+
+def is_vector(cell: str) -> bool:
+    """Whether the cell starts as a list of numbers does."""
+    return re.match(r"\s*\[[\s\[]*([-+.\d]|np\.|nan|null)", cell, re.IGNORECASE) is not None
 
 
 def kind_of(cells: Iterable[str]) -> Kind:
@@ -80,7 +89,7 @@ def check_watched(cells: pa.Array, columns: Columns, position: int) -> None:
     was_empty = columns.kinds[position] is Kind.EMPTY
     filled = cells.drop_null()
     if was_empty:
-        filled = filled.filter(pc.invert(_are_missing(pc.utf8_trim_whitespace(filled))))
+        filled = filled.filter(pc.invert(are_missing(filled)))
     step = max(1, len(filled) // _WATCHED_CELLS)
     sample = [filled[row].as_py() for row in range(0, len(filled), step)]
     # Require many numbers, since a column of names may hold a few.
@@ -146,16 +155,12 @@ def _plain_numbers(cells: pa.Array, style: NumberStyle) -> NDArray[np.float64] |
 def _respelled(cells: pa.Array, style: NumberStyle) -> pa.Array:
     """Cells with nulls for missing values, digits for booleans, and no marks between thousands."""
     text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "−", "-")
-    text = pc.if_else(_are_missing(text), None, text)
+    text = pc.if_else(are_missing(text), None, text)
     text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
     grouped = pc.match_substring_regex(text, style.grouped_pattern)
     if pc.any(grouped).as_py():
         return pc.if_else(grouped, pc.replace_substring_regex(text, style.group_marks, ""), text)
     return text
-
-
-def _are_missing(trimmed: pa.Array) -> pa.Array:
-    return pc.is_in(pc.utf8_lower(trimmed), pa.array(MISSING_NUMBERS))
 
 
 def _as_label(value: Any, decimal: str) -> Label | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from streamhs.files.text.cells import NumberStyle, is_numeral
+from streamhs.files.text.cells import NumberStyle, is_numeral, is_vector
 from streamhs.files.text.lines import MAX_LINE_BYTES
 from streamhs.support.errors import InputError
 from streamhs.support.wording import quoted
@@ -74,7 +74,7 @@ def sniff_dialect(file: str, sample: bytes) -> Dialect:
     dialects = [Dialect(file, mark) for mark in _SEPARATOR_WEIGHTS if mark.encode() in sample]
     scores = {dialect: _plausibility(dialect, sample) for dialect in dialects}
     best = max(scores, key=scores.__getitem__, default=None)
-    return best if best and scores[best] else Dialect(file, ",")
+    return best if best and scores[best][1] else Dialect(file, ",")
 
 
 def usual_width(records: Sequence[Record]) -> int:
@@ -115,15 +115,19 @@ def sniff_number_style(
     return NumberStyle(".", grouped or (separator == "," and votes["."] > 0 and not votes[","]))
 
 
-def _plausibility(dialect: Dialect, sample: bytes) -> float:
+def _plausibility(dialect: Dialect, sample: bytes) -> tuple[bool, float]:
+    """Whether the rows are even, and then a score. Prose has commas and spaces, but unevenly."""
     records = list(islice(dialect.records(dialect.tidy(sample)), _TRIAL_RECORDS))
     if not records or (width := usual_width(records)) == 1:
-        return 0
+        return False, 0
     body = records[len(records) // 2 :]
     even = [record for record in body if len(record.cells) == width]
     cells = [cell for record in even for cell in record.cells[:_TRIAL_FIELDS] if cell.strip()]
-    # A table of text alone still needs its separator, for the message that lists its columns.
-    numeric_share = max(sum(map(is_numeral, cells)) / len(cells), 0.001)
+    # A table of text alone still needs its separator.
+    n_numeric = sum(is_numeral(cell) or (is_vector(cell) and "]" in cell) for cell in cells)
+    numeric_share = max(n_numeric / max(len(cells), 1), 0.001)
     score = _SEPARATOR_WEIGHTS[dialect.separator] * numeric_share * len(even) / len(body)
     # A first line that is not split is a title, or a sign of the wrong separator.
-    return score * 0.6 if len(records[0].cells) == 1 else score
+    score *= 0.6 if len(records[0].cells) == 1 else 1
+    # The sample may end within a row.
+    return len(even) >= 0.9 * len(body) - 1, score

@@ -71,7 +71,10 @@ class _PieceParser:
         self._selection = selection
         self._keys = [str(position) for position in range(len(table.columns))]
         self._feature_keys = [self._keys[position] for position in selection.features]
-        texts = [p for p in (selection.label, *selection.watched) if p is not None]
+        texts = {
+            p for p in (selection.label, *selection.watched, *selection.cells) if p is not None
+        }
+        self._can_be_typed = bool(selection.features) and texts.isdisjoint(selection.features)
         types = dict.fromkeys(self._feature_keys, pa.float64())
         types |= {self._keys[position]: pa.string() for position in texts}
         self._typed = csv.ConvertOptions(
@@ -86,7 +89,8 @@ class _PieceParser:
         piece = replace(piece, text=self._dialect.tidy(piece.text))
         if not piece.text or piece.text.isspace():
             return None
-        cells, features = self._parse_typed(piece) or self._parse_as_text(piece)
+        typed = self._parse_typed(piece) if self._can_be_typed else None
+        cells, features = typed or self._parse_as_text(piece)
         if not len(features):
             return None
         for position in self._selection.watched:
@@ -96,7 +100,8 @@ class _PieceParser:
         if self._selection.label is not None:
             column = cells[self._keys[self._selection.label]].combine_chunks()
             labels = encode_labels(column, self._style.decimal)
-        return Batch(features, labels, partial(self._locate, piece))
+        texts = {p: cells[self._keys[p]].combine_chunks() for p in self._selection.cells}
+        return Batch(features, labels, partial(self._locate, piece), cells=texts)
 
     def _parse_typed(self, piece: TextPiece) -> tuple[pa.Table, NDArray[Any]] | None:
         try:
@@ -129,7 +134,9 @@ class _PieceParser:
             return f"{self._locate(piece, row)}, {self._columns.title(positions[feature])}"
 
         texts = [cells.column(position).combine_chunks() for position in positions]
-        return cells, parse_numbers(texts, self._style, place)
+        return cells, parse_numbers(texts, self._style, place) if texts else np.empty(
+            (len(cells), 0)
+        )
 
     def _read(
         self, piece: TextPiece, convert: csv.ConvertOptions, on_ragged: Any = None

@@ -48,7 +48,7 @@ def test_faults_are_named(read, array, message):
 
 
 def test_a_truncated_file_is_damage(read):
-    with pytest.raises(DamageError, match="ends before its 2 rows"):
+    with pytest.raises(DamageError, match="ends before its rows"):
         read(saved(np.eye(2))[:-1])
     with pytest.raises(DamageError, match="damaged header"):
         read(saved(np.eye(2)).replace(b"}", b" "))

@@ -61,7 +61,7 @@ def test_a_folder_partitioned_by_label(write, ingest, tmp_path):
     write(saved({"a": [1], "b": [2]}), "set/label=ham/part-0.parquet")
     write(saved({"b": [4.5], "a": [3]}), "set/label=spam/000000_0")
     write(saved({"a": pa.array([], pa.int8())}), "set/label=spam/empty.parquet")
-    write(saved({"other": [1]}), "set/_delta_log/checkpoint.parquet")
+    write(saved({"other": [1]}), "set/_temporary/attempt.parquet")
     write("", "set/_SUCCESS")
     table = ingest(tmp_path / "set")
     assert (table.X.tolist(), table.labels) == ([[1, 2], [3, 4.5]], ["ham", "spam"])

@@ -1,0 +1,107 @@
+"""What Parquet, Arrow files, JSON Lines and frames share, once they are Arrow columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Generator, Iterable, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamhs.files.columns.arrow_types import as_numbers, as_text, decoded, is_number, is_text
+from streamhs.files.columns.vectors import is_shortened, vector_length
+from streamhs.files.table import Batch, Columns, Kind, Locate, Selection, is_saved_index
+from streamhs.files.text.cells import check_watched, encode_labels, kind_of, parse_column
+from streamhs.support.errors import InputError
+from streamhs.support.events import Advance
+
+SAMPLE_ROWS = 256
+
+Piece = tuple[list[pa.Array], Locate]
+"""Consecutive rows, as an array for each column that was asked for."""
+
+
+class ArrowTable(ABC):
+    """A format gives the first cells of each column, and then `pieces` of the chosen ones."""
+
+    def __init__(
+        self,
+        name: str,
+        header: Sequence[str] | None,
+        samples: Iterable[pa.Array],
+        row_names: Collection[str] = (),
+    ) -> None:
+        if header and len(set(header)) < len(header):
+            raise InputError(f"{name} has two columns of one name. Rename one.")
+        kinds, vectors = [], {}
+        self._may_hide_numbers: set[int] = set()
+        for position, stored in enumerate(samples):
+            sample = decoded(stored)
+            kinds.append(_kind(sample))
+            if header and (header[position] in row_names or is_saved_index(header[position])):
+                kinds[position] = Kind.ROW_NAMES
+            elif kinds[position] in (Kind.TEXT, Kind.NESTED) and (length := vector_length(sample)):
+                vectors[position] = length
+            if is_text(sample.type) or pa.types.is_null(sample.type):
+                self._may_hide_numbers.add(position)
+        self.columns = Columns(name, kinds, header, vectors=vectors)
+
+    @abstractmethod
+    def pieces(self, positions: Sequence[int], advance: Advance) -> Generator[Piece]: ...
+
+    @property
+    def n_values(self) -> int:
+        """The numbers in a row, with each item of a vector."""
+        return len(self.columns) + sum(self.columns.vectors.values())
+
+    def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
+        watched = [p for p in selection.watched if p in self._may_hide_numbers]
+        used = (*selection.features, selection.label, *selection.cells, *watched)
+        positions = [position for position in dict.fromkeys(used) if position is not None]
+        with closing(self.pieces(positions, advance)) as pieces:
+            for arrays, locate in pieces:
+                cells = dict(zip(positions, map(decoded, arrays), strict=True))
+                for position in watched:
+                    check_watched(as_text(cells[position]), self.columns, position)
+                numbers = [self._numbers(cells[p], p, locate) for p in selection.features]
+                features = np.stack(numbers).T if numbers else np.empty((len(arrays[0]), 0))
+                labels = None
+                if selection.label is not None:
+                    labels = encode_labels(self._labels(cells[selection.label], selection.label))
+                yield Batch(features, labels, locate, cells={p: cells[p] for p in selection.cells})
+
+    def _numbers(self, cells: pa.Array, position: int, locate: Locate) -> NDArray[Any]:
+        title = self.columns.title(position)
+        if is_text(cells.type):
+            return parse_column(as_text(cells), lambda row: f"{locate(row)}, {title}")
+        if is_number(cells.type) or pa.types.is_null(cells.type):
+            return as_numbers(cells)
+        raise InputError(
+            f"{self.columns.file}, {title}: it holds {cells.type}, but numbers are needed. "
+            "Convert it."
+        )
+
+    def _labels(self, cells: pa.Array, position: int) -> pa.Array:
+        if pa.types.is_nested(cells.type):
+            raise InputError(
+                f"{self.columns.file}: {self.columns.title(position)} belongs to a list or a "
+                "record, and cannot be the label. Name the label column with --label."
+            )
+        return cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
+
+
+def index_columns(schema: pa.Schema) -> list[str]:
+    """Where pandas saved its index."""
+    return list((schema.pandas_metadata or {}).get("index_columns", []))
+
+
+def _kind(sample: pa.Array) -> Kind:
+    if is_number(sample.type):
+        return Kind.NUMBERS
+    if pa.types.is_null(sample.type):
+        return Kind.EMPTY
+    if is_text(sample.type):
+        cells = as_text(sample).drop_null().to_pylist()
+        return Kind.SHORTENED if is_shortened(sample) else kind_of(cells)
+    return Kind.NESTED if pa.types.is_nested(sample.type) else Kind.TEXT

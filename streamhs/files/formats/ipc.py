@@ -1,0 +1,80 @@
+"""Reads Arrow IPC, as a file (which is Feather too) or as a stream."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+
+import pyarrow as pa
+
+from streamhs.files.formats.arrow_table import SAMPLE_ROWS, ArrowTable, Piece, index_columns
+from streamhs.files.locations import InputFile
+from streamhs.files.table import batch_rows, locate_row
+from streamhs.support.errors import BudgetError, DamageError
+from streamhs.support.events import Advance
+from streamhs.support.sizes import format_size
+
+_FILE_MAGIC, _STREAM_MAGIC = IPC_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
+
+# A record batch is held as it is stored and as it is decoded, and so is the one before it.
+_BATCHES_IN_BUDGET = 4
+
+
+def open_ipc(file: InputFile, memory: int) -> ArrowTable | None:
+    """The file as a table, or None if it has no rows."""
+    with closing(_record_batches(file, memory, lambda _: None)) as batches:
+        first = next(batches, None)
+    return None if first is None else _IpcTable(file, memory, first)
+
+
+class _IpcTable(ArrowTable):
+    def __init__(self, file: InputFile, memory: int, first: pa.RecordBatch) -> None:
+        self._file, self._memory = file, memory
+        samples = first[:SAMPLE_ROWS].columns
+        super().__init__(file.name, first.schema.names, samples, index_columns(first.schema))
+
+    def pieces(self, positions: Sequence[int], advance: Advance) -> Generator[Piece]:
+        start = 0
+        with closing(_record_batches(self._file, self._memory, advance)) as batches:
+            for batch in batches:
+                n_values = max(self.n_values, batch.nbytes // len(batch) // 8)
+                step = batch_rows(n_values, self._memory)
+                for row in range(0, len(batch), step):
+                    arrays = batch.select(positions).slice(row, step).columns
+                    yield arrays, partial(locate_row, self._file.name, start + row)
+                start += len(batch)
+
+
+def _record_batches(file: InputFile, memory: int, advance: Advance) -> Generator[pa.RecordBatch]:
+    with file.stored() as stored:
+        is_stream, done = stored.read(len(_STREAM_MAGIC)) == _STREAM_MAGIC, 0
+        stored.seek(0)
+        try:
+            batches: Iterator[pa.RecordBatch]
+            if is_stream:
+                batches = pa.ipc.open_stream(stored)
+            else:
+                reader = pa.ipc.open_file(stored)
+                _check_batch_size(file, file.size // max(reader.num_record_batches, 1), memory)
+                batches = map(reader.get_batch, range(reader.num_record_batches))
+            for batch in filter(len, batches):
+                batch.validate(full=True)  # Arrow trusts a file's offsets, and would crash on them.
+                _check_batch_size(file, batch.nbytes, memory)
+                advance(stored.tell() - done)
+                done = stored.tell()
+                yield batch
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
+            raise DamageError(
+                f"{file.name} is not a whole, readable Arrow file ({str(error).strip()}). "
+                "Copy or export it again."
+            ) from None
+
+
+def _check_batch_size(file: InputFile, n_bytes: int, memory: int) -> None:
+    if (need := n_bytes * _BATCHES_IN_BUDGET) > memory:
+        raise BudgetError(
+            f"{file.name} has record batches of {format_size(n_bytes)}, which need a memory of "
+            f"{format_size(need)}, and memory is {format_size(memory)}. Raise --memory, or write "
+            "the file in smaller batches or as Parquet."
+        )

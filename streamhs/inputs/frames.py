@@ -1,0 +1,47 @@
+"""A frame of plain numbers is read in place. Any other is converted, as a file is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from streamhs.files import ReadOptions
+from streamhs.inputs.in_memory import column_names, holds_only_numbers, is_frame
+from streamhs.model.schema import Schema
+from streamhs.support.errors import InputError
+
+if TYPE_CHECKING:
+    from streamhs.files.formats.frames import FrameTable
+
+
+def frame_to_convert(
+    X: Any, options: ReadOptions, like: Schema | None, memory: int
+) -> "FrameTable | None":
+    """X as a table, if it is a frame with options for reading it or with a column of vectors."""
+    if not is_frame(X):
+        return None
+    is_asked = options.are_for_tables or options.weight is not None
+    has_features = (
+        like and like.feature_names and {*like.feature_names} <= {*(column_names(X) or ())}
+    )
+    if not is_asked and (has_features or holds_only_numbers(X)):
+        return None
+    from streamhs.files.formats.frames import FrameTable
+
+    table = FrameTable(X, memory)
+    return table if is_asked or table.has_vectors else None
+
+
+def has_label_column(options: ReadOptions, like: Schema | None) -> bool:
+    """A frame's label is never guessed."""
+    return options.label is not None or bool(options.labels or (like and like.label_name))
+
+
+@contextmanager
+def frame_remedies() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if " --" not in str(error):
+            raise
+        hint = "A frame takes such options as in streamhs.source(X, missing='mean')."
+        raise type(error)(f"{error} {hint}") from None
