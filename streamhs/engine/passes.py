@@ -21,6 +21,7 @@ from streamhs.engine.memory_plan import WORKING_SET, MemoryPlan, wanted_threads
 from streamhs.engine.schedulers import Scheduler, Threads
 from streamhs.engine.task_graph import Span, Work
 from streamhs.kernels.csr import places_of, sparse
+from streamhs.model.classes import Label
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance, progress
 from streamhs.support.sizes import MIB
@@ -56,6 +57,11 @@ class Passes:
     @property
     def n_features(self) -> int:
         return self.dataset.n_features
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        assert self.pipeline.coding is not None
+        return self.pipeline.coding.classes
 
     @property
     def class_counts(self) -> tuple[int, ...]:

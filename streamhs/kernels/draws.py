@@ -12,6 +12,11 @@ def uniforms(positions: Array, seed: int) -> Array:
     return _uniforms(readable(positions), salt_of(seed))
 
 
+def bucket_draws(positions: Array, codes: Array, low: Array, high: Array, seed: int) -> Array:
+    """0, 1 or 2 for each row: how many of its class's two limits its uniform number exceeds."""
+    return _bucket_draws(readable(positions), readable(codes), low, high, salt_of(seed))
+
+
 def salt_of(seed: int) -> np.uint64:
     return np.uint64(seed * 0xD1B54A32D192ED03 % 2**64)
 
@@ -30,3 +35,14 @@ def _uniforms(positions: Array, salt: np.uint64) -> Array:
     for i in range(len(positions)):
         draws[i] = uniform(positions[i], salt)
     return draws
+
+
+@kernel
+def _bucket_draws(
+    positions: Array, codes: Array, low: Array, high: Array, salt: np.uint64
+) -> Array:
+    buckets = np.empty(len(positions), np.uint8)
+    for i in range(len(positions)):
+        draw = uniform(positions[i], salt)
+        buckets[i] = np.uint8(draw > low[codes[i]]) + np.uint8(draw > high[codes[i]])
+    return buckets

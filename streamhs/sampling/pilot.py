@@ -19,6 +19,8 @@ ROWS_PER_FEATURE = 32
 RUNS = 256
 # A class with a smaller share is sampled row by row, up to this share of the pilot.
 RARE_SHARE = 1 / 16
+# Where a chunk must be decoded whole to get one row, a thrifty pilot uses this share of them.
+DECODED_SHARE = 1 / 8
 
 
 def pilot_size(passes: Passes) -> int:
@@ -30,29 +32,50 @@ def memory_for_pilot(passes: Passes, rows: int) -> float:
     return (rows + RUNS) * (passes.plan.row_bytes + EXTRA_PER_KEPT_ROW) / PILOT
 
 
-def draw_pilot(passes: Passes, seed: int) -> Block:
-    """All the rows if they are few. Otherwise a sample, weighted to the true class shares."""
+def draw_pilot(passes: Passes, seed: int, thrifty: bool = False) -> Block:
+    """All the rows if they are few. Otherwise a sample, weighted to the true class shares.
+
+    A `thrifty` pilot is for a solver that reads the data once, and will learn what it missed.
+    """
     size, n = pilot_size(passes), passes.n_rows
     if n <= size:
         return passes.run(Gather(), "loading")
 
     counts = np.array(passes.class_counts)
+    # At least 64 rows of each class are expected, so that some are always found.
+    wanted = np.maximum(size * np.maximum(counts / n, RARE_SHARE), 64)
+    shares, stored = wanted / np.maximum(counts, 1), passes.dataset.n_rows
     # Runs would hold too few rows of a rare class, or of any class if most rows have weight 0.
-    stored = passes.dataset.n_rows
     is_scarce = counts < RARE_SHARE * stored if 2 * n > stored else counts >= 0
-    positions = np.zeros(0, int) if is_scarce.all() else _runs(size, stored, seed)
-    if is_scarce.any():
-        # At least 64 rows of each are expected, so that some are always found.
-        wanted = np.maximum(size * np.maximum(counts / n, RARE_SHARE), 64)
-        shares = is_scarce * wanted / np.maximum(counts, 1)
-        extra = passes.scan_labels(_FindClasses(shares, seed + 1))
-        pilot = passes.take(np.union1d(positions, extra))
+    if thrifty and passes.dataset.features.decoded_bytes:
+        pilot = passes.take(_from_few_spans(passes, shares, wanted, seed))
+    elif is_scarce.all() or (thrifty and passes.in_memory):
+        pilot = passes.take(passes.scan_labels(_FindClasses(shares, seed + 1))[0])
+    elif is_scarce.any():
+        extra = passes.scan_labels(_FindClasses(is_scarce * shares, seed + 1))[0]
+        pilot = passes.take(np.union1d(_runs(size, stored, seed), extra))
         # Scarce rows that came with a run would overweight the stretches where the runs fell.
         pilot = pilot.take(~is_scarce[pilot.codes] | np.isin(pilot.positions, extra))
     else:
-        pilot = passes.take(positions)
+        pilot = passes.take(_runs(size, stored, seed))
     sampled = np.maximum(np.bincount(pilot.codes, minlength=len(counts)), 1)
     return pilot.scaled((counts / n * pilot.n_rows / sampled)[pilot.codes])
+
+
+def spread_ranks(count: int, seed: int) -> Array:
+    """An order for `count` things in a row, such that the first few are always evenly spread."""
+    start = np.random.default_rng(seed).random()
+    return np.argsort(np.argsort((start + np.arange(count) * (5**0.5 - 1) / 2) % 1))
+
+
+def _from_few_spans(passes: Passes, shares: Array, wanted: Array, seed: int) -> Array:
+    """The positions of each class's `wanted` rows, from the first spans that hold enough."""
+    positions, codes = passes.scan_labels(_FindClasses(shares / DECODED_SHARE, seed + 1))
+    bounds = passes.plan.bounds
+    ranks = spread_ranks(len(bounds) - 1, seed)[np.searchsorted(bounds, positions, "right") - 1]
+    order = np.lexsort((uniforms(positions, seed + 2), ranks, codes))
+    place_in_class = np.arange(len(order)) - np.searchsorted(codes[order], codes[order])
+    return np.sort(positions[order[place_in_class < wanted[codes[order]]]])
 
 
 def _runs(size: int, n_rows: int, seed: int) -> Array:
@@ -71,14 +94,15 @@ def sampling_weights(passes: Passes, pilot: Block) -> Array:
 
 @dataclass(frozen=True)
 class _FindClasses(Job[Array]):
-    """The positions of a random share of each class's rows."""
+    """The positions and the codes of a random share of each class's rows, as a (2, n) array."""
 
     shares: Array
     seed: int
 
     def map(self, block: Block) -> Array:
         positions = block.position_array
-        return np.asarray(positions[uniforms(positions, self.seed) <= self.shares[block.codes]])
+        found = uniforms(positions, self.seed) <= self.shares[block.codes]
+        return np.array([positions[found], block.codes[found]])
 
     def combine(self, earlier: Array, later: Array) -> Array:
-        return np.concatenate([earlier, later])
+        return np.concatenate([earlier, later], axis=1)

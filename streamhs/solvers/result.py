@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamhs.model.linear import Linear
+from streamhs.model.probabilities import Calibration
 
 PASS_LIMIT = "reached max_passes"
 
@@ -45,3 +46,9 @@ class Fit:
     stop_reason: str
     history: list[Round] = field(default_factory=list)
     validation: Validation | None = None
+    calibration: Calibration | None = None
+    """From held-out rows. Without one, it is fitted to the pilot."""
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.stop_reason.startswith((PASS_LIMIT, "not converged", "stalled"))

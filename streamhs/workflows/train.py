@@ -26,6 +26,7 @@ from streamhs.solvers import auto, convex, opgd
 from streamhs.solvers.result import Fit
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.used_columns import on_used_columns
+from streamhs.solvers.validation import warn_if_poor
 from streamhs.storage.targets import check_file_target
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
@@ -93,12 +94,14 @@ def train(
 def _solve_two(passes: Passes, settings: Settings) -> tuple[Fit, Calibration]:
     rows = passes
     if settings.solver == "auto" and passes.n_rows <= passes.plan.working_rows:
-        rows = passes.over(passes.run(Gather(), "loading"))
-    pilot = draw_pilot(rows, settings.random_state)
+        # Numbered afresh, since rows of weight 0 leave gaps.
+        rows = passes.over(passes.run(Gather(), "loading")._replace(positions=range(passes.n_rows)))
+    pilot = draw_pilot(rows, settings.random_state, thrifty=settings.solver == "auto")
     fit = SOLVERS[settings.solver](rows, pilot, settings)
+    warn_if_poor(fit, pilot, passes.classes)
     scores = fit.linear.scores(pilot.features)[0].astype(float)
     counts = sampling_weights(passes, pilot) * max(passes.pipeline.mean_weight, 1)
-    return fit, Calibration.fit(scores, pilot.codes, counts)
+    return fit, fit.calibration or Calibration.fit(scores, pilot.codes, counts)
 
 
 def _solve_many(passes: Passes, settings: Settings) -> tuple[Fit, SoftmaxCalibration]:

@@ -1,0 +1,70 @@
+"""What a fit says about itself: its error on rows that had no part in it, and warnings."""
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.model.classes import Label
+from streamhs.model.linear import predicted_codes
+from streamhs.solvers.result import Fit, Validation
+from streamhs.support.events import warn
+from streamhs.support.gaussian import error_interval
+from streamhs.support.types import Array
+
+# The folds of cross-validation train on each other's rows, so their mistakes are correlated. On
+# coin flips, where that matters most, the variance is about this many times a binomial one.
+FOLD_CORRELATION = 1.5
+# The pilot is thinned until it has no more scores than this.
+CHECKED_SCORES = 2**21
+
+
+def validate(
+    codes: Array, weights: Array, predicted: Array, logistic: Array, folds: int = 1
+) -> Validation:
+    """From the codes that the model and plain logistic regression give the reporting rows."""
+    weights = weights / weights.sum(dtype=float)
+    error, interval = _error(predicted != codes, weights, FOLD_CORRELATION if folds > 1 else 1)
+    method = "rows in cross-validation" if folds > 1 else "held-out rows"
+    baselines = float(weights @ (logistic != codes)), _majority_error(codes, weights)
+    return Validation(method, len(codes), error, interval, *baselines)
+
+
+def warn_if_poor(fit: Fit, pilot: Block, classes: tuple[Label, ...]) -> None:
+    if fit.is_cut_short:
+        warn(f"The fit stopped before it converged: {fit.stop_reason}.")
+    stride = -(-pilot.n_rows * len(fit.linear.offset) // CHECKED_SCORES)
+    rows = pilot.take(np.arange(0, pilot.n_rows, stride)) if stride > 1 else pilot
+    predicted = predicted_codes(fit.linear.scores(rows.features))
+    if (predicted == predicted[0]).all():
+        warn(
+            f"The model predicts {classes[predicted[0]]!r} for every row of a sample. If the other "
+            "labels are rare or often missed, rank rows by their probability, or fit with "
+            "class_weight='balanced'."
+        )
+    if fit.validation:
+        error, high = fit.validation.error, fit.validation.interval[1]
+        majority, where = fit.validation.majority_error, f"{fit.validation.rows} held-out rows"
+    else:  # The training error is hopeful, so a model that fails here is poor indeed.
+        weights = rows.weights / rows.weights.sum(dtype=float)
+        error, (_, high) = _error(predicted != rows.codes, weights)
+        majority, where = _majority_error(rows.codes, weights), f"{rows.n_rows} training rows"
+    if high >= majority:
+        warn(
+            f"The model is no better than chance or the majority class, as far as {where} show: "
+            f"its error is {error:.2%}, and always predicting that class gives {majority:.2%}. "
+            "It needs more rows, or features that say more about the label."
+        )
+
+
+def _error(
+    is_wrong: Array, shares: Array, correlation: float = 1
+) -> tuple[float, tuple[float, float]]:
+    """The weighted error and its 95% interval. Uneven weights count as fewer rows."""
+    error = min(float(shares @ is_wrong), 1.0)
+    rows = 1 / float(shares @ shares)
+    if variance := float(np.square(shares * (is_wrong - error)).sum()):
+        rows = min(rows, max(error * (1 - error) / variance, 1))  # Mistakes may be the heavy rows.
+    return error, error_interval(error, rows / correlation)
+
+
+def _majority_error(codes: Array, shares: Array) -> float:
+    return max(1 - float(np.bincount(codes, shares).max()), 0.0)
