@@ -34,5 +34,5 @@ def ingest(
     overwrite: bool = False,
     **options: Any,
 ) -> None:
-    """Write files or a store as a fast store. Takes `compression` and `source`'s options."""
+    """Write data as a fast store. Takes `compression`, `layout` and `source`'s options."""
     make_store(source(path, **options), out, memory, overwrite)

@@ -62,10 +62,12 @@ class Reading:
     encoding: Annotated[str | None, _reading("A text file's encoding, such as cp1251.")] = None
     labels: Annotated[str | None, _reading("A file with a label for each row.")] = None
 
-    def request(self, data: list[str], compression: str = "none") -> "Request":
+    def request(
+        self, data: list[str], compression: str = "none", layout: str = "auto"
+    ) -> "Request":
         from streamhs.api.data import source
 
-        return source(data, **vars(self), compression=compression)
+        return source(data, **vars(self), compression=compression, layout=layout)
 
 
 @dataclass(frozen=True)

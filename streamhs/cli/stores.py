@@ -66,6 +66,7 @@ def ingest(
     memory: Memory = "1GB",
     overwrite: Overwrite = False,
     as_json: AsJson = False,
+    layout: Annotated[str, typer.Option(help="How X is stored: auto, dense or sparse.")] = "auto",
 ) -> None:
     """Turn files, or a store with an awkward layout, into a fast store."""
     from streamhs.inputs.opening import Request
@@ -73,7 +74,7 @@ def ingest(
     from streamhs.workflows.ingest import make_store
 
     with shown():
-        make_store(reading.request(files, compression), out, memory, overwrite)
+        make_store(reading.request(files, compression, layout), out, memory, overwrite)
         facts = describe(Request(out), False, memory, None)
     print_result({"store": out} | facts, as_json, {"Store": out} | _lines(facts))
 
@@ -110,6 +111,7 @@ def _lines(facts: dict[str, Any]) -> dict[str, object]:
         "Label column": facts["label_name"],
         "Labels": _listed(labels) or "none",
         "Values": f"{facts['dtype']}, {format_size(facts['bytes'])}",
+        "Sparse": facts["stored_values"] and f"{facts['stored_values']} values are stored",
         "Chunks": ", ".join([chunks, f"zarr v{facts['zarr_format']}", *facts["codecs"], route]),
         "Planted": planted and _planted(planted),
         "Check": f"every value is finite, and every chunk {checksums}"

@@ -37,7 +37,7 @@ def is_narrow(dataset: Dataset) -> bool:
 def must_be_dense(dataset: Dataset) -> bool:
     if dataset.n_features > MAX_FEATURES:
         raise InputError(
-            f"{dataset.where('X')} has {dataset.n_features} features, and solver='opgd' fills in "
-            f"the zeros of at most {MAX_FEATURES}. Use solver='auto' or 'convex'."
+            f"{dataset.where('X')} has {dataset.n_features} features, and the limit for dense "
+            f"rows is {MAX_FEATURES}. Keep them sparse: avoid solver='opgd' and layout='dense'."
         )
     return True

@@ -61,6 +61,10 @@ class Reader(ABC):
         """For a lazy reader: a graph, and its key for each span."""
         raise TypeError(f"{type(self).__name__} is not lazy")
 
+    def layout(self) -> dict[str, Any]:
+        """How it is chunked and encoded, if it lies in a store."""
+        return {}
+
     def fingerprint(self) -> str | None:
         """Text that differs when the values do, if that can be told without reading them."""
         return None

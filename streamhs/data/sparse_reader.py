@@ -103,6 +103,9 @@ class CsrReader(SparseReader):
     def n_values(self) -> int:
         return self._data.shape[0]
 
+    def layout(self) -> dict[str, Any]:
+        return (self._data if self.n_values else self._indptr).layout()
+
     @cached_property
     def longest_row(self) -> int:
         return max(int(np.diff(starts).max()) for _, starts in self._scan())

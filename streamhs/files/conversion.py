@@ -13,6 +13,7 @@ from streamhs.data.zarr.store_writer import StoreWriter, new_store
 from streamhs.files.columns.precision import FeatureSummary, Mask, misfits
 from streamhs.files.columns.screening import Screened
 from streamhs.files.label_spool import LabelSpool
+from streamhs.files.layout import FEATURE_BYTES, Layout
 from streamhs.files.options import ReadOptions
 from streamhs.files.row_writer import RowWriter
 from streamhs.files.table import LateNumbersError, check_budget
@@ -32,8 +33,6 @@ if TYPE_CHECKING:
 _MAX_UNASKED_MEANS = 10_000
 # Spreads are judged from this many rows on: in fewer, one may be small by chance.
 _ROWS_FOR_SPREAD = 1000
-# A feature's position, its summary, and its share of a batch and a chunk of one row each.
-_FEATURE_BYTES = 250
 
 
 class _StartAgainError(Exception):
@@ -48,16 +47,20 @@ def ingest_files(
     overwrite: bool = False,
     like: Schema | None = None,
     labels: bool = True,
+    is_temporary: bool = False,
 ) -> None:
     """Write the rows of files, globs, Parquet folders, URLs or a frame to a new store at `target`.
 
     With `like`, the schema of a fitted model, the store has that model's features in its order.
     With `labels=False`, a label column is optional and ignored, and the store has no `y`.
     With both, as for prediction, so is the weight column.
+    A temporary store has whichever layout is faster, since no other program reads it.
     """
     # Arrow is slow to import, and commands that are given a store never need it.
     from streamhs.files.columns.catalog import Catalog
+    from streamhs.files.formats.detection import Opener
     from streamhs.files.locations import find_files
+    from streamhs.files.sparse_files import SparseFiles
 
     check_store_target(target, overwrite)
     files: Sequence[Input]
@@ -68,8 +71,13 @@ def ingest_files(
         files = [locations]
     if like and options.missing is None:
         options = replace(options, missing=like.reading.get("missing"))
-    catalog = Catalog(files, options, memory, like, labels, labels or like is None)
-    check_budget(catalog.name, catalog.schema.n_features, _FEATURE_BYTES, memory)
+    opener = Opener(files, options, memory)
+    layout = Layout(options.layout, not is_temporary, target, memory)
+    if sparse := SparseFiles.of(files, opener, options, layout, like, labels):
+        sparse.write(target, overwrite, memory)
+        return
+    catalog = Catalog(files, opener, options, memory, like, labels, labels or like is None)
+    check_budget(catalog.name, catalog.schema.n_features, FEATURE_BYTES, memory)
     conversion = _Conversion(catalog)
     while True:
         with suppress(_StartAgainError), new_store(target, overwrite) as store:
@@ -97,7 +105,8 @@ class _Conversion:
     def attempt(self, store: StoreWriter) -> None:
         catalog, options, like = self._catalog, self._options, self._like
         n_features = catalog.schema.n_features
-        writer = RowWriter(store, n_features, self._dtype, options.compression, catalog.memory)
+        storing = self._dtype, options.compression, catalog.memory, options.layout == "sparse"
+        writer = RowWriter(store, n_features, *storing)
         summary = FeatureSummary(n_features, self._dtype)
         positive = like.positive if like and options.positive is None else options.positive
         with TemporaryFile() as file:

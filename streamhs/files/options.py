@@ -7,6 +7,7 @@ from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 
 MISSING_POLICIES = ("error", "drop", "mean")
+LAYOUTS = ("auto", "dense", "sparse")
 DTYPES = ("auto", "float16", "float32", "float64", "int8", "uint8")
 
 # Separators that are awkward to type in a shell.
@@ -36,14 +37,24 @@ class ReadOptions:
     x_name: str = "X"
     y_name: str = "y"
     """With `x_name`, the arrays of an .npz archive."""
+    layout: str = "auto"
 
     @property
     def are_for_tables(self) -> bool:
         """Whether any is set that means nothing for a store or an array."""
-        rest = replace(self, positive=None, weight=None, dtype="auto", compression="none")
+        rest = replace(
+            self, positive=None, weight=None, dtype="auto", compression="none", layout="auto"
+        )
         return rest not in (ReadOptions(), ReadOptions(missing="error"))
 
+    @property
+    def picks_columns(self) -> bool:
+        """Whether any is set that names a column of the data, or needs figures for each."""
+        label = None if self.labels else self.label
+        return bool(self.drop) or (label, self.weight) != (None, None) or self.missing == "mean"
+
     def __post_init__(self) -> None:
+        _check_choice("layout", self.layout, LAYOUTS)
         _check_choice("dtype", self.dtype, DTYPES)
         if self.missing is not None:
             _check_choice("missing", self.missing, MISSING_POLICIES)

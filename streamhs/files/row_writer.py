@@ -1,9 +1,12 @@
 """Appends the features, weights and row numbers of screened batches to a store."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streamhs.data.zarr.store_writer import Appender, StoreWriter, rows_per_chunk
+from streamhs.data.zarr.csr_store import new_features
+from streamhs.data.zarr.store_writer import Appender, StoreWriter
 from streamhs.support.types import Array
 
 
@@ -11,18 +14,25 @@ class RowWriter:
     """Writes `X`, `weight` if rows have weights, and `row` if any row is dropped."""
 
     def __init__(
-        self, store: StoreWriter, n_features: int, dtype: DTypeLike, compression: str, memory: int
+        self,
+        store: StoreWriter,
+        n_features: int,
+        dtype: DTypeLike,
+        compression: str,
+        memory: int,
+        is_sparse: bool = False,
     ) -> None:
         self._store = store
         self._compression = compression
-        self._chunk_rows = rows_per_chunk(n_features * np.dtype(dtype).itemsize, memory)
-        self._features = store.array("X", dtype, (self._chunk_rows, n_features), compression)
+        self._features, self._chunk_rows = new_features(
+            store, n_features, dtype, compression, memory, is_sparse
+        )
         self._numbers: Appender | None = None
         self._weights: Appender | None = None
 
     @property
     def n_rows(self) -> int:
-        return self._features.n_rows
+        return int(self._features.n_rows)
 
     def keep_row_numbers(self) -> None:
         if self._numbers is None:
@@ -30,8 +40,8 @@ class RowWriter:
             for start in range(0, self.n_rows, self._chunk_rows):
                 self._numbers.append(np.arange(start, min(start + self._chunk_rows, self.n_rows)))
 
-    def append(self, features: Array, rows: Array, weights: Array | None) -> None:
-        """Add the features of these rows of the user's."""
+    def append(self, features: Any, rows: Array, weights: Array | None) -> None:
+        """Add the features of these rows of the user's. A sparse store takes SciPy's CSR too."""
         if self._numbers is not None:
             self._numbers.append(rows)
         if weights is not None:

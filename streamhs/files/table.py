@@ -154,10 +154,21 @@ class Batch:
     """An Arrow array for each position in `Selection.cells`."""
 
 
+@dataclass(frozen=True)
+class SparseBatch:
+    """Consecutive rows of a sparse format, with all their columns."""
+
+    rows: Any
+    """A sound SciPy CSR matrix."""
+    labels: LabelCells | None
+    locate: Locate
+
+
 class Table(Protocol):
     """One file, opened."""
 
-    columns: Columns
+    @property
+    def columns(self) -> Columns: ...
 
     def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
         """Read the file from its start, reporting the stored bytes that are done."""

@@ -13,12 +13,15 @@ import numpy as np
 import zarr
 
 from streamhs.data.dataset import Dataset
+from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
+from streamhs.data.zarr.csr_store import is_sparse_group, open_csr
 from streamhs.data.zarr.nodes import open_node
 from streamhs.data.zarr.remote_store import through_remote_store
 from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.files import ReadOptions, ingest_files
+from streamhs.inputs.anndata import Annotations, is_anndata
 from streamhs.inputs.frames import frame_remedies, frame_to_convert, has_label_column
 from streamhs.inputs.in_memory import (
     column_names,
@@ -84,17 +87,33 @@ def opened(
             store, has_labels = _scratch(cleanup), has_label_column(request.options, like)
             has_labels &= stored_labels is not False
             with frame_remedies():
-                ingest_files(frame, store, request.options, memory, like=like, labels=has_labels)
+                ingest_files(
+                    frame,
+                    store,
+                    request.options,
+                    memory,
+                    like=like,
+                    labels=has_labels,
+                    is_temporary=True,
+                )
             dataset = replace(_from_store(store, Request(store), has_labels), name="")
         elif not paths:
             dataset = _from_objects(request, like, stored_labels)
         elif len(paths) == 1 and is_zarr(paths[0]):
-            dataset = _from_store(paths[0], request, stored_labels)
+            dataset = _from_store(paths[0], request, stored_labels, like)
         else:
             for path in paths:
                 _refuse_broken_store(path)
             store, has_labels = _scratch(cleanup), stored_labels is not False
-            ingest_files(paths, store, request.file_options, memory, like=like, labels=has_labels)
+            ingest_files(
+                paths,
+                store,
+                request.file_options,
+                memory,
+                like=like,
+                labels=has_labels,
+                is_temporary=True,
+            )
             dataset = _from_store(store, Request(store), has_labels)
             dataset = replace(dataset, name=", ".join(map(str, paths)))
         if request.y is not None and labels is not False:
@@ -128,9 +147,9 @@ def _scratch(cleanup: ExitStack) -> str:
 
 def _from_objects(request: Request, like: Schema | None, labels: bool | None) -> Dataset:
     X = request.X
-    _refuse_file_options(request.options, f"X is a {type(X).__name__}")
     if isinstance(X, zarr.Group):
-        return _from_node(through_remote_store(X), None, "", request, labels)
+        return _from_node(through_remote_store(X), None, "", request, labels, like)
+    _refuse_file_options(request.options, f"X is a {type(X).__name__}")
     if request.options.weight is not None:
         raise InputError("weight= names a file's column or a store's array. Use sample_weight.")
     X = X if like is None else with_columns_of(X, like)
@@ -139,12 +158,13 @@ def _from_objects(request: Request, like: Schema | None, labels: bool | None) ->
     return Dataset(features, None, schema)
 
 
-def _from_store(location: PathLike, request: Request, labels: bool | None) -> Dataset:
+def _from_store(
+    location: PathLike, request: Request, labels: bool | None, like: Schema | None = None
+) -> Dataset:
     url = absolute(location)
-    _refuse_file_options(request.options, f"{location} is a zarr store")
     try:
         with storage_errors(location, "read"):
-            return _from_node(open_node(url), url, str(location), request, labels)
+            return _from_node(open_node(url), url, str(location), request, labels, like)
     except StreamhsError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
@@ -165,8 +185,15 @@ def _refuse_file_options(options: ReadOptions, fact: str) -> None:
 
 
 def _from_node(
-    node: Any, url: str | None, name: str, request: Request, labels: bool | None
+    node: Any,
+    url: str | None,
+    name: str,
+    request: Request,
+    labels: bool | None,
+    like: Schema | None,
 ) -> Dataset:
+    options = replace(request.options, label=None) if is_anndata(node) else request.options
+    _refuse_file_options(options, f"{name or 'X'} is a zarr store")
     attributes = dict(node.attrs)
     is_ours = attributes.get("creator") == "streamhs"
     if is_ours and attributes["format_version"] > STORE_FORMAT_VERSION:
@@ -175,19 +202,30 @@ def _from_node(
             f"reads ({STORE_FORMAT_VERSION}). Upgrade streamhs."
         )
 
-    def reader(array_name: str, option: str) -> ZarrReader:
+    def reader_of(array: Any) -> Reader:
+        return ZarrReader(array, url, is_ours) if url else ZarrReader.of(array, is_ours)
+
+    def reader(array_name: str, option: str) -> Reader:
         array = node.get(array_name)
+        if is_sparse_group(array):
+            return open_csr(array, f"{name}: {array_name}" if name else array_name, reader_of)
         if not isinstance(array, zarr.Array):
             raise InputError(
                 f'{name or "The group"} has no array "{array_name}". It has '
                 f"{sorted(node.keys())}; name one with {option}."
             )
-        return ZarrReader(array, url, is_ours) if url else ZarrReader.of(array, is_ours)
+        return reader_of(array)
 
-    if isinstance(node, zarr.Array):
-        features = ZarrReader(node, url)
+    if isinstance(node, zarr.Array) or is_sparse_group(node):
+        features: Reader
+        is_array = isinstance(node, zarr.Array)
+        features = ZarrReader(node, url) if is_array else open_csr(node, name or "X", reader_of)
         return Dataset(features, None, Schema(features.shape[-1]), name)
     features = reader(request.x_name, "--x-name")
+    if is_anndata(node):
+        label = request.options.label if request.y_name == "y" else request.y_name
+        table = Annotations(node, name, reader_of)
+        return table.dataset(features, request.x_name, label, request.options.weight, like, labels)
     labels = node.get(request.y_name) is not None if labels is None else labels
     d = features.shape[-1]
     schema = Schema.from_json(attributes) if is_ours and "n_features" in attributes else Schema(d)

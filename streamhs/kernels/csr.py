@@ -177,8 +177,10 @@ class CsrMatrix(Matrix):
     def worst_value(self) -> tuple[int, int, float]:
         is_bad = ~np.isfinite(self.values)
         entry = int((is_bad if is_bad.any() else np.abs(self.values)).argmax())
-        row = int(np.searchsorted(self.starts, entry, side="right")) - 1
-        return row, int(self.indices[entry]), self.values[entry]
+        return *self.place_of(entry), self.values[entry]
+
+    def place_of(self, entry: int) -> tuple[int, int]:
+        return int(np.searchsorted(self.starts, entry, side="right")) - 1, int(self.indices[entry])
 
     @property
     def row_of_entry(self) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from streamhs.solvers.result import Fit
 from streamhs.solvers.settings import Settings
 from streamhs.support.types import Array
 
-T = TypeVar("T")
-
 # With fewer bytes of rows than this for each coefficient, the pass that finds the columns pays.
 BYTES_PER_COEFFICIENT = 256
 # The model, and the copy that a user is given or a file is written from.
@@ -25,8 +23,8 @@ MODEL_COPIES = 2
 
 
 def on_used_columns(
-    solve: Callable[[Passes, Settings], tuple[Fit, T]], passes: Passes, settings: Settings
-) -> tuple[Fit, T]:
+    solve: Callable[[Passes, Settings], tuple[Fit, Any]], passes: Passes, settings: Settings
+) -> tuple[Fit, Any]:
     """`solve`, which is spared the empty columns of sparse rows where that is worth a pass."""
     if not passes.dataset.is_sparse:
         return solve(passes, settings)

@@ -63,14 +63,18 @@ def check_store_target(target: PathLike, overwrite: bool) -> None:
 
 def require_free_space(target: PathLike, n_bytes: int) -> None:
     """Refuse at once what would fill the disk later."""
-    if not is_url(target):
-        _check_parent(target)
-        free = shutil.disk_usage(Path(absolute(target)).parent).free
-        if n_bytes > free:
-            raise StorageError(
-                f"{target} needs {n_bytes / 1e9:.3g}GB, and its disk has {free / 1e9:.3g}GB free. "
-                "Make room, or choose another place."
-            )
+    if n_bytes > (free := free_space(target)):
+        raise StorageError(
+            f"{target} needs {n_bytes / 1e9:.3g}GB, and its disk has {free / 1e9:.3g}GB free. "
+            "Make room, or choose another place."
+        )
+
+
+def free_space(target: PathLike) -> float:
+    if is_url(target):
+        return float("inf")
+    _check_parent(target)
+    return shutil.disk_usage(Path(absolute(target)).parent).free
 
 
 def _refuse_web(target: PathLike) -> None:

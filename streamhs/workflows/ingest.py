@@ -5,11 +5,13 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
 from streamhs.data.density import must_be_dense
-from streamhs.data.zarr.store_writer import new_store, rows_per_chunk
+from streamhs.data.zarr.csr_store import new_features
+from streamhs.data.zarr.store_writer import new_store
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.files import ingest_files
 from streamhs.files.columns.precision import FeatureSummary, misfits
 from streamhs.inputs.opening import Request, is_zarr, locations
+from streamhs.kernels.csr import CsrMatrix, sparse
 from streamhs.storage.targets import require_free_space
 from streamhs.support.errors import InputError
 from streamhs.support.events import warn
@@ -28,18 +30,20 @@ def make_store(request: Request, target: PathLike, memory: str | int, overwrite:
 
 def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
     options = request.options
+    make_dense = must_be_dense if options.layout == "dense" else lambda _: False
     # The input is closed before the target appears, which lets a store replace itself.
     with (
         new_store(target, overwrite) as store,
-        open_passes(request, memory, None, labels=None, make_dense=must_be_dense) as passes,
+        open_passes(request, memory, None, labels=None, make_dense=make_dense) as passes,
     ):
         dataset = passes.dataset
         dtype = dataset.dtype if options.dtype == "auto" else np.dtype(options.dtype)
-        row_bytes = dataset.n_features * dtype.itemsize
-        if options.compression == "none":
+        is_sparse = dataset.is_sparse or options.layout == "sparse"
+        if options.compression == "none" and is_sparse == dataset.is_sparse:
+            row_bytes = dataset.row_bytes if is_sparse else dataset.n_features * dtype.itemsize
             require_free_space(target, dataset.n_rows * row_bytes)
-        rows = rows_per_chunk(row_bytes, passes.plan.memory)
-        X = store.array("X", dtype, (rows, dataset.n_features), options.compression)
+        storing = dtype, options.compression, passes.plan.memory, is_sparse
+        X, rows = new_features(store, dataset.n_features, *storing)
         row = store.array("row", np.int64, (rows,)) if dataset.original_rows else None
         y = weight = None
         store.attributes = dataset.attributes | dataset.schema.to_json()
@@ -53,13 +57,14 @@ def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: b
             y = store.array("y", stored_labels.dtype, (rows,))
             weight = store.array("weight", np.float64, (rows,)) if dataset.weights else None
 
-        summary = FeatureSummary(dataset.n_features, dtype)
+        summary = FeatureSummary(1 if dataset.is_sparse else dataset.n_features, dtype)
         for block in passes.stream(_copy, "Rewriting"):
             if not np.can_cast(dataset.dtype, dtype) and (counted := _counted(block)).n_rows:
                 _refuse_misfits(counted, dtype, dataset)
-                summary.update(counted.features.to_array(), None)
+                if not dataset.is_sparse:
+                    summary.update(counted.features.to_array(), None)
             with np.errstate(over="ignore", invalid="ignore"):  # Only in rows of weight 0.
-                X.append(block.features.to_array())
+                X.append(block.features if dataset.is_sparse else block.features.to_array())
             if y is not None:
                 y.append(stored_labels[block.codes])
             if row is not None:
@@ -81,10 +86,13 @@ def _copy(block: Block) -> Block:
 
 
 def _refuse_misfits(block: Block, dtype: np.dtype, dataset: Dataset) -> None:
-    values = block.features.to_array()
-    for i, j in np.argwhere(misfits(values, dtype))[:1]:
+    X = block.features
+    values = X.values if isinstance(X, CsrMatrix) else X.to_array().ravel()
+    for entry in np.flatnonzero(misfits(values, dtype))[:1]:
+        is_sparse = isinstance(X, CsrMatrix)
+        i, j = sparse(X).place_of(entry) if is_sparse else divmod(entry, X.shape[1])
         row = dataset.row_numbers(block.position_array[[i]])[0]
         raise InputError(
-            f"{dataset.where('X')}[{row}, {j}] is {values[i, j]}, which {dtype} cannot hold. "
+            f"{dataset.where('X')}[{row}, {j}] is {values[entry]}, which {dtype} cannot hold. "
             "Choose a wider --dtype."
         )

@@ -1,7 +1,7 @@
 """Writes stores in the fast layout: zarr v3, whole-row chunks, crc32c."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Final
@@ -102,6 +102,8 @@ class StoreWriter:
         self._location = location
         self._arrays: dict[str, Appender] = {}
         self.attributes: dict[str, Any] = {}
+        self.groups: dict[str, Callable[[], dict[str, Any]]] = {}
+        """For each group of arrays, such as a sparse X: what gives its attributes at the end."""
 
     def array(
         self, name: str, dtype: DTypeLike, chunk_shape: tuple[int, ...], compression: str = "none"
@@ -112,8 +114,11 @@ class StoreWriter:
     def finish(self) -> None:
         for array in self._arrays.values():
             array.finish()
-        # A reader of format 1 would ignore weights, and knows only two classes.
-        is_new = "weight" in self._arrays or "n_classes" in self.attributes
+        for name, attributes in self.groups.items():
+            place = _writable(f"{self._location}/{name}")
+            zarr.create_group(place, zarr_format=_ZARR_FORMAT, attributes=attributes())
+        # A reader of format 1 would ignore weights, and knows only two classes and dense rows.
+        is_new = "weight" in self._arrays or "n_classes" in self.attributes or self.groups
         ours = {"creator": "streamhs", "format_version": 2 if is_new else 1}
         # The group is written last, so that what a killed run leaves is not a store.
         zarr.create_group(

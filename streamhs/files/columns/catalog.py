@@ -29,6 +29,7 @@ class Catalog:
     """The first file, or a model, sets the columns. The other files must have them too."""
 
     files: Sequence[Input]
+    _opener: Opener
     options: ReadOptions
     memory: int
     like: Schema | None
@@ -37,7 +38,6 @@ class Catalog:
     """Whether the column that `options.weight` names is read, or only left out."""
 
     def __post_init__(self) -> None:
-        self._opener = Opener(self.files, self.options, self.memory)
         self._numeric: set[str] = set()
         self._said: set[str] = set()
         self._first_table = self._open_first()

@@ -14,6 +14,7 @@ from streamhs.files.formats.libsvm import IndexRange, LibsvmTable, is_libsvm, sc
 from streamhs.files.formats.npy import NPY_MAGIC, NpyTable
 from streamhs.files.formats.npz import NPZ_START, npz_labels, open_npz
 from streamhs.files.formats.parquet import ParquetTable
+from streamhs.files.formats.scipy_npz import ScipyTable
 from streamhs.files.locations import PARQUET_MAGIC, PARQUET_SUFFIXES, InputFile
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import Table
@@ -22,6 +23,8 @@ from streamhs.files.text.lines import Decoder, TextFile, wide_encoding
 from streamhs.model.schema import Reading, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, progress, warn
+
+SparseTable = LibsvmTable | ScipyTable
 
 _START_BYTES = 1024
 
@@ -49,6 +52,7 @@ class Opener:
         self._options = options
         self._memory = memory
         self._decoder = Decoder(options.encoding)
+        self._told: set[str] = set()
         self.notes: Reading = {}
         """Notes for the schema, so that a later file is read alike."""
 
@@ -57,6 +61,30 @@ class Opener:
         table = file if isinstance(file, FrameTable) else self._open(file, like)
         # A position in a Parquet file counts each item of its lists.
         return table and expanded(table, table.lists if isinstance(table, ParquetTable) else ())
+
+    def open_sparse(self, like: Schema | None) -> list[SparseTable]:
+        """All the files as tables if all are of a sparse format, and otherwise none."""
+        tables: list[SparseTable] = []
+        for file in self._files:
+            if not isinstance(file, InputFile):
+                return []
+            if re.match(NPZ_START, file.start(_START_BYTES)):
+                table = open_npz(file, self._options, self._memory)
+                if not isinstance(table, ScipyTable):
+                    return []
+                tables.append(table)
+            elif self._options.separator is None and self._holds_libsvm(file):
+                tables.append(LibsvmTable(self._text(file), self._libsvm_range(file, like)))
+            else:
+                return []
+        return tables
+
+    def sparse_size(self, tables: Sequence[SparseTable]) -> tuple[int, int]:
+        """Their rows and their values. One line stands for LIBSVM files that were not scanned."""
+        sizes = [(t.n_rows, t.n_values) for t in tables if isinstance(t, ScipyTable)]
+        if len(sizes) < len(tables):
+            sizes.append(self._scanned.size if "_scanned" in vars(self) else (1, 1))
+        return sum(rows for rows, _ in sizes), sum(values for _, values in sizes)
 
     def open_labels(self, file: InputFile) -> Table:
         """A table with a column of labels, which may be all that it has."""
@@ -97,7 +125,7 @@ class Opener:
             if len(self._files) > 1:
                 warn(f"{file.name} is empty, and was skipped. Check the program that wrote it.")
             return None
-        if re.match(r'\s*\{\s*"', "".join(sample[:8])):
+        if _is_json_lines(sample):
             return JsonLinesTable(text, sample)
         if is_arff(sample):
             return open_arff(text)
@@ -127,7 +155,12 @@ class Opener:
             return self._scanned
         if "libsvm_base" in like.reading:
             return IndexRange(like.reading["libsvm_base"], like.reading["libsvm_features"])
-        if self._scanned.base == 1 and self._scanned.n_features < like.n_features:
+        if (
+            self._scanned.base == 1
+            and self._scanned.n_features < like.n_features
+            and file.name not in self._told
+        ):
+            self._told.add(file.name)
             notice(f"{file.name}: no index is 0, so index 1 is taken for the first feature.")
         return IndexRange(self._scanned.base, like.n_features)
 
@@ -138,8 +171,16 @@ class Opener:
             return scan_indexes(list(map(self._text, files)), advance)
 
     def _holds_libsvm(self, file: InputFile) -> bool:
-        binary = file.start(_START_BYTES).startswith((PARQUET_MAGIC, NPY_MAGIC, b"PK", *IPC_MAGIC))
-        return not binary and is_libsvm(self._text(file).sample())
+        start = file.start(_START_BYTES)
+        if _is_parquet(file, start) or start.startswith((NPY_MAGIC, b"PK", *IPC_MAGIC)):
+            return False
+        _check_text(file, start, self._options.encoding)
+        sample = self._text(file).sample()
+        return not (_is_json_lines(sample) or is_arff(sample)) and is_libsvm(sample)
+
+
+def _is_json_lines(sample: Sequence[str]) -> bool:
+    return re.match(r'\s*\{\s*"', "".join(sample[:8])) is not None
 
 
 def _is_parquet(file: InputFile, start: bytes) -> bool:

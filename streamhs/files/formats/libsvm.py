@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -13,10 +13,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamhs.files.table import Batch, Columns, Kind, Selection, batch_rows
+from streamhs.files.table import (
+    Batch,
+    Columns,
+    Kind,
+    Selection,
+    SparseBatch,
+    batch_rows,
+    check_width,
+)
 from streamhs.files.text.cells import encode_labels, parse_column
 from streamhs.files.text.lines import TextFile, TextPiece
-from streamhs.model.schema import MAX_FEATURES
+from streamhs.model.schema import MAX_SPARSE_FEATURES
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance
 from streamhs.support.wording import counted, quoted
@@ -32,6 +40,8 @@ class IndexRange:
 
     base: int
     n_features: int
+    size: tuple[int, int] = (0, 0)
+    """The rows and the values, where they were counted."""
 
 
 def is_libsvm(sample: Sequence[str]) -> bool:
@@ -47,38 +57,51 @@ def is_libsvm(sample: Sequence[str]) -> bool:
 
 def scan_indexes(files: Sequence[TextFile], advance: Advance) -> IndexRange:
     """Indexes start at 1 unless some line uses 0."""
-    lowest, highest = 1, 0
+    lowest, highest, n_rows, n_values = 1, 0, 0, 0
     for file in files:
         for rows in _parsed_pieces(file, advance):
             lowest = int(rows.indexes.min(initial=lowest))
             highest = int(rows.indexes.max(initial=highest))
-    return IndexRange(lowest, highest - lowest + 1)
+            n_rows, n_values = n_rows + len(rows.labels), n_values + len(rows.indexes)
+    return IndexRange(lowest, highest - lowest + 1, (n_rows, n_values))
 
 
 class LibsvmTable:
     """The features in order, and then the label."""
 
+    has_labels = True
+
     def __init__(self, file: TextFile, indexes: IndexRange) -> None:
-        self._file = file
-        self._indexes = indexes
-        kinds = [Kind.NUMBERS] * (indexes.n_features + 1)
-        self.columns = Columns(file.name, kinds, label=indexes.n_features)
+        self._file, self._indexes, self.n_columns = file, indexes, indexes.n_features
+
+    @cached_property
+    def columns(self) -> Columns:
+        check_width(self._file.name, self.n_columns + 1)
+        kinds = [Kind.NUMBERS] * (self.n_columns + 1)
+        return Columns(self._file.name, kinds, label=self.n_columns)
+
+    def sparse_batches(self, labels: bool, advance: Advance) -> Generator[SparseBatch]:
+        for rows in _parsed_pieces(self._file, advance):
+            matrix = rows.matrix(self._indexes)
+            if labels:
+                rows.check_single_labels()
+            if len(rows.labels):
+                yield SparseBatch(
+                    matrix, encode_labels(rows.labels) if labels else None, rows.locate
+                )
 
     def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
-        n_features = self._indexes.n_features
-        chosen = slice(None) if len(selection.features) == n_features else selection.features
-        step = batch_rows(n_features, self._file.memory)
+        is_whole = len(selection.features) == self.n_columns
+        chosen = slice(None) if is_whole else selection.features
+        step = batch_rows(self.n_columns, self._file.memory)
         for rows in _parsed_pieces(self._file, advance):
-            positions, values = rows.positions(self._indexes), rows.values()
+            matrix = rows.matrix(self._indexes)
             if selection.label is not None:
                 rows.check_single_labels()
             for start in range(0, len(rows.labels), step):
                 labels = rows.labels.slice(start, step)
-                pairs = slice(*np.searchsorted(rows.row_of_pair, [start, start + step]))
-                dense = np.zeros((len(labels), n_features))
-                dense[rows.row_of_pair[pairs] - start, positions[pairs]] = values[pairs]
                 yield Batch(
-                    dense[:, chosen],
+                    matrix[start : start + step].toarray()[:, chosen],
                     None if selection.label is None else encode_labels(labels),
                     partial(rows.locate, start=start),
                 )
@@ -119,11 +142,19 @@ class _SparseRows:
                 "or 0 for whether it has the class of interest."
             )
 
-    def values(self) -> NDArray[np.float64]:
+    def matrix(self, known: IndexRange) -> Any:
+        """As SciPy's CSR, in which the values of a repeated index add up."""
+        from scipy.sparse import csr_array
+
+        starts = np.searchsorted(self.row_of_pair, np.arange(len(self.labels) + 1))
+        positions, shape = self._positions(known), (len(self.labels), known.n_features)
+        return csr_array((self._values(), positions, starts), shape)
+
+    def _values(self) -> NDArray[np.float64]:
         texts = pc.list_element(self._halves, 1)
         return parse_column(texts, lambda i: f"{self._locate_pair(i)}, index {self.indexes[i]}")
 
-    def positions(self, known: IndexRange) -> NDArray[np.int64]:
+    def _positions(self, known: IndexRange) -> NDArray[np.int64]:
         """The feature that each pair sets, from 0."""
         positions = self.indexes - known.base
         last = known.base + known.n_features - 1
@@ -132,11 +163,6 @@ class _SparseRows:
             f"is outside the model's {counted(known.n_features, 'feature')}, which have the "
             f"indexes {known.base} to {last}. Number the features as they were in training.",
         )
-        cells = self.row_of_pair * known.n_features + positions
-        if (np.diff(cells) <= 0).any():
-            repeated = np.ones(len(cells), bool)
-            repeated[np.unique(cells, return_index=True)[1]] = False
-            self._refuse(repeated, "repeats an index of its line. Keep one of the values.")
         return positions
 
     def _parse_indexes(self) -> NDArray[np.int64]:
@@ -147,8 +173,9 @@ class _SparseRows:
         # Parsed as floats, so that an index of any length cannot overflow.
         indexes = texts.cast(pa.float64()).to_numpy()
         self._refuse(
-            indexes > MAX_FEATURES,
-            f"is beyond the limit of {MAX_FEATURES:,} features. Select or hash the features first.",
+            indexes > MAX_SPARSE_FEATURES,
+            f"is beyond the limit of {MAX_SPARSE_FEATURES:,} features. "
+            "Select or hash the features first.",
         )
         return np.asarray(indexes, np.int64)
 

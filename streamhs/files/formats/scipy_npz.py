@@ -2,24 +2,29 @@
 
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
+from itertools import pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamhs.files.formats.npy import opened_values
+from streamhs.data.sparse_reader import as_csr
+from streamhs.files.formats.npy import opened_values, read_header
 from streamhs.files.locations import InputFile
 from streamhs.files.table import (
     Batch,
     Columns,
     Kind,
     Selection,
+    SparseBatch,
     batch_rows,
     check_width,
     locate_row,
 )
 from streamhs.files.text.cells import encode_labels
+from streamhs.model.schema import MAX_SPARSE_FEATURES
 from streamhs.support.errors import BudgetError, InputError
 from streamhs.support.events import Advance
 from streamhs.support.sizes import format_size
@@ -31,17 +36,35 @@ _COPIES = 3
 class ScipyTable:
     """CSR is streamed. The other formats do not keep their rows together, and are loaded whole."""
 
+    has_labels = False
+
     def __init__(self, file: InputFile, arrays: Mapping[str, InputFile], memory: int) -> None:
         self._file, self._arrays, self._memory = file, arrays, memory
         with opened_values(arrays["shape"]) as shape, opened_values(arrays["format"]) as kind:
-            self.n_rows, self._n_columns = map(int, shape(2))
+            self.n_rows, self.n_columns = map(int, shape(2))
             self._is_csr = kind(1).astype(str)[0] == "csr"
-        check_width(file.name, self._n_columns)
-        self.columns = Columns(file.name, [Kind.NUMBERS] * self._n_columns)
+        self.n_values = prod(read_header(arrays["data"]).shape)
+        if self.n_columns > MAX_SPARSE_FEATURES:
+            raise InputError(
+                f"{file.name} has {self.n_columns:,} columns, and the limit is "
+                f"{MAX_SPARSE_FEATURES:,}. Select or hash the features first."
+            )
+
+    @cached_property
+    def columns(self) -> Columns:
+        check_width(self._file.name, self.n_columns)
+        return Columns(self._file.name, [Kind.NUMBERS] * self.n_columns)
+
+    def sparse_batches(self, labels: bool, advance: Advance) -> Generator[SparseBatch]:
+        start = 0
+        for rows in self._rows(batch_rows(0, self._memory)):
+            yield SparseBatch(rows, None, partial(locate_row, self._file.name, start))
+            start += rows.shape[0]
+        advance(self._file.size)
 
     def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
-        start, step = 0, batch_rows(self._n_columns, self._memory)
-        for rows in self._streamed(step) if self._is_csr else self._loaded(step):
+        start, step = 0, batch_rows(self.n_columns, self._memory)
+        for rows in self._rows(step):
             values = rows.toarray()
             labels = None
             if selection.label is not None:
@@ -51,6 +74,14 @@ class ScipyTable:
             yield Batch(values[:, selection.features], labels, locate, cells=cells)
             start += rows.shape[0]
         advance(self._file.size)
+
+    def _rows(self, step: int) -> Iterator[Any]:
+        """Checked CSR matrices, of at most `step` rows and about a batch's worth of values."""
+        return self._streamed(step) if self._is_csr else self._loaded(step)
+
+    def _cuts(self, starts: Any) -> Iterator[tuple[int, int]]:
+        filled = np.diff(starts[:-1] // batch_rows(0, self._memory) // 2)
+        return pairwise([0, *(np.flatnonzero(filled) + 1).tolist(), len(starts) - 1])
 
     def _streamed(self, step: int) -> Iterator[Any]:
         from scipy.sparse import csr_array
@@ -63,9 +94,16 @@ class ScipyTable:
             starts = next_starts(1)
             for top in range(0, self.n_rows, step):
                 starts = np.append(starts[-1], next_starts(min(step, self.n_rows - top)))
-                n_values, shape = max(starts[-1] - starts[0], 0), (len(starts) - 1, self._n_columns)
-                parts = next_values(n_values), next_indexes(n_values), starts - starts[0]
-                yield self._checked(partial(csr_array, parts, shape))
+                if (
+                    (np.diff(starts) < 0).any()
+                    or starts[-1] > self.n_values
+                    or (starts[0] and not top)
+                ):
+                    raise self._broken("indptr does not rise from 0 to the number of values")
+                for first, last in self._cuts(starts):
+                    own = starts[first : last + 1] - starts[first]
+                    parts = next_values(own[-1]), next_indexes(own[-1]), own
+                    yield self._checked(partial(csr_array, parts, (last - first, self.n_columns)))
 
     def _loaded(self, step: int) -> Iterator[Any]:
         from scipy.sparse import load_npz
@@ -76,8 +114,10 @@ class ScipyTable:
                 f"needs a memory of {format_size(need)}. Raise --memory, or save X.tocsr()."
             )
         with self._file.stored() as stored:
-            matrix = self._checked(partial(load_npz, stored)).tocsr()
-        return (matrix[top : top + step] for top in range(0, self.n_rows, step))
+            matrix = as_csr(self._checked(partial(load_npz, stored)), self._file.name)
+        for top in range(0, self.n_rows, step):
+            for first, last in self._cuts(matrix.indptr[top : top + step + 1]):
+                yield matrix[top + first : top + last]
 
     def _checked(self, build: Any) -> Any:
         try:
@@ -85,7 +125,8 @@ class ScipyTable:
             if hasattr(matrix, "check_format"):
                 matrix.check_format()
         except (ValueError, KeyError) as error:
-            raise InputError(
-                f"{self._file.name} is a broken sparse matrix ({error}). Save it again."
-            ) from None
+            raise self._broken(error) from None
         return matrix
+
+    def _broken(self, fault: object) -> InputError:
+        return InputError(f"{self._file.name} is a broken sparse matrix ({fault}). Save it again.")

@@ -44,8 +44,7 @@ def test_an_index_that_the_model_lacks_is_refused(read, index):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("1 2000000000:1", "limit of 1,000,000 features"),
-        ("1 2:1 2:3", "repeats an index"),
+        ("1 2000000000:1", "limit of 67,108,864 features"),
         ("1 2", "'2' is not index:value"),
         ("1 -2:1", "'-2:1' is not index:value"),
         ("1 2:x", "index 2: 'x' is not a number"),
@@ -72,7 +71,7 @@ def test_many_blocks_and_batches(read):
 
 def test_rows_too_wide_for_the_budget_are_refused(read):
     with pytest.raises(BudgetError, match=r"900,000 columns.*--memory"):
-        read("1 900000:1\n0 1:1\n")
+        read("1 900000:1\n0 1:1\n", layout="dense")
 
 
 def test_rows_with_several_labels_are_refused_unless_labels_are_ignored(read):
