@@ -57,7 +57,9 @@ def _errors(axes: Axes, findings: Findings) -> None:
     ticks: dict[float, str] = {}
     for k, (title, (errors, interval)) in enumerate(groups.items()):
         top = 4.2 * k
-        axes.annotate(title, (0, top), (4, 0), textcoords="offset points", va="center", weight=700)
+        axes.annotate(
+            title, (0, top), (4, 0), textcoords="offset points", va="center", weight="bold"
+        )
         axes.plot(interval, [top + 1] * 2, color=INK, marker="|", linewidth=1)
         for row, (name, error) in enumerate(zip(names, errors, strict=True), start=1):
             if error is not None:

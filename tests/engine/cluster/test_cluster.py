@@ -13,7 +13,7 @@ import pytest
 import zarr
 
 import streamhs
-from streamhs.data.dataset import Dataset
+from streamhs.data.pipeline import Pipeline
 from streamhs.engine.cluster.admission import Admission
 from streamhs.engine.cluster.connection import connected
 from streamhs.inputs.opening import Request
@@ -70,7 +70,7 @@ def test_dask_collections(kind, arrays, fit, same_bits, client):
     lazy = dask.persist(*lazy) if kind == "persisted array" else lazy
     model = fit(*lazy)
     same_bits(model, fit(X, y))
-    scores = [predict_array(model, Request(data), np.asarray, "32MB", 1) for data in (lazy[0], X)]
+    scores = [predict_array(model, Request(data), np.ravel, "32MB", 1) for data in (lazy[0], X)]
     np.testing.assert_array_equal(scores[0].compute(), scores[1])
 
 
@@ -90,9 +90,9 @@ def test_workers_that_join_finish_a_pass_whose_workers_all_died(
     def die_at_the_next_span():
         import os
 
-        from streamhs.data.dataset import Dataset
+        from streamhs.data.pipeline import Pipeline
 
-        Dataset.read = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        Pipeline.rows = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 
     first_workers = set(client.nthreads())
     with before_pass_two(lambda: client.run(die_at_the_next_span)):
@@ -156,7 +156,7 @@ def stalling():
     released = threading.Event()
 
     def stall(then=lambda: None):
-        patch.setattr(Dataset, "read", lambda *_: (then(), released.wait(), 1 / 0))
+        patch.setattr(Pipeline, "rows", lambda *_: (then(), released.wait(), 1 / 0))
 
     with pytest.MonkeyPatch.context() as patch:
         try:

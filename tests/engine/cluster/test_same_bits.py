@@ -49,16 +49,16 @@ def test_a_worker_killed_mid_pass(shape, solver, reference, stores, fit, same_bi
         import itertools
         import os
 
-        from streamhs.data.dataset import Dataset
+        from streamhs.data.pipeline import Pipeline
 
-        read, spans = Dataset.read, itertools.count(1)
+        read, spans = Pipeline.rows, itertools.count(1)
 
         def fatal_read(self, *arguments):
-            if self.n_features and next(spans) == 3:
+            if self.dataset.n_features and next(spans) == 3:
                 os.kill(os.getpid(), signal.SIGKILL)
             return read(self, *arguments)
 
-        Dataset.read = fatal_read
+        Pipeline.rows = fatal_read
 
     victim = min(client.nthreads())
     client.run(die_at_the_third_span, workers=[victim])
