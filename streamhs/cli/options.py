@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from streamhs.inputs.opening import Request
 
 Data = Annotated[
-    list[str], typer.Argument(help="A zarr store, or files that ingest reads.", show_default=False)
+    list[str], typer.Argument(help="Zarr stores, or files that ingest reads.", show_default=False)
 ]
 ModelPath = Annotated[str, typer.Argument(help="A model file from fit.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -58,7 +58,7 @@ def generate(
 def ingest(
     files: Annotated[
         list[str],
-        typer.Argument(help="CSV, Parquet, LIBSVM, ARFF or .npy files, or one store to rewrite."),
+        typer.Argument(help="CSV, Parquet, LIBSVM, ARFF or .npy files, or stores to rewrite."),
     ],
     out: Annotated[str, output("The store to write.")],
     reading: Reading,
@@ -99,12 +99,10 @@ def _lines(facts: dict[str, Any]) -> dict[str, object]:
 
     names, planted = facts["feature_names"], facts["planted"]
     labels = [f"{entry['label']} ({entry['rows']} rows)" for entry in facts["labels"]]
-    chunks = " × ".join(map(str, facts["chunks"]))
-    route = "mapped" if facts["mapped"] else "decoded"
-    checksums = (
-        "and checksum is sound" if "crc32c" in facts["codecs"] else "reads; it has no checksums"
-    )
+    has_checksums = "stores" in facts or "crc32c" in facts["codecs"]
+    checksums = "and checksum is sound" if has_checksums else "reads; it has no checksums"
     return {
+        "Stores": facts.get("stores"),
         "Rows": facts["rows"],
         "Dropped rows": facts["dropped_rows"] or None,
         "Features": f"{facts['features']}" + (f" ({_listed(names)})" if names else ""),
@@ -112,12 +110,17 @@ def _lines(facts: dict[str, Any]) -> dict[str, object]:
         "Labels": _listed(labels) or "none",
         "Values": f"{facts['dtype']}, {format_size(facts['bytes'])}",
         "Sparse": facts["stored_values"] and f"{facts['stored_values']} values are stored",
-        "Chunks": ", ".join([chunks, f"zarr v{facts['zarr_format']}", *facts["codecs"], route]),
+        "Chunks": None if "stores" in facts else _chunks(facts),
         "Planted": planted and _planted(planted),
         "Check": f"every value is finite, and every chunk {checksums}"
         if facts["checked"]
         else None,
     }
+
+
+def _chunks(facts: dict[str, Any]) -> str:
+    shape, route = " × ".join(map(str, facts["chunks"])), "mapped" if facts["mapped"] else "decoded"
+    return ", ".join([shape, f"zarr v{facts['zarr_format']}", *facts["codecs"], route])
 
 
 def _planted(planted: dict[str, Any]) -> str:

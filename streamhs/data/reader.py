@@ -35,6 +35,11 @@ class Reader(ABC):
         """Whether kernels can read its chunks where they lie."""
         return False
 
+    @property
+    def parts(self) -> list[tuple[int, "Reader"]]:
+        """The arrays that hold its rows, each with its first row. Each has chunks of its own."""
+        return [(0, self)]
+
     @abstractmethod
     def read(self, start: int, stop: int, verify: bool = False) -> Array:
         """Rows start to stop. With `verify`, check the chunks that begin among them."""

@@ -101,16 +101,12 @@ class MemoryPlan:
         if fitting < block_rows or 8 * SOLVER_VECTORS * dataset.n_features > MATRICES * memory:
             return None
 
-        n, grain = dataset.n_rows, reader.grain
-        if n <= block_rows:
-            starts = np.zeros(1, np.int64)
-        elif grain <= block_rows:
-            is_alone = reader.is_fast and grain * row_bytes >= MAPPED_ALONE_FROM
-            starts = np.arange(0, n, grain if is_alone else block_rows // grain * grain)
-        else:  # Cut each chunk, into as few parts as fit if each part must decode it again.
-            within = np.arange(0, min(grain, n), fitting if reader.decoded_bytes else block_rows)
-            starts = (np.arange(0, n, grain)[:, None] + within).ravel()
-        bounds = np.append(starts[starts < n], n)
+        starts = [
+            top + _span_starts(part, block_rows, fitting, row_bytes) for top, part in reader.parts
+        ]
+        if dataset.n_rows <= block_rows:
+            starts = [np.zeros(1, np.int64)]
+        bounds = np.concatenate([*starts, [dataset.n_rows]])
         span_rows = int(np.diff(bounds).max(initial=0))
         thread_bytes = fixed + span_rows * per_row
         sizes = span_rows * row_bytes, thread_bytes, max(reading // thread_bytes, 1)
@@ -189,6 +185,18 @@ def wanted_threads(n_jobs: int | None, remote: bool = False) -> int:
     if n_jobs is None:
         return max(cores, REMOTE_THREADS) if remote else cores
     return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
+
+
+def _span_starts(reader: Reader, block_rows: int, fitting: int, row_bytes: int) -> Array:
+    """Spans follow the chunks. A span of `fitting` rows is the most that a thread can hold."""
+    n, grain = reader.shape[0], reader.grain
+    if grain <= block_rows:
+        is_alone = reader.is_fast and grain * row_bytes >= MAPPED_ALONE_FROM
+        return np.arange(0, n, grain if is_alone else block_rows // grain * grain)
+    # Cut each chunk, into as few parts as fit if each part must decode it again.
+    within = np.arange(0, min(grain, n), fitting if reader.decoded_bytes else block_rows)
+    starts = (np.arange(0, n, grain)[:, None] + within).ravel()
+    return starts[starts < n]
 
 
 def _decoding_bytes(reader: Reader) -> int:

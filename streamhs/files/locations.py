@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from streamhs.files.table_logs import refuse_logged_tables, warn_of_logged_tables
 from streamhs.storage.drivers import Entry, filesystem, is_local, is_web, look_up
-from streamhs.storage.listing import files_below, matching_files
+from streamhs.storage.listing import files_below, matching_files, natural_order
 from streamhs.storage.reading import open_file
 from streamhs.support.errors import DamageError, InputError, MissingError, StorageError
 from streamhs.support.events import Advance
@@ -153,7 +153,7 @@ def _matches(location: str, system: Any, pattern: str) -> list[InputFile]:
 
 def _below(shown: str, system: Any, folder: str, found: dict[str, Entry]) -> list[InputFile]:
     files = []
-    for path in sorted(found, key=_natural_order):
+    for path in sorted(found, key=natural_order):
         # A listing may describe a link, and not what it leads to.
         entry = found[path] if found[path]["type"] == "file" else look_up(system, path)
         if entry is not None and entry["type"] == "file":
@@ -165,8 +165,3 @@ def _below(shown: str, system: Any, folder: str, found: dict[str, Entry]) -> lis
             name = f"{shown.rstrip('/')}/{relative}" if shown else relative
             files.append(InputFile(name, system, path, entry["size"] or 0, partition))
     return files
-
-
-def _natural_order(path: str) -> list[str | int]:
-    """Puts `part-2` before `part-10`, as the programs that write such names intend."""
-    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"([0-9]+)", path))]

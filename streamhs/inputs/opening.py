@@ -3,6 +3,7 @@
 import os
 import tempfile
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ import numpy as np
 import zarr
 
 from streamhs.data.dataset import Dataset
+from streamhs.data.joined import joined
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.zarr.csr_store import is_sparse_group, open_csr
@@ -33,7 +35,9 @@ from streamhs.inputs.in_memory import (
 from streamhs.model.schema import Schema
 from streamhs.storage.drivers import filesystem, is_store, look_up
 from streamhs.storage.failures import storage_errors
+from streamhs.storage.listing import matching_stores
 from streamhs.support.errors import InputError, StorageError, StreamhsError
+from streamhs.support.events import warn
 from streamhs.support.paths import PathLike, absolute, is_url
 
 
@@ -71,6 +75,21 @@ def is_zarr(location: PathLike) -> bool:
     return not is_url(location) and path.suffix.lower() == ".zip" and zipfile.is_zipfile(path)
 
 
+def stores_among(paths: list[PathLike]) -> list[PathLike]:
+    """The stores that the paths and patterns name, or none if they name files."""
+    found = [path for pattern in paths for path in matching_stores(pattern) or [pattern]]
+    # Files may be thousands, and each question about one may be a request to a server.
+    are_stores = is_zarr(found[0])
+    for path in found[are_stores:]:
+        looks_like_store = str(path).rstrip("/").endswith((".zarr", ".partial"))
+        if (are_stores or looks_like_store) and not is_zarr(path):
+            _refuse_broken_store(path, looks_like_store)
+            raise _mixed(found[0], path)
+        if looks_like_store and not are_stores:
+            raise _mixed(path, found[0])
+    return found if are_stores else []
+
+
 @contextmanager
 def opened(
     request: Request, memory: int, like: Schema | None = None, labels: bool | None = True
@@ -99,11 +118,9 @@ def opened(
             dataset = replace(_from_store(store, Request(store), has_labels), name="")
         elif not paths:
             dataset = _from_objects(request, like, stored_labels)
-        elif len(paths) == 1 and is_zarr(paths[0]):
-            dataset = _from_store(paths[0], request, stored_labels, like)
+        elif stores := stores_among(paths):
+            dataset = _from_stores(stores, request, like, stored_labels)
         else:
-            for path in paths:
-                _refuse_broken_store(path)
             store, has_labels = _scratch(cleanup), stored_labels is not False
             ingest_files(
                 paths,
@@ -128,7 +145,7 @@ def opened(
                 f"{dataset.where('X')} comes without labels: this requires y to be passed, but the "
                 "target y is None. Pass y, or the path of a store or file that holds both."
             )
-        dataset = replace(dataset, is_sparse=isinstance(dataset.features, SparseReader)).validated()
+        dataset = _validated(dataset)
         yield dataset if like is None else _matched(dataset, like)
 
 
@@ -156,6 +173,27 @@ def _from_objects(request: Request, like: Schema | None, labels: bool | None) ->
     features = features_reader(X)
     schema = Schema(features.shape[-1] if features.shape else 0, column_names(X))
     return Dataset(features, None, schema)
+
+
+def _from_stores(
+    stores: list[PathLike], request: Request, like: Schema | None, labels: bool | None
+) -> Dataset:
+    if len(stores) == 1:
+        return _from_store(stores[0], request, labels, like)
+    if repeated := [url for url, n in Counter(map(absolute, stores)).items() if n > 1]:
+        warn(f"{repeated[0]} is given more than once, so its rows count more than once.")
+    parts = []
+    for store in stores:
+        part = _validated(_from_store(store, request, labels, like))
+        if request.sample_weight is not None or (labels is False and request.y is None):
+            part = replace(part, weights=None)
+        # A model takes its own columns from each store, whatever else they hold.
+        parts.append(_matched(part, like) if like and part.schema.feature_names else part)
+    return joined(parts)
+
+
+def _validated(dataset: Dataset) -> Dataset:
+    return replace(dataset, is_sparse=isinstance(dataset.features, SparseReader)).validated()
 
 
 def _from_store(
@@ -247,14 +285,18 @@ def _from_node(
     )
 
 
-def _refuse_broken_store(location: PathLike) -> None:
-    if not str(location).rstrip("/").endswith((".zarr", ".partial")):
-        return
+def _refuse_broken_store(location: PathLike, looks_like_store: bool) -> None:
     if look_up(*filesystem(location)) is None:
         raise StorageError(f"{location} does not exist. Check the path.")
-    if not is_store(location):
+    if looks_like_store:
         raise StorageError(f"{location} has no zarr.json or .zgroup, so it is not a whole store.")
-    raise InputError(f"{location} is a store. Give one store, or any number of files.")
+
+
+def _mixed(store: PathLike, file: PathLike) -> InputError:
+    return InputError(
+        f"{store} is a store, and {file} is not. Give only stores or only files: "
+        "`streamhs ingest` makes a store of files."
+    )
 
 
 def _matched(dataset: Dataset, like: Schema) -> Dataset:

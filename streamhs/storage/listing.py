@@ -3,14 +3,16 @@
 fsspec's `glob` and `walk` leave out, without a word, any folder that they fail to list.
 """
 
+import re
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import has_magic
 from typing import Any
 
-from streamhs.storage.drivers import Entry, look_up, url_of
+from streamhs.storage.drivers import ZARR_MARKERS, Entry, filesystem, is_web, look_up, url_of
 from streamhs.storage.failures import ask
 from streamhs.support.errors import MissingError, StorageError
+from streamhs.support.paths import PathLike, absolute
 
 
 def children(system: Any, folder: str, action: str = "read") -> dict[str, Entry]:
@@ -50,6 +52,26 @@ def matching_files(system: Any, pattern: str) -> tuple[str, dict[str, Entry]]:
         fixed += 1
     folder = "/".join(parts[:fixed])
     return folder, _matches(system, folder, parts[fixed:])
+
+
+def matching_stores(pattern: PathLike) -> list[PathLike]:
+    """The stores that a pattern such as `days/*.zarr` matches, unless it is itself a name."""
+    text = absolute(pattern)
+    if is_web(text) or not (has_magic(text) and text.endswith(".zarr")):
+        return []
+    system, path = filesystem(text)
+    if look_up(system, path) is not None:
+        return []
+    markers = [
+        found for name in ZARR_MARKERS for found in matching_files(system, f"{path}/{name}")[1]
+    ]
+    folders = {url_of(system, marker.rpartition("/")[0]) for marker in markers}
+    return [*sorted(folders, key=natural_order)]
+
+
+def natural_order(path: str) -> list[str | int]:
+    """Puts `part-2` before `part-10`, as the programs that write such names intend."""
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"([0-9]+)", path))]
 
 
 def _matches(system: Any, folder: str, parts: list[str]) -> dict[str, Entry]:

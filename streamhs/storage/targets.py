@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 from streamhs.storage.drivers import filesystem, is_store, is_web, look_up, url_of
 from streamhs.storage.failures import storage_errors
-from streamhs.storage.listing import children, matching_files
+from streamhs.storage.listing import children, matching_files, matching_stores
 from streamhs.support.errors import InputError, StorageError
 from streamhs.support.paths import PathLike, absolute, is_url
 
@@ -16,7 +16,7 @@ def keep_inputs(target: PathLike, *inputs: PathLike | None) -> None:
     """Refuse to write a result over, into or around something that the work reads."""
     written = PurePath(absolute(target))
     for name in filter(None, inputs):
-        read = [absolute(name)]
+        read = [absolute(name), *map(str, matching_stores(name))]
         if has_magic(read[0]) and not is_web(name):
             system, path = filesystem(name)
             if look_up(system, path) is None:

@@ -37,7 +37,7 @@ def describe(
             "checked": check,
             "layout": "dense" if n_values is None else "sparse",
             "stored_values": n_values,
-        }
+        } | ({"stores": len(reader.parts)} if len(reader.parts) > 1 else {})
 
 
 class _Verify(Job[int]):

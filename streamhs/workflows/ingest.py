@@ -10,7 +10,7 @@ from streamhs.data.zarr.store_writer import new_store
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.files import ingest_files
 from streamhs.files.columns.precision import FeatureSummary, misfits
-from streamhs.inputs.opening import Request, is_zarr, locations
+from streamhs.inputs.opening import Request, locations, stores_among
 from streamhs.kernels.csr import CsrMatrix, sparse
 from streamhs.storage.targets import require_free_space
 from streamhs.support.errors import InputError
@@ -21,7 +21,7 @@ from streamhs.support.sizes import parse_memory
 
 def make_store(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
     paths = locations(request.X)
-    if paths and not any(map(is_zarr, paths)):
+    if paths and not stores_among(paths):
         budget = parse_memory(memory)
         ingest_files(paths, target, request.file_options, memory=budget, overwrite=overwrite)
     else:

@@ -1,0 +1,73 @@
+"""One Dataset with the rows of several."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from streamhs.data.dataset import Dataset
+from streamhs.data.joined.columns import joined_features
+from streamhs.data.joined.labels import joined_labels
+from streamhs.data.joined.readers import JoinedReader, Part, Positions
+from streamhs.data.reader import Reader
+from streamhs.data.sparse_reader import SparseReader
+from streamhs.support.errors import InputError
+from streamhs.support.wording import listing
+
+
+def joined(parts: Sequence[Dataset]) -> Dataset:
+    """The rows of each in turn. Row numbers run on, as they do across files."""
+    features, schema = joined_features(parts)
+    attributes: dict[str, Any] = {"source_rows": sum(map(source_rows, parts))}
+    labels = None
+    if _all_or_none(parts, "labels"):
+        labels, attributes["labels"], positive = joined_labels(parts)
+        schema = replace(schema, positive=positive)
+    weights = [Part(reader) for reader in _all_or_none(parts, "weights")]
+    return Dataset(
+        features,
+        labels,
+        schema,
+        listing((part.name for part in parts), 3),
+        attributes | _planted(parts),
+        _row_numbers(parts),
+        weights=JoinedReader(weights, np.float64) if weights else None,
+        weight_name=parts[0].weight_name,
+        is_sparse=isinstance(features, SparseReader),
+    )
+
+
+def source_rows(dataset: Dataset) -> int:
+    """How many rows the user gave, with those that were dropped."""
+    return int(dataset.attributes.get("source_rows", dataset.n_rows))
+
+
+def _all_or_none(parts: Sequence[Dataset], role: str) -> list[Reader]:
+    having = [part for part in parts if getattr(part, role) is not None]
+    lacking = [part for part in parts if getattr(part, role) is None]
+    if having and lacking:
+        raise InputError(
+            f"{having[0].name} has {role}, and {lacking[0].name} has none. "
+            f"Give {role} for both, or for neither."
+        )
+    return [getattr(part, role) for part in having]
+
+
+def _row_numbers(parts: Sequence[Dataset]) -> Reader | None:
+    if all(part.original_rows is None and source_rows(part) == part.n_rows for part in parts):
+        return None
+    firsts = np.cumsum([0, *map(source_rows, parts[:-1])])
+    numbers = [
+        Part(part.original_rows or Positions(part.n_rows), partial(np.add, first))
+        for part, first in zip(parts, firsts, strict=True)
+    ]
+    return JoinedReader(numbers, np.int64)
+
+
+def _planted(parts: Sequence[Dataset]) -> dict[str, Any]:
+    """Generated stores share a planted model if they are draws from one oracle."""
+    first, *others = (part.attributes.get("planted") or {} for part in parts)
+    is_shared = all(other | {"draw": 0} == first | {"draw": 0} for other in others)
+    return {"planted": first} if first and is_shared else {}
