@@ -16,14 +16,14 @@ def source(
     """A store, files or a frame, with options for reading them. It goes wherever a path does.
 
     `x_name` and `y_name` choose the arrays of a store or an .npz file. For files and frames, the
-    options are `label`, `labels`, `positive`, `weight`, `drop`, `missing`, `dtype`, `separator`,
-    `decimal`, `header` and `encoding`, as on the command line.
+    options are `label`, `labels`, `positive`, `weight`, `drop`, `keep`, `encode`, `missing`,
+    `dtype`, `separator`, `decimal`, `header` and `encoding`, as on the command line.
     """
-    drop = options.pop("drop", None)
-    if isinstance(drop, str | Integral):
-        drop = [drop]
-    read = ReadOptions(drop=() if drop is None else tuple(drop), **options)
-    return Request(path, None, read, x_name, y_name)
+    for name in ("drop", "keep"):
+        columns = options.get(name)
+        columns = [columns] if isinstance(columns, str | Integral) else columns
+        options[name] = () if columns is None else tuple(columns)
+    return Request(path, None, ReadOptions(**options), x_name, y_name)
 
 
 def ingest(

@@ -68,6 +68,8 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         For "convex": adds alpha/2·‖coef‖² to the mean loss. scikit-learn's C is 1/(alpha·N).
     norm_bound : float or None
         For "convex": keeps ‖coef‖ within this.
+    encode : "auto", dict or None
+        Uses the categories and text of a frame or file, as in {"review": "text"}.
 
     Attributes
     ----------
@@ -83,6 +85,9 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     validation_ : dict or None
         For "auto": the held-out error and its interval, beside two baselines.
     """
+
+    # Pickles of release 0.1.0 have none of their own.
+    encode: str | Mapping[str | int, str] | None = None
 
     def __init__(
         self,
@@ -103,6 +108,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         optimizer: str = "lbfgs",
         alpha: float = 0.0,
         norm_bound: float | None = None,
+        encode: str | Mapping[str | int, str] | None = None,
     ) -> None:
         self.solver = solver
         self.epsilon = epsilon
@@ -120,10 +126,13 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.optimizer = optimizer
         self.alpha = alpha
         self.norm_bound = norm_bound
+        self.encode = encode
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train. A weight of 2 means the row twice, and a row of weight 0 counts nowhere."""
         request = as_request(X, y, sample_weight)
+        if self.encode is not None:
+            request = replace(request, options=replace(request.options, encode=self.encode))
         options = {field.name: getattr(self, field.name) for field in fields(Settings)}
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             options["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
@@ -193,6 +202,9 @@ def load(path: PathLike) -> HalfspaceClassifier:
     classifier = HalfspaceClassifier()
     saved, known = model.training.get("options", {}), classifier.get_params()
     classifier.set_params(**{name: value for name, value in saved.items() if name in known})
+    if encoder := model.schema.encoder:
+        columns = encoder.columns if encoder.input_names else []
+        classifier.encode = {encoder.input_name(c.index): c.kind for c in columns} or "auto"
     return classifier._adopt(model)
 
 

@@ -40,6 +40,8 @@ def _if_given(context: typer.Context, value: str) -> str | None:
 
 
 _MISSING = "For empty cells: error, drop or mean. A model remembers mean."
+_ENCODE = "Use columns of text: auto, COLUMN=category or COLUMN=text. May be repeated."
+_KEEP = "Not a feature, but a column of predict's and audit's output. May be repeated."
 
 
 def _running(text: str) -> Any:
@@ -61,6 +63,8 @@ class Reading:
     weight: Annotated[str | None, _reading("The column or store's array of row weights.")] = None
     encoding: Annotated[str | None, _reading("A text file's encoding, such as cp1251.")] = None
     labels: Annotated[str | None, _reading("A file with a label for each row.")] = None
+    encode: Annotated[list[str] | None, _reading(_ENCODE)] = None
+    keep: Annotated[list[str] | None, _reading(_KEEP)] = None
 
     def request(
         self, data: list[str], compression: str = "none", layout: str = "auto"

@@ -34,6 +34,8 @@ class Dataset:
     """The user's name for the weights, in a message."""
     is_sparse: bool = False
     """Whether blocks keep only the non-zeros. `features` is then a SparseReader."""
+    kept: dict[str, Reader] = field(default_factory=dict)
+    """The user's own columns of text, by name. Passes never read them."""
 
     @property
     def n_rows(self) -> int:
@@ -121,11 +123,10 @@ class Dataset:
 
     def row_numbers(self, positions: Array) -> Array:
         """The user's own numbers for the rows at `positions`, in any order."""
-        if self.original_rows is None or not len(positions):
-            return positions
-        rising, order = np.unique(positions, return_inverse=True)
-        groups = np.split(rising, np.flatnonzero(np.diff(rising // self.original_rows.grain)) + 1)
-        return np.concatenate([self.original_rows.take(group) for group in groups])[order]
+        return positions if self.original_rows is None else _at(self.original_rows, positions)
+
+    def kept_at(self, positions: Array) -> dict[str, Array]:
+        return {name: _at(reader, positions) for name, reader in self.kept.items()}
 
     def without_features(self) -> Self:
         grain = self.labels.grain if self.labels else 1
@@ -154,3 +155,11 @@ class Dataset:
         names = self.schema.feature_names
         column = f' ("{names[j]}")' if names else ""
         return InputError(f"{self.where('X')}[{row}, {j}]{column} is {fault}. {remedy}")
+
+
+def _at(column: Reader, positions: Array) -> Array:
+    if not len(positions):
+        return np.empty(0, column.dtype)
+    rising, order = np.unique(positions, return_inverse=True)
+    groups = np.split(rising, np.flatnonzero(np.diff(rising // column.grain)) + 1)
+    return np.concatenate([column.take(group) for group in groups])[order]

@@ -1,6 +1,6 @@
 """Reads files into a store in one pass, and starts again if later rows disprove a guess."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from tempfile import TemporaryFile
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamhs.data.kept_columns import TEXT
 from streamhs.data.zarr.store_writer import StoreWriter, new_store
 from streamhs.files.columns.precision import FeatureSummary, Mask, misfits
 from streamhs.files.columns.screening import Screened
@@ -17,6 +18,7 @@ from streamhs.files.layout import FEATURE_BYTES, Layout
 from streamhs.files.options import ReadOptions
 from streamhs.files.row_writer import RowWriter
 from streamhs.files.table import LateNumbersError, check_budget
+from streamhs.model.encoder import Encoder
 from streamhs.model.schema import Reading, Schema
 from streamhs.storage.targets import check_store_target, keep_inputs
 from streamhs.support.errors import InputError
@@ -58,6 +60,7 @@ def ingest_files(
     """
     # Arrow is slow to import, and commands that are given a store never need it.
     from streamhs.files.columns.catalog import Catalog
+    from streamhs.files.encode.learning import learned
     from streamhs.files.formats.detection import Opener
     from streamhs.files.locations import find_files
     from streamhs.files.sparse_files import SparseFiles
@@ -78,11 +81,12 @@ def ingest_files(
         return
     catalog = Catalog(files, opener, options, memory, like, labels, labels or like is None)
     check_budget(catalog.name, catalog.schema.n_features, FEATURE_BYTES, memory)
-    conversion = _Conversion(catalog)
-    while True:
-        with suppress(_StartAgainError), new_store(target, overwrite) as store:
-            conversion.attempt(store)
-            return
+    with learned(catalog) as (encoder, batches):
+        conversion = _Conversion(catalog, batches, encoder, layout)
+        while True:
+            with suppress(_StartAgainError), new_store(target, overwrite) as store:
+                conversion.attempt(store)
+                return
 
 
 @dataclass
@@ -96,18 +100,31 @@ class _RowCounts:
 class _Conversion:
     """Attempts at writing the store, and what they have learned: the dtype and the means."""
 
-    def __init__(self, catalog: "Catalog") -> None:
+    def __init__(
+        self,
+        catalog: "Catalog",
+        batches: Callable[[], Generator[Screened]],
+        encoder: Encoder | None,
+        layout: Layout,
+    ) -> None:
+        self._batches, self._encoder = batches, encoder
+        self._is_sparse = layout.is_sparse_when_encoded(encoder)
         self._catalog, self._options, self._like = catalog, catalog.options, catalog.like
         self._dtype = np.dtype("float32" if self._options.dtype == "auto" else self._options.dtype)
         means = self._like.reading.get("means") if self._like else None
         self._means: NDArray[Any] | None = None if means is None else np.array(means, float)
+        self._make_features = None
+        if encoder:
+            from streamhs.files.encode.features import FeatureMaker  # SciPy is slow to import.
+
+            self._make_features = FeatureMaker(encoder, self._dtype)
 
     def attempt(self, store: StoreWriter) -> None:
         catalog, options, like = self._catalog, self._options, self._like
-        n_features = catalog.schema.n_features
-        storing = self._dtype, options.compression, catalog.memory, options.layout == "sparse"
+        n_features = (self._encoder or catalog.schema).n_features
+        storing = self._dtype, options.compression, catalog.memory, self._is_sparse
         writer = RowWriter(store, n_features, *storing)
-        summary = FeatureSummary(n_features, self._dtype)
+        summary = FeatureSummary(len(catalog.numeric_inputs), self._dtype)
         positive = like.positive if like and options.positive is None else options.positive
         with TemporaryFile() as file:
             spool = LabelSpool(file, catalog.label_place, positive)
@@ -118,7 +135,8 @@ class _Conversion:
                 self._means = None
                 raise _StartAgainError from None
             self._check_not_empty(counts)
-            schema = replace(catalog.schema, reading=self._reading(summary))
+            schema = replace(catalog.schema, n_features=n_features, encoder=self._encoder)
+            schema = replace(schema, reading=self._reading(summary))
             store.attributes |= schema.to_json() | {"labels": None, "source_rows": counts.source}
             if catalog.labels:
                 store.attributes |= spool.write(writer, training=like is None)
@@ -127,8 +145,8 @@ class _Conversion:
     def _copy_rows(
         self, writer: RowWriter, spool: LabelSpool, summary: FeatureSummary
     ) -> _RowCounts:
-        counts, lacks_means = _RowCounts(), False
-        with closing(self._catalog.batches()) as batches:
+        counts, lacks_means, kept = _RowCounts(), False, self._catalog.kept
+        with closing(self._batches()) as batches:
             for batch in batches:
                 rows = counts.source + np.flatnonzero(batch.kept)
                 counts.source += len(batch.kept)
@@ -139,20 +157,27 @@ class _Conversion:
                 if not len(rows):
                     continue
                 summary.update(batch.features, batch.missing, batch.weights)
-                if summary.counts.max() >= _ROWS_FOR_SPREAD:
+                if summary.counts.max(initial=0) >= _ROWS_FOR_SPREAD:
                     self._widen_if_needed(summary)
                 if batch.labels:
                     spool.append(batch.labels, rows)
                 # Without means to fill gaps, the rest of this attempt only measures them.
                 lacks_means |= self._means is None and batch.missing is not None
                 if not lacks_means:
-                    writer.append(self._filled(batch), rows, batch.weights)
+                    writer.append(self._features(batch), rows, batch.weights)
+                    writer.kept.append({name: _text(batch.cells[p]) for p, name in kept.items()})
         if lacks_means:
             self._adopt_means(summary)
         self._widen_if_needed(summary)
         if lacks_means:
             raise _StartAgainError
         return counts
+
+    def _features(self, batch: Screened) -> Any:
+        if self._make_features is None:
+            return self._filled(batch)
+        cells = [batch.cells[position] for position in self._catalog.encoded]
+        return self._make_features(self._filled(batch), cells)
 
     def _filled(self, batch: Screened) -> NDArray[Any]:
         if batch.missing is None or self._means is None:
@@ -243,3 +268,7 @@ class _Conversion:
 
     def _titles(self, features: Mask) -> str:
         return listing(self._catalog.feature_title(int(f)) for f in np.flatnonzero(features))
+
+
+def _text(cells: Any) -> NDArray[Any]:
+    return np.array(cells.fill_null("").tolist(), TEXT)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from streamhs.data.density import suits_dense
+from streamhs.data.density import FEW_CELLS, suits_dense
+from streamhs.model.encoder import Encoder
 from streamhs.model.schema import MAX_FEATURES
 from streamhs.storage.targets import free_space
 from streamhs.support.events import notice
@@ -24,6 +25,12 @@ class Layout:
     """Whether "auto" stays dense where it can, for programs that read the store with zarr."""
     target: PathLike
     memory: int
+
+    def is_sparse_when_encoded(self, encoder: Encoder | None) -> bool:
+        """For a table's rows, which have about one value for each of its columns, however many."""
+        if self.asked != "auto" or encoder is None:
+            return self.asked == "sparse"
+        return not suits_dense((FEW_CELLS, encoder.n_features), FEW_CELLS * encoder.n_inputs)
 
     def is_sparse(self, name: str, shape: tuple[int, int], n_values: int) -> bool:
         if self.asked != "auto":

@@ -1,6 +1,8 @@
 """What a user can say about how to read files."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 from streamhs.model.classes import Label
 from streamhs.support.errors import InputError
@@ -38,20 +40,33 @@ class ReadOptions:
     y_name: str = "y"
     """With `x_name`, the arrays of an .npz archive."""
     layout: str = "auto"
+    encode: Any = None
+    """Either "auto", a dict from columns to kinds, or a list of "auto" and "COLUMN=KIND"."""
+    keep: tuple[str | int, ...] = ()
+
+    @property
+    def encodings(self) -> dict[str | int | None, str]:
+        """The kind that `encode` gives each column, and under None "auto" for the others."""
+        if isinstance(self.encode, Mapping):
+            return dict(self.encode)
+        items = self.encode if isinstance(self.encode, list | tuple) else [self.encode]
+        parts = (str(item).rpartition("=") for item in items if item is not None)
+        return {column or None: kind for column, _, kind in parts}
 
     @property
     def are_for_tables(self) -> bool:
         """Whether any is set that means nothing for a store or an array."""
-        rest = replace(
-            self, positive=None, weight=None, dtype="auto", compression="none", layout="auto"
-        )
-        return rest not in (ReadOptions(), ReadOptions(missing="error"))
+        general = {"positive", "weight", "dtype", "compression", "layout", "encode", "keep"}
+        given = {f.name for f in fields(self) if getattr(self, f.name) != f.default} - general
+        given -= {"missing"} if self.missing == "error" else set()
+        return bool(given or self.encodings.keys() - {None})
 
     @property
     def picks_columns(self) -> bool:
         """Whether any is set that names a column of the data, or needs figures for each."""
         label = None if self.labels else self.label
-        return bool(self.drop) or (label, self.weight) != (None, None) or self.missing == "mean"
+        named = self.drop or self.keep or self.encodings.keys() - {None}
+        return bool(named) or (label, self.weight) != (None, None) or self.missing == "mean"
 
     def __post_init__(self) -> None:
         _check_choice("layout", self.layout, LAYOUTS)
@@ -60,6 +75,12 @@ class ReadOptions:
             _check_choice("missing", self.missing, MISSING_POLICIES)
         if self.encoding is not None:
             _check_encoding(self.encoding)
+        for column, kind in self.encodings.items():
+            if kind not in (("auto",) if column is None else ("category", "text")):
+                raise InputError(
+                    f"--encode {self.encode!r} is unknown. Give auto, COLUMN=category or "
+                    "COLUMN=text; in Python, 'auto' or a dict such as {'city': 'category'}."
+                )
         if self.decimal is not None:
             _check_choice("decimal", self.decimal, (".", ","))
         if self.separator is not None:

@@ -157,7 +157,7 @@ class SparseFiles:
 
 def _is_plain(like: Schema) -> bool:
     """Whether a model took every column of a file like these."""
-    return not like.reading.get("left_out") and like.reading.get("missing") is None
+    return not (like.reading.get("left_out") or like.reading.get("missing") or like.encoder)
 
 
 @np.errstate(over="ignore", under="ignore")

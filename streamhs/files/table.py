@@ -127,6 +127,9 @@ class Selection:
     weight: int | None = None
     cells: Sequence[int] = ()
     """Columns that are wanted as they are, and not as numbers."""
+    encoded: Mapping[int, str] = field(default_factory=dict)
+    """The features that are not numbers, each as "category", "text" or "auto"."""
+    kept: Sequence[int] = ()
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 def frame_to_convert(
     X: Any, options: ReadOptions, like: Schema | None, memory: int
 ) -> "FrameTable | None":
-    """X as a table, if it is a frame with options for reading it or with a column of vectors."""
+    """X as a table, if it is a frame with options, with vectors or with columns to encode."""
     if not is_frame(X):
         return None
-    is_asked = options.are_for_tables or options.weight is not None
+    is_encoded = like.encoder if like else options.encodings and not holds_only_numbers(X)
+    is_asked = is_encoded or options.are_for_tables or options.keep or options.weight is not None
     has_features = (
         like and like.feature_names and {*like.feature_names} <= {*(column_names(X) or ())}
     )

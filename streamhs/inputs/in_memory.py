@@ -171,6 +171,7 @@ def _common_dtype(frame: Any) -> np.dtype[Any]:
     for name, dtype in zip(names, dtypes, strict=True):
         if not _NUMBER_TYPE.match(dtype):
             raise InputError(
-                f'Column "{name}" of X holds {dtype}, not numbers. Drop it or encode it as numbers.'
+                f'Column "{name}" of X holds {dtype}, not numbers. Drop it, or pass encode="auto" '
+                "with a pandas, polars or Arrow table."
             )
     return np.dtype(np.float32 if all(map(_NARROW_TYPE.match, dtypes)) else np.float64)

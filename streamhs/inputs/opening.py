@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import zarr
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.joined import joined
+from streamhs.data.kept_columns import kept_array
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.zarr.csr_store import is_sparse_group, open_csr
@@ -100,38 +102,20 @@ def opened(
     Files are ingested into a temporary store, so that every command reads them alike.
     """
     with ExitStack() as cleanup:
-        paths = locations(request.X)
+        paths, converted = locations(request.X), partial(_converted, cleanup, memory, like)
         stored_labels = labels if request.y is None else False
         if not paths and (frame := frame_to_convert(request.X, request.options, like, memory)):
-            store, has_labels = _scratch(cleanup), has_label_column(request.options, like)
-            has_labels &= stored_labels is not False
+            has_labels = stored_labels is not False and has_label_column(request.options, like)
             with frame_remedies():
-                ingest_files(
-                    frame,
-                    store,
-                    request.options,
-                    memory,
-                    like=like,
-                    labels=has_labels,
-                    is_temporary=True,
-                )
-            dataset = replace(_from_store(store, Request(store), has_labels), name="")
+                dataset = replace(converted(frame, request.options, labels=has_labels), name="")
         elif not paths:
-            dataset = _from_objects(request, like, stored_labels)
+            dataset = _with_kept(_from_objects(request, like, stored_labels), request.options)
         elif stores := stores_among(paths):
-            dataset = _from_stores(stores, request, like, stored_labels)
-        else:
-            store, has_labels = _scratch(cleanup), stored_labels is not False
-            ingest_files(
-                paths,
-                store,
-                request.file_options,
-                memory,
-                like=like,
-                labels=has_labels,
-                is_temporary=True,
+            dataset = _with_kept(
+                _from_stores(stores, request, like, stored_labels), request.options
             )
-            dataset = _from_store(store, Request(store), has_labels)
+        else:
+            dataset = converted(paths, request.file_options, labels=stored_labels is not False)
             dataset = replace(dataset, name=", ".join(map(str, paths)))
         if request.y is not None and labels is not False:
             dataset = replace(dataset, labels=labels_reader(request.y, dataset.features))
@@ -154,12 +138,24 @@ def with_columns_of(X: Any, like: Schema) -> Any:
     have, want = column_names(X), like.feature_names
     if not have or not want or have == want:
         return X
+    if like.encoder:
+        raise InputError("A dask frame cannot be encoded. Compute it, or write it to Parquet.")
     _column_order(have, want, "X")
     return X.select(want) if is_arrow_table(X) else X[want]
 
 
-def _scratch(cleanup: ExitStack) -> str:
-    return cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streamhs-")) + "/data"
+def _converted(
+    cleanup: ExitStack,
+    memory: int,
+    like: Schema | None,
+    table: Any,
+    options: ReadOptions,
+    labels: bool,
+) -> Dataset:
+    """Files or a frame, as a temporary store."""
+    store = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streamhs-")) + "/data"
+    ingest_files(table, store, options, memory, like=like, labels=labels, is_temporary=True)
+    return _from_store(store, Request(store), labels)
 
 
 def _from_objects(request: Request, like: Schema | None, labels: bool | None) -> Dataset:
@@ -212,6 +208,18 @@ def _from_store(
         raise StorageError(
             f"{location}: its zarr metadata cannot be read ({error}).{remedy}"
         ) from error
+
+
+def _with_kept(dataset: Dataset, options: ReadOptions) -> Dataset:
+    """A store has its kept columns already, so `keep` only chooses among them."""
+    for name in set(options.keep) - dataset.kept.keys():
+        raise InputError(
+            f"{dataset.name or 'X'} has no kept column {name!r}. Give the file or frame itself, "
+            "or ingest it again with --keep."
+        )
+    return replace(
+        dataset, kept={str(n): dataset.kept[str(n)] for n in options.keep} or dataset.kept
+    )
 
 
 def _refuse_file_options(options: ReadOptions, fact: str) -> None:
@@ -270,7 +278,7 @@ def _from_node(
     names = attributes.get("feature_names")
     if isinstance(names, list) and len(names) == d:
         schema = replace(schema, feature_names=list(map(str, names)))
-    weight_name = request.options.weight
+    kept, weight_name = attributes.get("kept", []) if is_ours else [], request.options.weight
     if weight_name is None and is_ours and node.get("weight") is not None:
         weight_name = "weight"
     return Dataset(
@@ -282,6 +290,7 @@ def _from_node(
         reader("row", "") if is_ours and node.get("row") is not None else None,
         weights=None if weight_name is None else reader(str(weight_name), "--weight"),
         weight_name=str(weight_name),
+        kept={column: reader(kept_array(number), "") for number, column in enumerate(kept)},
     )
 
 
@@ -301,6 +310,11 @@ def _mixed(store: PathLike, file: PathLike) -> InputError:
 
 def _matched(dataset: Dataset, like: Schema) -> Dataset:
     have, want = dataset.schema.feature_names, like.feature_names
+    if have and not _is_encoded_alike(dataset.schema, like):
+        raise InputError(
+            f"{dataset.name or 'X'} was not encoded from the model's training rows, so its "
+            "features mean something else. Give the file itself, which is encoded to match."
+        )
     if have and want and have != want:
         columns = _column_order(have, want, dataset.where("X"))
         schema = replace(dataset.schema, n_features=len(want), feature_names=want)
@@ -316,6 +330,15 @@ def _matched(dataset: Dataset, like: Schema) -> Dataset:
             f"expecting {like.n_features} features as input. Give the columns it was trained on."
         )
     return dataset
+
+
+def _is_encoded_alike(schema: Schema, like: Schema) -> bool:
+    """Features can be matched by name, unless they are hashed or weighted by their frequency."""
+    if like.encoder is None or schema.encoder == like.encoder:
+        return True
+    columns = [*like.encoder.columns, *(schema.encoder.columns if schema.encoder else [])]
+    are_plain = all(column.kind == "category" and not column.is_hashed for column in columns)
+    return are_plain and {*like.encoder.feature_names} <= {*(schema.feature_names or ())}
 
 
 def _column_order(have: list[str], want: list[str], where: str) -> Any:

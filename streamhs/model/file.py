@@ -121,7 +121,7 @@ class _Format2OfMany(_Record):
 
 def format_version(model: Model) -> int:
     """The oldest format that can hold this model."""
-    return 1 if len(model.classes) == 2 else 2
+    return 1 if len(model.classes) == 2 and not model.schema.encoder else 2
 
 
 def save_model(model: Model, path: PathLike) -> None:

@@ -1,11 +1,12 @@
 """What the columns and labels of a table mean. Stores and models both carry it."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Literal, Self, TypedDict
 
-from msgspec import Meta
+from msgspec import Meta, convert, to_builtins
 
 from streamhs.model.classes import Label
+from streamhs.model.encoder import Encoder
 
 Finite = Annotated[float, Meta(gt=-1e308, lt=1e308)]
 
@@ -46,14 +47,29 @@ class Schema:
     """The label that was set against all others, if one was."""
     reading: Reading = field(default_factory=lambda: Reading())
     weight_name: str | None = None
+    encoder: Encoder | None = None
+
+    def __post_init__(self) -> None:
+        if self.encoder:
+            object.__setattr__(self, "feature_names", self.encoder.feature_names)
+
+    def before_encoding(self) -> Self:
+        """The schema whose features are the table's own columns."""
+        if not (encoder := self.encoder):
+            return self
+        names = encoder.input_names
+        return replace(self, n_features=encoder.n_inputs, feature_names=names, encoder=None)
 
     def check(self, n_features: int) -> None:
         """Raise a ValueError that names the field, if one disagrees with the rest."""
         reading = self.reading
+        n_encoded = self.encoder.n_features - self.encoder.n_numbers if self.encoder else 0
         sizes = {
             "n_features": self.n_features,
             "feature_names": len(self.feature_names or range(n_features)),
-            "reading.means": len(reading.get("means", range(n_features))),
+            "reading.means": len(reading["means"]) + n_encoded
+            if "means" in reading
+            else n_features,
         }
         for name, size in sizes.items():
             if size != n_features:
@@ -66,8 +82,16 @@ class Schema:
                 raise ValueError(f"`schema.reading.{name}` is past `n_columns`")
 
     def to_json(self) -> dict[str, Any]:
-        return {k: v for k, v in asdict(self).items() if v is not None or k != "weight_name"}
+        record = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.weight_name is None:
+            del record["weight_name"]
+        if encoder := record.pop("encoder"):
+            record["encoder"] = to_builtins(encoder)
+            record["feature_names"] = encoder.feature_names[: self.n_features - encoder.n_hashed]
+        return record
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
-        return cls(**{f.name: record[f.name] for f in fields(cls) if f.name in record})
+        known = {f.name: record[f.name] for f in fields(cls) if f.name in record}
+        known["encoder"] = convert(known.get("encoder"), Encoder | None)
+        return cls(**known)

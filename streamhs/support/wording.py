@@ -16,5 +16,5 @@ def listing(items: Iterable[str], most: int = 10) -> str:
     return ", ".join(items[:most]) + rest
 
 
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+def counted(n: int, noun: str, plural: str | None = None) -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"

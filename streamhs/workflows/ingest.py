@@ -5,6 +5,7 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
 from streamhs.data.density import must_be_dense
+from streamhs.data.kept_columns import KeptWriter
 from streamhs.data.zarr.csr_store import new_features
 from streamhs.data.zarr.store_writer import new_store
 from streamhs.engine.open_passes import open_passes, read_labels
@@ -46,6 +47,7 @@ def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: b
         X, rows = new_features(store, dataset.n_features, *storing)
         row = store.array("row", np.int64, (rows,)) if dataset.original_rows else None
         y = weight = None
+        kept = KeptWriter(store, options.compression, passes.plan.memory)
         store.attributes = dataset.attributes | dataset.schema.to_json()
         store.attributes.pop("n_classes", None)  # `positive` may leave only two.
         if dataset.labels:
@@ -67,6 +69,7 @@ def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: b
                 X.append(block.features if dataset.is_sparse else block.features.to_array())
             if y is not None:
                 y.append(stored_labels[block.codes])
+            kept.append(dataset.kept_at(block.position_array))
             if row is not None:
                 row.append(dataset.row_numbers(block.position_array))
             if weight is not None and block.user_weights is not None:

@@ -9,6 +9,7 @@ import numpy as np
 from streamhs.data.density import is_better_dense, must_be_dense
 from streamhs.data.labels import Coding
 from streamhs.data.zarr.zarr_reader import ZarrReader
+from streamhs.diagnostics.row_ids import warn_of_row_ids
 from streamhs.diagnostics.theory.needs import rows_needed
 from streamhs.engine.gather import Checksum, Gather
 from streamhs.engine.journal import Journal, digest
@@ -97,6 +98,7 @@ def _solve_two(passes: Passes, settings: Settings) -> tuple[Fit, Calibration]:
         # Numbered afresh, since rows of weight 0 leave gaps.
         rows = passes.over(passes.run(Gather(), "loading")._replace(positions=range(passes.n_rows)))
     pilot = draw_pilot(rows, settings.random_state, thrifty=settings.solver == "auto")
+    warn_of_row_ids(passes.dataset, pilot)
     fit = SOLVERS[settings.solver](rows, pilot, settings)
     warn_if_poor(fit, pilot, passes.classes)
     scores = fit.linear.scores(pilot.features)[0].astype(float)
@@ -108,6 +110,7 @@ def _solve_many(passes: Passes, settings: Settings) -> tuple[Fit, SoftmaxCalibra
     if settings.solver == "auto":
         settings = replace(settings, alpha=1 / passes.n_rows, loss="logistic")
     pilot = draw_class_pilot(passes, settings.random_state)
+    warn_of_row_ids(passes.dataset, pilot)
     return convex.solve(passes, pilot, settings), SoftmaxCalibration()
 
 

@@ -5,11 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import zarr
+from scipy.sparse import csr_array
 
 from streamhs.files import ReadOptions, ingest_files
 from streamhs.model.schema import Schema
 
 ARRAYS = ("X", "y", "row", "weight")
+
+
+def loaded(node):
+    if isinstance(node, zarr.Array):
+        return node[:]
+    parts = tuple(node[name][:] for name in ("data", "indices", "indptr"))
+    return csr_array(parts, shape=node.attrs["shape"])
 
 
 @dataclass
@@ -62,7 +70,7 @@ def ingest(tmp_path, caplog):
             labels=labels,
         )
         group = zarr.open_group(target, mode="r")
-        arrays = [group[name][:] if name in group else None for name in ARRAYS]
+        arrays = [loaded(group[name]) if name in group else None for name in ARRAYS]
         return Ingested(*arrays, dict(group.attrs))
 
     return ingest

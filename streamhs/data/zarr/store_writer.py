@@ -117,8 +117,9 @@ class StoreWriter:
         for name, attributes in self.groups.items():
             place = _writable(f"{self._location}/{name}")
             zarr.create_group(place, zarr_format=_ZARR_FORMAT, attributes=attributes())
-        # A reader of format 1 would ignore weights, and knows only two classes and dense rows.
-        is_new = "weight" in self._arrays or "n_classes" in self.attributes or self.groups
+        # Format 1 has two classes, dense rows of numbers, and no weights or other columns.
+        has_new_keys = self.attributes.keys() & {"n_classes", "encoder", "kept"}
+        is_new = "weight" in self._arrays or has_new_keys or self.groups
         ours = {"creator": "streamhs", "format_version": 2 if is_new else 1}
         # The group is written last, so that what a killed run leaves is not a store.
         zarr.create_group(

@@ -1,12 +1,16 @@
 """Presents several files as one table, and tells the user how their columns were read."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
+from streamhs.files.columns.arrow_types import as_text
 from streamhs.files.columns.roles import (
+    kept_columns,
     label_column,
     layout_notes,
+    no_features,
     select_afresh,
     select_like,
     weight_column,
@@ -38,8 +42,12 @@ class Catalog:
     """Whether the column that `options.weight` names is read, or only left out."""
 
     def __post_init__(self) -> None:
+        self.encoder = self.like.encoder if self.like else None
+        self.like = self.like and self.like.before_encoding()
         self._numeric: set[str] = set()
         self._said: set[str] = set()
+        self._unfit: Mapping[int, str] = {}
+        self._selection: Selection
         self._first_table = self._open_first()
         self._label_options = self.options
         self._labels_lie_apart = self.labels and bool(
@@ -75,8 +83,40 @@ class Catalog:
         self._numeric.add(identity)
         self._choose_columns()
 
+    def leave_out(self, causes: Mapping[int, str]) -> None:
+        """Give up columns that were to be encoded, for what they turned out to hold."""
+        columns, self._unfit = self._first_table.columns, causes
+        self._selection = replace(
+            self._selection,
+            features=[p for p in self.inputs if p not in causes],
+            encoded={p: kind for p, kind in self.encoded.items() if p not in causes},
+        )
+        if not self.inputs:
+            self.report_left_out()
+            raise no_features(columns)
+        self.schema = self._describe(columns, self._selection)
+
+    def title(self, position: int) -> str:
+        return self._first_table.columns.title(position)
+
     def feature_title(self, feature: int) -> str:
-        return self._first_table.columns.title(self._selection.features[feature])
+        return self.title(self.numeric_inputs[feature])
+
+    @property
+    def inputs(self) -> Sequence[int]:
+        """The columns that features are made of, by their position in the first file."""
+        return self._selection.features
+
+    @property
+    def encoded(self) -> Mapping[int, str]:
+        return self._selection.encoded
+
+    @property
+    def kept(self) -> dict[int, str]:
+        """The name of each kept column."""
+        columns = self._first_table.columns
+        names, kept = columns.names, self._selection.kept
+        return {p: names[p] if names else f"column_{columns.place(p)}" for p in kept}
 
     @property
     def label_place(self) -> str:
@@ -113,7 +153,11 @@ class Catalog:
             self.schema = self._describe(columns, self._selection)
         else:
             self._selection = self._select_like(columns, like, self.options, "the model")
+            columns_of_encoder = self.encoder.columns if self.encoder else []
+            encoded = {self.inputs[column.index]: column.kind for column in columns_of_encoder}
+            self._selection = replace(self._selection, encoded=encoded)
             self.schema = replace(like, weight_name=self._weight_name(columns, self._selection))
+        self.numeric_inputs = [position for position in self.inputs if position not in self.encoded]
         if self.labels and self._selection.label is not None and columns.label is None:
             fact = "--labels replaces" if self._labels_lie_apart else "the label is"
             self._say(f"{self.name}: {fact} {columns.title(self._selection.label)}.")
@@ -144,22 +188,25 @@ class Catalog:
         self, columns: Columns, like: Schema, options: ReadOptions, owner: str
     ) -> Selection:
         weight = weight_column(columns, like, options, required=self.weights)
-        return select_like(columns, like, options, self._reads_label_column, weight, owner)
+        chosen = select_like(columns, like, options, self._reads_label_column, weight, owner)
+        return replace(chosen, kept=kept_columns(columns, options))
 
     def report_left_out(self) -> None:
         """Called once every row is read, since until then a column may yet show numbers."""
         columns = self._first_table.columns
         if self.like and self.like.feature_names and columns.names:
             return
-        used = {*self._selection.features, self._selection.label, self._selection.weight}
-        for kind in Kind:
-            titles = [
-                columns.title(position)
-                for position, held in enumerate(columns.kinds)
-                if held is kind and position not in used
-            ]
-            if titles and kind is not Kind.NUMBERS:
-                self._say(f"{self.name}: left out for holding {kind.value}: {listing(titles)}.")
+        chosen, titles = self._selection, defaultdict(list)
+        used = {*chosen.features, *chosen.kept, chosen.label, chosen.weight}
+        for position, kind in enumerate(columns.kinds):
+            if position in self._unfit or (kind is not Kind.NUMBERS and position not in used):
+                titles[self._unfit.get(position, kind.value)].append(columns.title(position))
+        for cause, left_out in titles.items():
+            is_usable = cause == Kind.TEXT.value and not (
+                self.like or None in self.options.encodings
+            )
+            remedy = " To use categories and text, pass --encode auto." if is_usable else ""
+            self._say(f"{self.name}: left out for holding {cause}: {listing(left_out)}.{remedy}")
 
     def _select_further(self, columns: Columns) -> Selection:
         if len(columns) == 1 < self.schema.n_features:
@@ -171,7 +218,10 @@ class Catalog:
         first = self._first_table.columns
         # The schema already reflects these options, whose positions refer to the first file.
         weight = (self.schema.weight_name if columns.names else None) or self._selection.weight
-        options = replace(self.options, label=None, drop=(), weight=weight)
+        keep = [
+            first.names[p] if first.names and columns.names else first.place(p) for p in self.kept
+        ]
+        options = replace(self.options, label=None, drop=(), weight=weight, keep=tuple(keep))
         chosen = self._select_like(columns, self.schema, options, first.file)
         others = sorted(set(range(len(columns))) - {*chosen.features, chosen.label, chosen.weight})
         doubted = {first.identity(position) for position in self._selection.watched}
@@ -213,7 +263,13 @@ class Catalog:
             chosen = replace(chosen, label=None)
         # Formats read the weights as one more feature.
         weight = [chosen.weight] if self.weights and chosen.weight is not None else []
-        wanted = replace(chosen, features=[*chosen.features, *weight])
+        first = self._selection
+        same = dict(
+            zip([*first.features, *first.kept], [*chosen.features, *chosen.kept], strict=True)
+        )
+        texts = {position: same[position] for position in (*first.encoded, *first.kept)}
+        chosen = replace(chosen, features=[same[position] for position in self.numeric_inputs])
+        wanted = replace(chosen, features=[*chosen.features, *weight], cells=list(texts.values()))
         seen: set[float] = set()
         with closing(table.batches(wanted, advance)) as batches:
             for batch in batches:
@@ -233,7 +289,8 @@ class Catalog:
                     )
                 if labels:
                     batch = replace(batch, labels=labels.take(batch.features.shape[0]))
-                yield screen(batch, columns, chosen, self.options)
+                cells = {position: as_text(batch.cells[own]) for position, own in texts.items()}
+                yield screen(replace(batch, cells=cells), columns, chosen, self.options)
 
     def _say(self, message: str) -> None:
         if message not in self._said:

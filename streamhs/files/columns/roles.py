@@ -33,22 +33,47 @@ def select_afresh(
     dropped.update([] if weight is None else [weight])
     label = _stated_label(columns, options, None, dropped, labels)
     _check_distinct(columns, label, weight)
+    kept = kept_columns(columns, options)
+    dropped.update(kept)
+    stated = {
+        _require(columns, "--encode", name): kind
+        for name, kind in options.encodings.items()
+        if name is not None
+    }
     if label is None and labels:
-        label = _last_column(columns, dropped)
+        label = _last_column(columns, dropped | stated.keys())
     rest = [p for p in range(len(columns)) if p != label and p not in dropped]
     _refuse_shortened(columns, rest)
-    features = [p for p in rest if kinds[p] is Kind.NUMBERS]
-    if not features:
+    for position in stated.keys() - set(rest):
         raise InputError(
-            f"{columns.file} has no numeric column beside the label. It has {_inventory(columns)}. "
-            + (
-                "Name the separator with --separator."
-                if len(columns) == 1
-                else "Encode text first."
-            )
+            f"{columns.file}: --encode names {columns.title(position)}, which is the label or the "
+            "weight, or is dropped or kept. Give each column one role."
         )
-    watched = [] if columns.declared else [p for p in rest if kinds[p] in _REVISABLE]
-    return Selection(features, label, watched, weight=weight)
+    is_auto = None in options.encodings
+    encoded = {
+        p: stated.get(p, "auto")
+        for p in rest
+        if p in stated or (is_auto and (kinds[p] in _REVISABLE or p in columns.categorical))
+    }
+    features = [p for p in rest if kinds[p] is Kind.NUMBERS or p in encoded]
+    if not features:
+        raise no_features(columns)
+    # Text that is encoded may turn to digits, as codes do. Only an empty column is still in doubt.
+    doubted = (Kind.EMPTY,) if is_auto else _REVISABLE
+    watched = [p for p in rest if kinds[p] in doubted and p not in stated and not columns.declared]
+    return Selection(features, label, watched, weight=weight, encoded=encoded, kept=kept)
+
+
+def no_features(columns: Columns) -> InputError:
+    remedy = "Use its text with --encode COLUMN=text or --encode COLUMN=category."
+    return InputError(
+        f"{columns.file} has no numeric column beside the label. It has {_inventory(columns)}. "
+        + ("Name the separator with --separator." if len(columns) == 1 else remedy)
+    )
+
+
+def kept_columns(columns: Columns, options: ReadOptions) -> list[int]:
+    return list(dict.fromkeys(_require(columns, "--keep", name) for name in options.keep))
 
 
 def label_column(columns: Columns, options: ReadOptions) -> int:
@@ -90,6 +115,7 @@ def select_like(
     dropped.update(p for p in (weight, old_weight) if p is not None)
     label = _stated_label(columns, options, like, dropped, labels)
     _check_distinct(columns, label, weight)
+    dropped.update(set(kept_columns(columns, options)) - {label})
     if not (columns.names and like.feature_names):
         chosen = _match_positions(columns, like, label, dropped, labels, owner)
         is_guess = label is None and chosen.label is not None

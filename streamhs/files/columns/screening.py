@@ -1,5 +1,6 @@
 """Enforces what a store promises: finite values, and a label and a valid weight for every row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,8 @@ class Screened:
     """The values that are still to be filled, if any are."""
     n_weightless: int
     """How many of the others have a weight of 0."""
+    cells: Mapping[int, Any]
+    """The text of encoded and kept columns, by their position in the first file."""
 
 
 def screen(batch: Batch, columns: Columns, selection: Selection, options: ReadOptions) -> Screened:
@@ -73,7 +76,8 @@ def screen(batch: Batch, columns: Columns, selection: Selection, options: ReadOp
         weights = None if weights is None else weights[kept]
         missing = None if missing is None else missing[kept]
     missing = missing if missing is not None and missing.any() else None
-    return Screened(features, labels, weights, kept, missing, n_weightless)
+    cells = {position: text.filter(kept) for position, text in batch.cells.items()}
+    return Screened(features, labels, weights, kept, missing, n_weightless, cells)
 
 
 def _weighty_rows(batch: Batch, columns: Columns, selection: Selection) -> Mask:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamhs.files.columns.arrow_types import as_numbers, as_text, decoded, is_number, is_text
 from streamhs.files.columns.vectors import is_shortened, vector_length
 from streamhs.files.table import Batch, Columns, Kind, Locate, Selection, is_saved_index
-from streamhs.files.text.cells import check_watched, encode_labels, kind_of, parse_column
+from streamhs.files.text.cells import check_watched, encode_labels, has_codes, kind_of, parse_column
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance
 
@@ -34,7 +34,7 @@ class ArrowTable(ABC):
     ) -> None:
         if header and len(set(header)) < len(header):
             raise InputError(f"{name} has two columns of one name. Rename one.")
-        kinds, vectors = [], {}
+        kinds, vectors, categorical = [], {}, set()
         self._may_hide_numbers: set[int] = set()
         for position, stored in enumerate(samples):
             sample = decoded(stored)
@@ -45,7 +45,12 @@ class ArrowTable(ABC):
                 vectors[position] = length
             if is_text(sample.type) or pa.types.is_null(sample.type):
                 self._may_hide_numbers.add(position)
-        self.columns = Columns(name, kinds, header, vectors=vectors)
+            if pa.types.is_dictionary(stored.type) or (
+                is_text(sample.type) and has_codes(as_text(sample).drop_null().tolist())
+            ):
+                categorical.add(position)
+        categorical = {position for position in categorical if kinds[position] is Kind.NUMBERS}
+        self.columns = Columns(name, kinds, header, vectors=vectors, categorical=categorical)
 
     @abstractmethod
     def pieces(self, positions: Sequence[int], advance: Advance) -> Generator[Piece]: ...

@@ -8,7 +8,7 @@ import pyarrow as pa
 from streamhs.files.columns.vectors import is_shortened, vector_length
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import LABEL_NAMES, Columns, Kind, check_width, is_saved_index, name_key
-from streamhs.files.text.cells import NumberStyle, is_numeral, is_vector, kind_of
+from streamhs.files.text.cells import NumberStyle, has_codes, is_numeral, is_vector, kind_of
 from streamhs.files.text.dialect import (
     Dialect,
     Record,
@@ -48,7 +48,8 @@ def open_delimited(
     numeric = [position for position, kind in enumerate(kinds) if kind is Kind.NUMBERS]
     cells = ((row.line, row.cells[position].strip()) for row in rows for position in numeric)
     style = sniff_number_style(file.name, cells, dialect.separator, options.decimal)
-    columns = Columns(file.name, kinds, heading.names, vectors=vectors)
+    codes = {p for p in numeric if options.encodings and has_codes(row.cells[p] for row in rows)}
+    columns = Columns(file.name, kinds, heading.names, vectors=vectors, categorical=codes)
     return DelimitedTable(file, columns, dialect, style, first_line)
 
 

@@ -138,6 +138,7 @@ class Opener:
 
     def _known_names(self, like: Schema | None) -> list[str]:
         given = [self._options.label, self._options.weight, *self._options.drop]
+        given += [*self._options.keep, *self._options.encodings]
         # Digits in an option may be a position, and are no sign of a header.
         names = [name for name in given if isinstance(name, str) and not is_numeral(name)]
         if like:

@@ -84,6 +84,12 @@ def kind_of(cells: Iterable[str]) -> Kind:
     return Kind.NUMBERS if 4 * sum(numerals) >= len(numerals) else Kind.TEXT
 
 
+def has_codes(cells: Iterable[str]) -> bool:
+    """Whether a numeric column has too much text for a slip of the pen, as with 1001 and XY/7."""
+    filled = [cell for cell in cells if not is_missing(cell)]
+    return sum(not is_numeral(cell) for cell in filled) >= max(len(filled) / 20, 2)
+
+
 def check_watched(cells: pa.Array, columns: Columns, position: int) -> None:
     """Raise LateNumbersError if a column that was left out holds numbers in these rows."""
     was_empty = columns.kinds[position] is Kind.EMPTY
@@ -182,5 +188,6 @@ def _not_a_number(cell: str, style: NumberStyle, place: str) -> InputError:
         )
     return InputError(
         f"{place}: {quoted(cell)} is not a number. "
-        "Fix the value, delete the row if it is not data, or leave the column out with --drop."
+        "Fix the value, delete the row if it is not data, leave the column out with --drop, "
+        "or use --encode COLUMN=category."
     )

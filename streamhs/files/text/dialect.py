@@ -42,8 +42,9 @@ class Dialect:
             return b"\n".join(b" ".join(line.split()) for line in text.splitlines()) + b"\n"
         separator, quote = self.separator.encode(), self.quote.encode()
         if quote in text and b" " + quote in text:
-            opening = separator + quote
-            text = re.sub(re.escape(separator) + b" +" + quote, lambda _: opening, text)
+            # Each quoted value is matched whole, so that the text within it stays as it is.
+            value = b"(%b(?:[^%b]++|%b)*+%b?)" % (quote, quote, 2 * quote, quote)
+            text = re.sub(b"(?<![^%b\\r\\n]) *+" % re.escape(separator) + value, rb"\1", text)
         return text
 
     def records(self, text: bytes, first_line: int = 1, strict: bool = False) -> Iterator[Record]:

@@ -1,0 +1,1 @@
+"""From columns of categories and text to features."""

@@ -1,0 +1,55 @@
+"""Applies an encoder: a category becomes a 1, and a text a TF-IDF vector of length 1."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array, hstack, vstack
+
+from streamhs.files.encode.terms import count_terms, stable_hash
+from streamhs.model.encoder import Encoder
+from streamhs.support.errors import InputError
+from streamhs.support.types import Array
+
+
+class FeatureMaker:
+    def __init__(self, encoder: Encoder, dtype: np.dtype[Any]) -> None:
+        if dtype.kind != "f" and any(column.kind == "text" for column in encoder.columns):
+            raise InputError(f"Text gives fractions, which {dtype} cannot hold. Use --dtype auto.")
+        self._encoder = encoder
+        self._numbers = [{term: n for n, term in enumerate(c.terms)} for c in encoder.columns]
+        self._idf = [np.array(column.idf) for column in encoder.columns]
+        self._starts = np.cumsum([0, *(len(column.terms) for column in encoder.columns)])
+        self._width = encoder.n_features - encoder.n_numbers
+
+    def __call__(self, numbers: Array, cells: Sequence[pa.Array]) -> Any:
+        """A CSR matrix, from the numeric inputs and a column of text for each encoded one."""
+        first, *others = (self._encoded(which, column) for which, column in enumerate(cells))
+        # Zeros are stored too, so that the numbers keep their places among the columns in use.
+        n_rows, width = numbers.shape
+        entries = np.tile(np.arange(width), n_rows), width * np.arange(n_rows + 1)
+        stored = csr_array((numbers.astype(float).ravel(), *entries), numbers.shape)
+        return hstack([stored, sum(others, first)], format="csr")
+
+    def _encoded(self, which: int, cells: pa.Array) -> Any:
+        column, slices = self._encoder.columns[which], []
+        for _, terms, counts in count_terms(cells, column.kind):
+            numbers = np.array([self._numbers[which].get(term, -1) for term in terms], int)
+            places, unknown = numbers + self._starts[which], np.flatnonzero(numbers < 0)
+            if column.is_hashed:
+                name = self._encoder.input_name(column.index)
+                hashes = np.array([stable_hash(f"{name}={terms[i]}") for i in unknown], int)
+                places[unknown] = self._starts[-1] + hashes % self._encoder.n_hashed
+            else:
+                counts.data[numbers[counts.indices] < 0] = 0
+                counts.eliminate_zeros()
+            if column.kind == "text":
+                values = (1 + np.log(counts.data)) * self._idf[which][numbers[counts.indices]]
+                rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+                counts.data = values / np.sqrt(np.bincount(rows, values**2))[rows]
+            parts = counts.data, places[counts.indices], counts.indptr
+            slices.append(csr_array(parts, (counts.shape[0], self._width)))
+        rows = vstack(slices, format="csr")
+        rows.sum_duplicates()
+        return rows

@@ -1,0 +1,76 @@
+"""Learns an encoder in one reading of the files, and holds their rows on disk until it is known."""
+
+import pickle
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO
+
+import numpy as np
+
+from streamhs.files.columns.catalog import Catalog
+from streamhs.files.columns.screening import Screened
+from streamhs.files.encode.vocabulary import Vocabulary
+from streamhs.files.table import LateNumbersError
+from streamhs.model.encoder import Encoder
+from streamhs.support.events import notice
+
+# The encoded columns share these terms evenly, and then these hashed features.
+MAX_TERMS = 2**16
+MAX_HASHED = 2**20
+_LEAST_TERMS_EACH = 256
+
+
+@contextmanager
+def learned(catalog: Catalog) -> Iterator[tuple[Encoder | None, Callable[[], Generator[Screened]]]]:
+    """The encoder, which is new unless a model has one, and a function that gives the rows."""
+    if catalog.like or not catalog.encoded:
+        yield catalog.encoder, catalog.batches
+        return
+    with TemporaryFile() as spool:
+        while True:
+            try:
+                vocabularies = _observe(catalog, spool)
+                break
+            except LateNumbersError as late:
+                catalog.count_as_numeric(late.identity)
+        yield _encoder(catalog, vocabularies), partial(_spooled, spool)
+
+
+def _observe(catalog: Catalog, spool: IO[bytes]) -> dict[int, Vocabulary]:
+    """The vocabulary of each encoded column, or none if there are no rows."""
+    spool.seek(0)
+    spool.truncate()
+    limit = max(MAX_TERMS // max(len(catalog.encoded), 1), _LEAST_TERMS_EACH)
+    vocabularies = {position: Vocabulary(kind, limit) for position, kind in catalog.encoded.items()}
+    n_rows = 0
+    with closing(catalog.batches()) as batches:
+        for batch in batches:
+            n_rows += len(batch.features)
+            weights = np.ones(len(batch.features)) if batch.weights is None else batch.weights
+            for position, vocabulary in vocabularies.items():
+                vocabulary.observe(batch.cells[position], weights)
+            pickle.dump(batch, spool)
+    return vocabularies if n_rows else {}
+
+
+def _spooled(spool: IO[bytes]) -> Generator[Screened]:
+    end = spool.seek(0, 2)
+    spool.seek(0)
+    while spool.tell() < end:
+        yield pickle.load(spool)
+
+
+def _encoder(catalog: Catalog, vocabularies: dict[int, Vocabulary]) -> Encoder | None:
+    causes = {p: cause for p, terms in vocabularies.items() if (cause := terms.why_left_out())}
+    catalog.leave_out(causes)
+    used = {p: vocabulary for p, vocabulary in vocabularies.items() if p not in causes}
+    if not used:
+        return None
+    for position, vocabulary in used.items():
+        notice(f"{catalog.name}: encoded {catalog.title(position)} as {vocabulary}.")
+    columns = [vocabulary.column(catalog.inputs.index(p)) for p, vocabulary in used.items()]
+    # There are no more hashed terms than times that one was seen, so few rows make a small model.
+    n_hashed = min(sum(vocabulary.n_hashed for vocabulary in used.values()), MAX_HASHED)
+    return Encoder(len(catalog.inputs), catalog.schema.feature_names, columns, n_hashed)

@@ -1,0 +1,105 @@
+"""Learns the terms of a column as its rows go by, in bounded memory."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamhs.files.encode.terms import UNSPACED, category, count_terms
+from streamhs.model.encoder import EncodedColumn
+from streamhs.support.types import Array
+from streamhs.support.wording import counted
+
+# "auto" judges a column from this many values.
+_SAMPLE_VALUES = 200
+# Fewer values than this may all differ by chance.
+_FEW_VALUES = 20
+_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+_DATE_OR_TIME = re.compile(rf"(({_DATE})([T ]|$))?(\d\d?:\d\d[-+:.\dAPMZUTC ]*)?")
+
+
+class Vocabulary:
+    """The first `limit` terms get a feature each. Common ones come early, and so get one."""
+
+    def __init__(self, kind: str, limit: int) -> None:
+        self._is_stated, self._kind, self._limit = kind != "auto", kind, limit
+        self._waiting: list[tuple[pa.Array, Array]] = []
+        self._numbers: dict[str, int] = {}
+        self._weight_by_term = np.zeros(limit)
+        self._weight = 0.0
+        self._n_known = self.n_hashed = 0
+        """How often a row had a term of the vocabulary, and how often another."""
+
+    def observe(self, cells: pa.Array, weights: Array) -> None:
+        if self._kind != "auto":
+            self._count(cells, weights)
+            return
+        is_filled = np.array([bool(cell and category(cell)) for cell in cells.tolist()], bool)
+        if is_filled.any():
+            self._waiting.append((cells.filter(is_filled), weights[is_filled]))
+        if sum(len(cells) for cells, _ in self._waiting) >= _SAMPLE_VALUES:
+            self._decide()
+
+    def why_left_out(self) -> str | None:
+        """Called once every row has been observed."""
+        if self._waiting:
+            self._decide()
+        if self._kind == "dates":
+            return "dates or times"
+        if not self._numbers:
+            return "no values"
+        is_rare = _FEW_VALUES < self._n_known < 2 * len(self._numbers)
+        if self._kind == "category" and is_rare and not self._is_stated:
+            return "values that seldom repeat, as ids do"
+        return None
+
+    def column(self, index: int) -> EncodedColumn:
+        terms, is_hashed = sorted(self._numbers), self.n_hashed > 0
+        if self._kind == "category":
+            return EncodedColumn(index, "category", terms, is_hashed, [])
+        weights = self._weight_by_term[[self._numbers[term] for term in terms]]
+        idf = 1 + np.log((1 + self._weight) / (1 + weights))
+        # Most terms of the vocabulary are there by chance, and are as rare as the hashed ones.
+        idf = np.append(idf, np.median(idf)).round(3)
+        return EncodedColumn(index, "text", terms, is_hashed, idf.tolist())
+
+    def __str__(self) -> str:
+        size = len(self._numbers)
+        what = f"text, with {counted(size, 'word or pair', 'words and pairs')}"
+        if self._kind == "category":
+            what = counted(size, "category", "categories")
+        return what + (" and more that are hashed" if self.n_hashed else "")
+
+    def _decide(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        sample = pa.concat_arrays([cells for cells, _ in waiting])[:_SAMPLE_VALUES]
+        self._kind = _kind_of(sample)
+        for cells, weights in waiting:
+            self._count(cells, weights)
+
+    def _count(self, cells: pa.Array, weights: Array) -> None:
+        for rows, terms, counts in count_terms(cells, self._kind) if self._kind != "dates" else ():
+            numbers = np.array(list(map(self._number, terms)), int)[counts.indices]
+            n_terms, is_known = np.diff(counts.indptr), numbers >= 0
+            entry_weights = np.repeat(weights[rows], n_terms)
+            np.add.at(self._weight_by_term, numbers[is_known], entry_weights[is_known])
+            self._weight += weights[rows][n_terms > 0].sum()
+            self._n_known += int(is_known.sum())
+            self.n_hashed += int((~is_known).sum())
+
+    def _number(self, term: str) -> int:
+        if len(self._numbers) < self._limit:
+            return self._numbers.setdefault(term, len(self._numbers))
+        return self._numbers.get(term, -1)
+
+
+def _kind_of(sample: pa.Array) -> str:
+    values = [value.strip() for value in sample.tolist()]
+    if 2 * sum(_DATE_OR_TIME.fullmatch(value) is not None for value in values) > len(values):
+        return "dates"
+    # Two characters of an unspaced script make about one word.
+    n_words = np.mean([len(value.split()) for value in values])
+    n_words += pc.mean(pc.count_substring_regex(sample, UNSPACED)).as_py() / 2
+    varies = len(values) > _FEW_VALUES and 2 * len(set(values)) > len(values)
+    return "text" if n_words >= (2 if varies else 5) else "category"
