@@ -102,8 +102,14 @@ class Journal:
         self._next += 1
         return job.restored(result)
 
-    def record(self, job: Any, spans: list[Span], result: Any, verified: bool) -> None:
-        """Add a result. `verified` says that the store's checksums have all been checked."""
+    def record(
+        self, job: Any, spans: list[Span], result: Any, verified: bool, replaces: bool = False
+    ) -> None:
+        """Add a result. `verified` says that the store's checksums have all been checked.
+
+        One that `replaces` the last lets a solver of very many steps keep only its latest state.
+        """
+        self._next = self._saved = self._next - replaces
         arrays: list[Any] = []
         request, layout = digest((job.key, spans)), json.dumps(_outline(job.stored(result), arrays))
         with self._transaction() as database:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from streamhs.model.linear import Linear
 from streamhs.model.probabilities import Calibration
+from streamhs.model.softmax import SoftmaxCalibration
 
 PASS_LIMIT = "reached max_passes"
 
@@ -46,7 +47,7 @@ class Fit:
     stop_reason: str
     history: list[Round] = field(default_factory=list)
     validation: Validation | None = None
-    calibration: Calibration | None = None
+    calibration: Calibration | SoftmaxCalibration | None = None
     """From held-out rows. Without one, it is fitted to the pilot."""
 
     @property

@@ -110,6 +110,12 @@ class SoftmaxProblem(Problem):
         return lambda gradient: _centred(solve(gradient).reshape(k, size))
 
 
+def prior_offsets(sample: Block, n_classes: int) -> Array:
+    """The offsets of a model that knows only how common each class is."""
+    logs = np.log(np.bincount(sample.codes, sample.weights, n_classes) + sample.weights.mean() / 2)
+    return np.asarray(logs - logs.mean())
+
+
 def _centred(steps: Array) -> Array:
     """Adding one vector to every class changes no probability, so steps leave that alone."""
     return np.asarray(steps - steps.mean(axis=0)).ravel()

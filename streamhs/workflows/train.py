@@ -1,6 +1,6 @@
 """From data and settings to a model. The estimator and the command line both come here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -23,7 +23,7 @@ from streamhs.model.probabilities import Calibration
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.sampling.class_pilot import draw_class_pilot
 from streamhs.sampling.pilot import draw_pilot, sampling_weights
-from streamhs.solvers import auto, convex, opgd
+from streamhs.solvers import auto, convex, opgd, steps
 from streamhs.solvers.result import Fit
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.used_columns import on_used_columns
@@ -73,9 +73,7 @@ def train(
         _advise_on_layout(passes)
         _advise_on_rows(passes, settings)
 
-        solve: Callable[..., tuple[Fit, Calibration | SoftmaxCalibration]]
-        solve = _solve_two if len(coding.classes) == 2 else _solve_many
-        fit, calibration = on_used_columns(solve, passes, settings)
+        fit, calibration = on_used_columns(_solve, passes, settings)
 
     training = {
         "streamhs": __version__,
@@ -92,11 +90,17 @@ def train(
     )
 
 
-def _solve_two(passes: Passes, settings: Settings) -> tuple[Fit, Calibration]:
+def _solve(passes: Passes, settings: Settings) -> tuple[Fit, Calibration | SoftmaxCalibration]:
     rows = passes
     if settings.solver == "auto" and passes.n_rows <= passes.plan.working_rows:
         # Numbered afresh, since rows of weight 0 leave gaps.
         rows = passes.over(passes.run(Gather(), "loading")._replace(positions=range(passes.n_rows)))
+    if len(passes.classes) > 2:
+        pilot = draw_class_pilot(rows, settings.random_state)
+        warn_of_row_ids(passes.dataset, pilot)
+        fit = (steps if settings.solver == "auto" else convex).solve(rows, pilot, settings)
+        warn_if_poor(fit, pilot, passes.classes)
+        return fit, fit.calibration or SoftmaxCalibration()
     pilot = draw_pilot(rows, settings.random_state, thrifty=settings.solver == "auto")
     warn_of_row_ids(passes.dataset, pilot)
     fit = SOLVERS[settings.solver](rows, pilot, settings)
@@ -104,14 +108,6 @@ def _solve_two(passes: Passes, settings: Settings) -> tuple[Fit, Calibration]:
     scores = fit.linear.scores(pilot.features)[0].astype(float)
     counts = sampling_weights(passes, pilot) * max(passes.pipeline.mean_weight, 1)
     return fit, fit.calibration or Calibration.fit(scores, pilot.codes, counts)
-
-
-def _solve_many(passes: Passes, settings: Settings) -> tuple[Fit, SoftmaxCalibration]:
-    if settings.solver == "auto":
-        settings = replace(settings, alpha=1 / passes.n_rows, loss="logistic")
-    pilot = draw_class_pilot(passes, settings.random_state)
-    warn_of_row_ids(passes.dataset, pilot)
-    return convex.solve(passes, pilot, settings), SoftmaxCalibration()
 
 
 def _class_costs(settings: Settings, coding: Coding, passes: Passes) -> Array | None:

@@ -1,0 +1,5 @@
+"""The default solver for many classes: a step for each few rows, and a loss chosen on others."""
+
+from streamhs.solvers.steps.solver import solve
+
+__all__ = ["solve"]

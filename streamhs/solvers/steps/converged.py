@@ -1,0 +1,181 @@
+"""Data that is small enough to solve to convergence many times over, for cross-validation."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.engine.gather import Gather
+from streamhs.engine.memory_plan import STATE
+from streamhs.engine.passes import Passes
+from streamhs.kernels.losses import Loss
+from streamhs.model.linear import Linear
+from streamhs.sampling.held_out import reporting_folds, stratified_folds
+from streamhs.sampling.whitening import Whitening
+from streamhs.solvers.lbfgs import CONVERGED, Descent
+from streamhs.solvers.problem import Objective, Problem
+from streamhs.solvers.result import Fit
+from streamhs.solvers.softmax import DESCENT_VECTORS, SoftmaxProblem, SumSoftmax, prior_offsets
+from streamhs.solvers.steps.outcomes import CLEAR_LEAD, Outcomes, calibrate, stage
+from streamhs.solvers.validation import validate
+from streamhs.support.types import Array
+
+# Multiplications in one scoring of all the rows. A fit makes about a thousand times as many.
+MOST_WORK = 2**30
+# Fewer scores or features than this save no time.
+LEAST_WIDTH = 16
+# The search keeps a point for each fold of each candidate.
+SEARCH_VECTORS = 64
+FOLDS = 3
+# Folds take turns until this many rows have been held out, and no more rows than these are used.
+CHOOSING_ROWS = 10_000
+SEARCH_ROWS = 2**16
+# Ridges are the number of features times these powers of √10. Less ridge comes later.
+RIDGE_POWERS = range(2, -15, -1)
+QS = (0.0, 0.35, 0.7, 1.0)
+# The ridge is lowered while that takes this share off the held-out loss.
+LEAST_GAIN = 0.002
+# What is left to gain, in mean loss, when a descent stops.
+SEARCH_TOLERANCE, FINAL_TOLERANCE = 2e-5, 1e-6
+
+
+class Choice(NamedTuple):
+    """A place in the grid of candidates."""
+
+    ridge: int
+    q: int = 0
+
+    def objective(self, n_features: int) -> Objective:
+        ridge = n_features * 10 ** (RIDGE_POWERS[self.ridge] / 2)
+        return Objective(Loss.LOGISTIC, ridge, q=QS[self.q])
+
+    def neighbours(self) -> list["Choice"]:
+        """A larger q weakens every row's pull, so it tends to go with less ridge."""
+        moves = (0, 1), (1, 1), (1, 0), (-1, 0), (0, -1)
+        places = (Choice(self.ridge + down, self.q + across) for down, across in moves)
+        return [c for c in places if 0 <= c.ridge < len(RIDGE_POWERS) and 0 <= c.q < len(QS)]
+
+
+def is_small(passes: Passes) -> bool:
+    k, d = len(passes.class_counts), passes.n_features
+    work = passes.n_rows * max(k, LEAST_WIDTH) * (d + LEAST_WIDTH)
+    state = (DESCENT_VECTORS + SEARCH_VECTORS) * 8 * k * (d + 1)
+    return passes.in_memory and work <= MOST_WORK and state <= STATE * passes.plan.memory
+
+
+def solve(passes: Passes, frame: Whitening, seed: int) -> Fit:
+    """Choose and fit on all the rows. Rows report only on a search that left them out."""
+    rows = passes.run(Gather(), "loading")
+    whole, folds = SoftmaxProblem(passes, rows, frame), reporting_folds(rows.n_rows, seed)
+    fits, baselines = [], []
+    for fold in folds:
+        kept, held = rows.take(~fold), rows.take(fold)
+        choice, plain = _Search.on(whole, kept, seed).run()
+        problem = whole.on(kept)
+        fits.append((frame.linear(_fit(problem, choice).point), held))
+        logistic = fits[-1][0] if plain == choice else frame.linear(_fit(problem, plain).point)
+        baselines.append((logistic, held))
+        del kept, problem
+    reporting = Block.joined([held for _, held in fits])
+    ours, theirs = (Outcomes.of(models).predicted for models in (fits, baselines))
+    validation = validate(reporting.codes, reporting.weights, ours, theirs, folds=len(folds))
+
+    if len(folds) > 1:  # Rows are so few that the choice is worth making again with all of them.
+        choice, _ = _Search.on(whole, rows, seed).run()
+        points = (_fit(whole.on(rows.take(~fold)), choice).point for fold in folds)
+        fits = [(frame.linear(point), held) for point, (_, held) in zip(points, fits, strict=True)]
+    descent = _fit(whole.on(rows), choice, FINAL_TOLERANCE)
+    objective = choice.objective(passes.n_features)
+    history = [
+        record._replace(stage=stage(objective.q, objective.ridge)) for record in descent.rounds
+    ]
+    return Fit(frame.linear(descent.point), CONVERGED, history, validation, calibrate(fits))
+
+
+def _fit(problem: Problem, choice: Choice, tolerance: float = SEARCH_TOLERANCE) -> Descent:
+    """Start with the logistic loss, which has one minimum, and raise q from there."""
+    point = _start(problem)
+    for milder in (choice._replace(q=q) for q in range(choice.q + 1)):
+        point = _descend(problem, milder, point).point
+    return _descend(problem, choice, point, tolerance)
+
+
+def _start(problem: Problem) -> Array:
+    point = problem.origin.reshape(problem.n_scores, -1)
+    point[:, -1] = prior_offsets(problem.sample, problem.n_scores)
+    return point.ravel()
+
+
+def _descend(
+    problem: Problem, choice: Choice, start: Array, tolerance: float = SEARCH_TOLERANCE
+) -> Descent:
+    objective = choice.objective(problem.passes.n_features)
+    return problem.descend(objective, start, tolerance * problem.passes.n_rows)
+
+
+class _Trial(NamedTuple):
+    points: list[Array]
+    """One for each fold."""
+    outcomes: Outcomes
+
+
+@dataclass
+class _Search:
+    """Walks the grid. Each fit starts from that of a neighbour on the same rows."""
+
+    whole: Problem
+    problems: list[Problem]
+    held: list[Block]
+    trials: dict[Choice, _Trial] = field(default_factory=dict)
+
+    @classmethod
+    def on(cls, whole: Problem, rows: Block, seed: int) -> "_Search":
+        if rows.n_rows > SEARCH_ROWS:
+            order = np.random.default_rng(seed).permutation(rows.n_rows)
+            rows = rows.take(np.sort(order[:SEARCH_ROWS]))
+        turns = -(-FOLDS * CHOOSING_ROWS // rows.n_rows)
+        folds = stratified_folds(rows.codes, FOLDS, seed)[:turns]
+        return cls(whole, [whole.on(rows.take(~f)) for f in folds], [rows.take(f) for f in folds])
+
+    def run(self) -> tuple[Choice, Choice]:
+        """The best candidate, and the best with the plain logistic loss."""
+        here = likeliest = self._likeliest_logistic()
+        while True:
+            for neighbour in here.neighbours():
+                self._try(neighbour, self.trials[here].points)
+            best = min([here, *here.neighbours()], key=self._soft_error)
+            if best == here:
+                break
+            here = best
+        plain = min((choice for choice in self.trials if not choice.q), key=self._soft_error)
+        plain = self._if_clearly_better(plain, likeliest)
+        return self._if_clearly_better(here, plain), plain
+
+    def _likeliest_logistic(self) -> Choice:
+        """Lower the ridge while the held-out likelihood grows. Unlike error, it has no plateaus."""
+        points, best, least = [_start(problem) for problem in self.problems], 0, np.inf
+        for ridge in range(len(RIDGE_POWERS)):
+            points = self._try(Choice(ridge), points).points
+            loss = sum(SumSoftmax(linear).map(held).loss for linear, held in self._fits(points))
+            if loss >= least * (1 - LEAST_GAIN):
+                break
+            best, least = ridge, loss
+        return Choice(best)
+
+    def _try(self, choice: Choice, starts: list[Array]) -> _Trial:
+        if choice not in self.trials:
+            pairs = zip(self.problems, starts, strict=True)
+            points = [_descend(problem, choice, start).point for problem, start in pairs]
+            self.trials[choice] = _Trial(points, Outcomes.of(self._fits(points)))
+        return self.trials[choice]
+
+    def _fits(self, points: list[Array]) -> list[tuple[Linear, Block]]:
+        return list(zip(map(self.whole.frame.linear, points), self.held, strict=True))
+
+    def _soft_error(self, choice: Choice) -> float:
+        return self.trials[choice].outcomes.soft_error
+
+    def _if_clearly_better(self, choice: Choice, fallback: Choice) -> Choice:
+        lead = self.trials[choice].outcomes.lead_over(self.trials[fallback].outcomes)
+        return choice if lead > CLEAR_LEAD else fallback

@@ -1,0 +1,78 @@
+"""How a model does on held-out rows, in a few numbers for each row."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from streamhs.data.block import Block
+from streamhs.model.linear import Linear
+from streamhs.model.softmax import Rankings, SoftmaxCalibration
+from streamhs.support.types import Array
+
+# A mistake is softened over the rows nearest to a tie: this many for each mistake that is made.
+SOFTENED_ROWS = 0.25
+# The plainer of two models is kept unless the other leads it by this many standard errors.
+CLEAR_LEAD = 1.0
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    predicted: Array
+    margins: Array
+    """The score of the row's label, less the best of the others."""
+    shares: Array
+    """The rows' weights, which add up to 1."""
+
+    @classmethod
+    def of(cls, fits: Sequence[tuple[Linear, Block]]) -> Self:
+        """Of each model on its rows, one after another."""
+        predicted, margins = [], []
+        for linear, block in fits:
+            for rows, scores in linear.score_tiles(block.features):
+                own = block.codes[rows], np.arange(scores.shape[1])
+                predicted.append(scores.argmax(axis=0))
+                margin, scores[own] = scores[own], -np.inf
+                margins.append(margin - scores.max(axis=0))
+        weights = np.concatenate([block.weights for _, block in fits], dtype=float)
+        return cls(np.concatenate(predicted), np.concatenate(margins), weights / weights.sum())
+
+    @property
+    def error(self) -> float:
+        return float(self.shares @ (self.margins <= 0))
+
+    @property
+    def soft_error(self) -> float:
+        """The error with near ties counted in part, which tells models apart on fewer rows."""
+        return float(self.shares @ self._mistakes)
+
+    def lead_over(self, other: "Outcomes") -> float:
+        """By how many standard errors the soft error is below that of another on the same rows."""
+        gains = other._mistakes - self._mistakes
+        gain = float(self.shares @ gains)
+        return gain / (math.sqrt(np.square(self.shares * (gains - gain)).sum()) + 1e-9)
+
+    @cached_property
+    def _mistakes(self) -> Array:
+        width = np.quantile(np.abs(self.margins), SOFTENED_ROWS * np.mean(self.margins <= 0))
+        return np.asarray(expit(-self.margins.astype(float) / max(float(width), 1e-30)))
+
+
+def stage(q: float, ridge: float) -> str:
+    """What `history_` calls a candidate."""
+    return f"q={q:g}, ridge={ridge:.3g}"
+
+
+def calibrate(fits: Sequence[tuple[Linear, Block]]) -> SoftmaxCalibration:
+    """From models like the final one, each on rows that it was not fitted to."""
+    tiles = [
+        Rankings.of(scores, block.codes[rows])
+        for linear, block in fits
+        for rows, scores in linear.score_tiles(block.features)
+    ]
+    weights = np.concatenate([block.weights for _, block in fits], dtype=float)
+    return SoftmaxCalibration.fit(Rankings.joined(tiles), weights / weights.mean())

@@ -1,0 +1,148 @@
+"""Candidates learn side by side from the same rows. Held-out rows tune them and thin them out."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.kernels.softmax import SoftmaxLoss
+from streamhs.solvers.result import Round
+from streamhs.solvers.softmax import SoftmaxSums, SumSoftmax
+from streamhs.solvers.steps.learner import Learner
+from streamhs.solvers.steps.outcomes import CLEAR_LEAD, Outcomes, stage
+from streamhs.solvers.steps.preconditioner import Preconditioner
+from streamhs.support.types import Array
+
+# Each check may move a learner's ridge by this factor.
+RIDGE_STEP = 4.0
+# Where classes barely overlap, steps are slow to lengthen the coefficients. So a check stretches
+# them by this factor, if that takes this share off the objective.
+STRETCH, STRETCH_GAIN = 2.0, 0.02
+# Added to a class's count in a wave and to the count expected, so that chance shifts it little.
+PSEUDO_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Stepper:
+    """Takes the steps for a wave. How rows are cut is fixed, so threads change no bit."""
+
+    frame: Preconditioner
+    class_counts: Array
+    step_rows: int
+    parts: int
+    """A step's rows are summed in this many parts, which threads can take."""
+    pool: Executor
+
+    def learn(self, learners: Sequence[Learner], wave: Block, order: Array) -> None:
+        """Step through the rows of the wave that `order` lists."""
+        if not len(order):
+            return
+        n, counts = self.class_counts.sum(), self.class_counts
+        # Rows picked by their class follow the same model with other offsets, as in a case-control
+        # study. So a wave of sorted data that lacks some classes does not unlearn them.
+        found = np.bincount(wave.codes[order], minlength=len(counts))
+        shifts = np.log((found + PSEUDO_ROWS) / (counts * len(order) / n + PSEUDO_ROWS))
+
+        def job_of(learner: Learner) -> SumSoftmax:
+            linear = self.frame.linear(learner.point)
+            return SumSoftmax(linear._replace(offset=linear.offset + shifts), learner.current_q)
+
+        def sum_part(job: SumSoftmax, rows: Array) -> SoftmaxSums:
+            return job.map(wave.take(rows))
+
+        def step(learner: Learner, job: SumSoftmax, parts: list[Any], share: float) -> SumSoftmax:
+            sums = reduce(job.add, (parts.pop().result() for _ in range(self.parts)))
+            learner.step(sums, share, self.frame)
+            return job_of(learner)
+
+        jobs = list(self.pool.map(job_of, learners))
+        batches = np.array_split(order, max(round(len(order) / self.step_rows), 1))
+        for batch in batches:
+            cuts = np.array_split(np.sort(batch), self.parts)
+            parts = [[self.pool.submit(sum_part, job, rows) for rows in cuts] for job in jobs]
+            shares = [len(batch) / n] * len(jobs)
+            jobs = list(self.pool.map(step, learners, jobs, parts, shares))
+
+
+@dataclass
+class Race:
+    learners: list[Learner]
+    """The first has the plain logistic loss, and stays to the end as the baseline."""
+    history: list[Round] = field(default_factory=list)
+    leader: int = 0
+    waves: int = 0
+    """How many have been learned from."""
+    soft_errors: tuple[float, ...] = ()
+    """Of each learner at the last check, as `earlier` is at the one before."""
+    earlier: tuple[float, ...] = ()
+    is_settled: bool = False
+
+    def check(self, stepper: Stepper, choosing: Block, keep: int) -> None:
+        """Tune each ridge, name the leader, and keep the baseline and the best `keep` others."""
+        tune = partial(_tuned, stepper.frame, choosing, stepper.class_counts.sum())
+        outcomes = list(stepper.pool.map(tune, self.learners))
+        kept = [0, *sorted(range(1, len(outcomes)), key=lambda i: outcomes[i].soft_error)[:keep]]
+        self.earlier = tuple(self.soft_errors[i] for i in kept) if self.soft_errors else ()
+        self.learners, outcomes = [self.learners[i] for i in kept], [outcomes[i] for i in kept]
+        self.soft_errors = tuple(outcome.soft_error for outcome in outcomes)
+        self.leader = int(np.argmin(self.soft_errors))
+        best, n = self.learners[self.leader], choosing.n_rows
+        errors, loss = outcomes[self.leader].error * n, self.soft_errors[self.leader]
+        self.history.append(
+            Round(stage(best.q, best.ridge), n, errors, best.steps**-0.5, loss=loss)
+        )
+
+    def hope(self, factor: float) -> float:
+        """The share of the least soft error that `factor` times the last gains would take off."""
+        if not self.earlier:
+            return 1.0
+        now = np.array(self.soft_errors)
+        later = now - factor * (self.earlier - now)
+        return float((now.min() - later.min()) / max(now.min(), 1e-12))
+
+    def stored(self) -> tuple[Any, ...]:
+        learners = tuple(tuple(vars(learner).values()) for learner in self.learners)
+        return learners, tuple(self.history), *list(vars(self).values())[2:]
+
+    def restore(self, fields: Sequence[Any]) -> None:
+        """The reverse of `stored`."""
+        learners, history, self.leader, self.waves, now, earlier, self.is_settled = fields
+        self.learners = [Learner(*state) for state in learners]
+        self.history = [Round(*record) for record in history]
+        self.soft_errors, self.earlier = tuple(now), tuple(earlier)
+
+
+def _tuned(frame: Preconditioner, choosing: Block, n_rows: int, learner: Learner) -> Outcomes:
+    if _gains_by_stretching(frame, choosing, n_rows, learner):
+        learner.scale(STRETCH)
+
+    def outcomes_with(ridge: float) -> Outcomes:
+        point = learner.average * learner.rescaling(ridge, frame)
+        return Outcomes.of([(frame.linear(point), choosing)])
+
+    now = outcomes_with(learner.ridge)
+    for ridge in (learner.ridge * RIDGE_STEP, learner.ridge / RIDGE_STEP):
+        if (other := outcomes_with(ridge)).lead_over(now) > CLEAR_LEAD:
+            learner.scale(learner.rescaling(ridge, frame))
+            learner.ridge = ridge
+            return other
+    return now
+
+
+def _gains_by_stretching(
+    frame: Preconditioner, choosing: Block, n_rows: int, learner: Learner
+) -> bool:
+    point = learner.average
+    now, stretched = (
+        SoftmaxLoss(choosing.codes, choosing.weights, learner.q, len(point)) for _ in range(2)
+    )
+    for rows, scores in frame.linear(point).score_tiles(choosing.features):
+        stretched.slopes(rows, STRETCH * scores)
+        now.slopes(rows, scores)
+    squares = float(np.einsum("kj,kj,j->", point, point, frame.penalties, dtype=float))
+    penalty = learner.ridge * squares / 2 * choosing.n_rows / n_rows
+    return stretched.total + STRETCH**2 * penalty < (1 - STRETCH_GAIN) * (now.total + penalty)

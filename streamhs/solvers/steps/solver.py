@@ -1,0 +1,138 @@
+"""Holds out some rows, runs the race wave by wave until it settles, and reports on the winner."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.engine.memory_plan import BLOCKS, MATRICES, wanted_threads
+from streamhs.engine.passes import Passes
+from streamhs.kernels.matrix import tile_bytes
+from streamhs.sampling.held_out import HeldOut, Role
+from streamhs.sampling.whitening import Whitening
+from streamhs.solvers.lbfgs import CONVERGED
+from streamhs.solvers.result import PASS_LIMIT, Fit
+from streamhs.solvers.settings import Settings
+from streamhs.solvers.softmax import prior_offsets
+from streamhs.solvers.steps import converged
+from streamhs.solvers.steps.course import Course
+from streamhs.solvers.steps.learner import Learner
+from streamhs.solvers.steps.outcomes import Outcomes, calibrate
+from streamhs.solvers.steps.preconditioner import Whitened
+from streamhs.solvers.steps.race import Race, Stepper
+from streamhs.solvers.steps.waves import Waves
+from streamhs.solvers.validation import validate
+from streamhs.support.types import Array
+
+QS = (0.0, 0.5, 0.9)
+# The first ridge, for each feature: as if the scores were expected to vary by about 3.
+FIRST_RIDGE = 0.1
+REACH = 2.5
+# Rows to choose with, and as many to report with, if that is no more than this share of all.
+HELD_OUT_ROWS = 10_000
+HELD_OUT_SHARE = 1 / 16
+# Steps take this part of the data, within limits. Fewer rows would not fill a matrix product.
+STEPS_PER_PASS = 256
+FEWEST_STEP_ROWS, MOST_STEP_ROWS = 256, 2**16
+PART_ROWS, MOST_PARTS = 1024, 16
+# Arrays as large as the model: for each learner, and for each sum while a step is taken.
+LEARNER_ARRAYS, SUM_ARRAYS = 2, 4
+# Rows in memory cost nothing to read again.
+EPOCHS_IN_MEMORY = 40
+# Held-out rows are learned from in the end if they are this share of the data, and if most
+# classes have fewer than this many rows for each feature.
+MISSED_SHARE, PLENTY_OF_ROWS = 0.05, 10
+COVARIANCE_ROWS_PER_FEATURE = 24
+
+
+def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
+    seed = settings.random_state
+    stride = pilot.n_rows // max(COVARIANCE_ROWS_PER_FEATURE * passes.n_features, 2**13) or 1
+    whitening = Whitening.of(pilot.cut(slice(None, None, stride)), passes.plan.matrix_bytes, seed)
+    if converged.is_small(passes):
+        return converged.solve(passes, whitening, seed)
+    frame = Whitened(whitening)
+    choosing, reporting = _held_out(passes, pilot, seed)
+    start = np.zeros((len(passes.class_counts), len(frame.penalties)), frame.penalties.dtype)
+    start[:, -1] = prior_offsets(pilot, len(start))
+    qs, parts, threads = _budget(passes, start)
+    ridge = FIRST_RIDGE * passes.n_features
+    race = Race([Learner.at(start, q, ridge, _reach(passes), frame) for q in qs])
+    del start, whitening
+
+    limit = EPOCHS_IN_MEMORY if passes.in_memory else settings.max_passes or settings.own_pass_limit
+    waves = Waves.of(passes, limit)
+    epochs = max(limit // waves.readings, 1)
+    with ThreadPoolExecutor(threads) as pool:
+        bounds = passes.plan.bounds.tolist()  # A checksum covers more than a wave's runs of rows.
+        list(pool.map(passes.dataset.features.verify, bounds[:-1], bounds[1:]))
+        stepper = Stepper(frame, np.array(passes.class_counts), _step_rows(passes), parts, pool)
+        course = Course(passes, waves, stepper, seed)
+        held = np.union1d(choosing.position_array, reporting.position_array)
+        course.run(race, epochs, held, choosing)
+        if not race.history:  # It was cut short before its first check.
+            race.check(stepper, choosing, keep=1)
+
+        winner, logistic = (frame.linear(race.learners[i].average) for i in (race.leader, 0))
+        ours, theirs = (
+            Outcomes.of([(linear, reporting)]).predicted for linear in (winner, logistic)
+        )
+        validation = validate(reporting.codes, reporting.weights, ours, theirs)
+        calibration = calibrate([(winner, choosing), (winner, reporting)])
+        reason = CONVERGED if race.is_settled else PASS_LIMIT
+        del winner, logistic
+
+        race.learners, race.leader, done = [race.learners[race.leader]], 0, race.waves // len(waves)
+        if done < epochs and _is_short_of_rows(passes, len(held)):
+            race.learners[0].start_new_average()
+            race.is_settled = False
+            course.run(race, min(done + -(-done // 2), epochs), held[:0], None)
+    linear = frame.linear(race.learners[0].average)
+    linear = linear._replace(coef=linear.coef.astype(float), offset=linear.offset.astype(float))
+    return Fit(linear, reason, race.history, validation, calibration)
+
+
+def _held_out(passes: Passes, pilot: Block, seed: int) -> tuple[Block, Block]:
+    """Rows of the pilot to choose with, and to report with."""
+    counts = np.array(passes.class_counts)
+    share = min(min(HELD_OUT_ROWS, HELD_OUT_SHARE * passes.n_rows) / pilot.n_rows, 0.5)
+    # A class keeps its only row, unless such rows are so many that the report would miss them.
+    is_spared = (counts == 1) & ((counts == 1).sum() < passes.n_rows / 1000)
+    roles = HeldOut(share * ~is_spared, share * ~is_spared, seed + 3).roles(pilot)
+    if Role.REPORTING not in roles or Role.CHOOSING not in roles:  # There are very few rows.
+        pair = np.random.default_rng(seed).permutation(len(roles))[:2]
+        roles[pair] = Role.REPORTING, Role.CHOOSING
+    return pilot.take(roles == Role.CHOOSING), pilot.take(roles == Role.REPORTING)
+
+
+def _step_rows(passes: Passes) -> int:
+    # With fewer rows than features, whitening the gradient would cost more than finding it.
+    fewest = max(FEWEST_STEP_ROWS, min(passes.n_features, PART_ROWS))
+    return min(max(passes.n_rows // STEPS_PER_PASS, fewest), MOST_STEP_ROWS)
+
+
+def _reach(passes: Passes) -> float:
+    """A step that sees fewer rows than there are coefficients is noisier, and must be shorter."""
+    size = len(passes.class_counts) * passes.n_features
+    return float(REACH * min(_step_rows(passes) / size, 1) ** 0.25)
+
+
+def _budget(passes: Passes, point: Array) -> tuple[tuple[float, ...], int, int]:
+    """The learners' q, the parts of a step and the threads that there is memory for."""
+    plan, (k, d) = passes.plan, point.shape
+    learner = LEARNER_ARRAYS * point.nbytes
+    plan.require_state(2 * learner, k, share=MATRICES)
+    qs = QS[: int(MATRICES * plan.memory // learner)]
+    # No thread reads while steps are taken, so their share of the budget is free.
+    room = BLOCKS * plan.memory - len(qs) * point.nbytes
+    parts = min(_step_rows(passes) // PART_ROWS, MOST_PARTS, room // 2 // (len(qs) * point.nbytes))
+    parts = max(int(parts), 1)
+    room -= len(qs) * parts * point.nbytes
+    thread = (SUM_ARRAYS - 1) * point.nbytes + 2 * tile_bytes(k, d, point.itemsize)
+    thread += _step_rows(passes) // parts * plan.row_bytes
+    return qs, parts, max(min(wanted_threads(passes.n_jobs), int(room // thread)), 1)
+
+
+def _is_short_of_rows(passes: Passes, n_held: int) -> bool:
+    is_plenty = np.median(passes.class_counts) >= PLENTY_OF_ROWS * passes.n_features
+    return n_held > MISSED_SHARE * passes.n_rows and not is_plenty
