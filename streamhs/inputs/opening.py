@@ -317,7 +317,9 @@ def _matched(dataset: Dataset, like: Schema) -> Dataset:
         )
     if have and want and have != want:
         columns = _column_order(have, want, dataset.where("X"))
-        schema = replace(dataset.schema, n_features=len(want), feature_names=want)
+        schema = replace(
+            dataset.schema, n_features=len(want), feature_names=want, encoder=like.encoder
+        )
         return replace(dataset, columns=columns, schema=schema)
     if dataset.n_features < like.n_features and "libsvm_base" in dataset.schema.reading:
         raise InputError(

@@ -40,6 +40,11 @@ def _guide(parts: Sequence[Dataset]) -> Dataset:
 def _order(part: Dataset, guide: Dataset) -> Array | None:
     """Which of the part's features each of the guide's is, or None if they are the same."""
     have, want = part.schema.feature_names, guide.schema.feature_names
+    if part.schema.encoder != guide.schema.encoder:
+        raise InputError(
+            f"{part.name} and {guide.name} were each encoded from their own rows, so their "
+            "features differ. Ingest their files into one store."
+        )
     if have and want:
         return None if have == want else _order_by_name(have, want, part.name, guide.name)
     bases = [dataset.schema.reading.get("libsvm_base") for dataset in (part, guide)]

@@ -11,6 +11,7 @@ from streamhs.data.dataset import Dataset
 from streamhs.data.joined.columns import joined_features
 from streamhs.data.joined.labels import joined_labels
 from streamhs.data.joined.readers import JoinedReader, Part, Positions
+from streamhs.data.kept_columns import TEXT
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.support.errors import InputError
@@ -36,6 +37,7 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         weights=JoinedReader(weights, np.float64) if weights else None,
         weight_name=parts[0].weight_name,
         is_sparse=isinstance(features, SparseReader),
+        kept=_kept(parts),
     )
 
 
@@ -53,6 +55,12 @@ def _all_or_none(parts: Sequence[Dataset], role: str) -> list[Reader]:
             f"Give {role} for both, or for neither."
         )
     return [getattr(part, role) for part in having]
+
+
+def _kept(parts: Sequence[Dataset]) -> dict[str, Reader]:
+    """The kept columns that every part has."""
+    shared = [name for name in parts[0].kept if all(name in part.kept for part in parts)]
+    return {name: JoinedReader([Part(part.kept[name]) for part in parts], TEXT) for name in shared}
 
 
 def _row_numbers(parts: Sequence[Dataset]) -> Reader | None:

@@ -49,6 +49,8 @@ class Catalog:
         self._unfit: Mapping[int, str] = {}
         self._selection: Selection
         self._first_table = self._open_first()
+        if len(self.files) == 2 and self.labels:
+            self._opener.refuse_vector(self.files[1])
         self._label_options = self.options
         self._labels_lie_apart = self.labels and bool(
             self.options.labels or self._opener.labels_within(self.files[0])

@@ -99,6 +99,11 @@ class Opener:
             return table
         raise InputError(f"{file.name} has no labels. Check the program that wrote it.")
 
+    def refuse_vector(self, file: Input) -> None:
+        """Given `X.npy y.npy`, say so before X's last column is refused as the label."""
+        if isinstance(file, InputFile) and file.start(_START_BYTES).startswith(NPY_MAGIC):
+            NpyTable(file, self._memory)
+
     def labels_within(self, file: Input) -> InputFile | None:
         """The array of labels that an archive holds beside its features."""
         if isinstance(file, InputFile) and re.match(NPZ_START, file.start(_START_BYTES)):
