@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array, hstack, vstack
 
-from streamhs.files.encode.terms import count_terms, stable_hash
+from streamhs.files.encode.terms import count_terms, stable_hash, term_key
 from streamhs.model.encoder import Encoder
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
@@ -18,7 +18,10 @@ class FeatureMaker:
         if dtype.kind != "f" and any(column.kind == "text" for column in encoder.columns):
             raise InputError(f"Text gives fractions, which {dtype} cannot hold. Use --dtype auto.")
         self._encoder = encoder
-        self._numbers = [{term: n for n, term in enumerate(c.terms)} for c in encoder.columns]
+        self._numbers = [
+            {term_key(term, column.kind): number for number, term in enumerate(column.terms)}
+            for column in encoder.columns
+        ]
         self._idf = [np.array(column.idf) for column in encoder.columns]
         self._starts = np.cumsum([0, *(len(column.terms) for column in encoder.columns)])
         self._width = encoder.n_features - encoder.n_numbers
@@ -35,11 +38,12 @@ class FeatureMaker:
     def _encoded(self, which: int, cells: pa.Array) -> Any:
         column, slices = self._encoder.columns[which], []
         for _, terms, counts in count_terms(cells, column.kind):
-            numbers = np.array([self._numbers[which].get(term, -1) for term in terms], int)
+            keys = [term_key(term, column.kind) for term in terms]
+            numbers = np.array([self._numbers[which].get(key, -1) for key in keys], int)
             places, unknown = numbers + self._starts[which], np.flatnonzero(numbers < 0)
             if column.is_hashed:
                 name = self._encoder.input_name(column.index)
-                hashes = np.array([stable_hash(f"{name}={terms[i]}") for i in unknown], int)
+                hashes = np.array([stable_hash(f"{name}={keys[i]}") for i in unknown], int)
                 places[unknown] = self._starts[-1] + hashes % self._encoder.n_hashed
             else:
                 counts.data[numbers[counts.indices] < 0] = 0

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from crc32c import crc32c
 
+from streamhs.files.table import name_key
 from streamhs.files.text.cells import MISSING_LABELS
 
 # These scripts put no spaces between words, so each character counts as one, as does each emoji.
@@ -52,16 +53,19 @@ def stable_hash(text: str) -> int:
     return crc32c(text.encode())
 
 
+def term_key(term: str, kind: str) -> str:
+    """Categories that differ only in case or spacing are one, as labels are."""
+    return name_key(term) if kind == "category" else term
+
+
 def category(cell: str) -> str | None:
-    """One spelling for what programs write in several: 3 and 3.0, or True and true."""
-    value = unicodedata.normalize("NFC", cell).strip()
-    if (lower := value.lower()) in MISSING_LABELS:
+    """The value, or None if it is missing. pandas writes 3 as 3.0 in a column with gaps."""
+    value = cell.strip()
+    if value.lower() in MISSING_LABELS:
         return None
     if len(value) > _LONGEST_CATEGORY:
-        return f"{value[:_LONGEST_CATEGORY]}…{stable_hash(value):08x}"
-    if whole := re.fullmatch(r"(-?[0-9]+)\.0", value):
-        return whole[1]
-    return lower if lower in ("true", "false") else value
+        return f"{value[:_LONGEST_CATEGORY]}…{stable_hash(name_key(value)):08x}"
+    return value.removesuffix(".0") if re.fullmatch(r"-?[0-9]+\.0", value) else value
 
 
 def _categories(cells: pa.Array) -> tuple[Any, pa.Array]:

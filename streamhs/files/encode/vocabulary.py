@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamhs.files.encode.terms import UNSPACED, category, count_terms
+from streamhs.files.encode.terms import UNSPACED, category, count_terms, term_key
 from streamhs.model.encoder import EncodedColumn
 from streamhs.support.types import Array
 from streamhs.support.wording import counted
@@ -15,8 +15,14 @@ from streamhs.support.wording import counted
 _SAMPLE_VALUES = 200
 # Fewer values than this may all differ by chance.
 _FEW_VALUES = 20
-_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
-_DATE_OR_TIME = re.compile(rf"(({_DATE})([T ]|$))?(\d\d?:\d\d[-+:.\dAPMZUTC ]*)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE_OR_TIME = re.compile(
+    rf"""( ( \d{{4}} [-/.] \d\d? [-/.] \d\d? | \d\d? [-/.] \d\d? [-/.] \d{{4}}
+           | \d\d? / \d\d? / \d\d
+           | (\d\d? [-\s] {_MONTH} | {_MONTH} \s \d\d?) ,? [-\s] \d{{2,4}} ) (,?[T\s] | $) )?
+         (\d\d? : \d\d [-+:.\d\s]* (am|pm|z|utc)?)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 class Vocabulary:
@@ -25,6 +31,7 @@ class Vocabulary:
     def __init__(self, kind: str, limit: int) -> None:
         self._is_stated, self._kind, self._limit = kind != "auto", kind, limit
         self._waiting: list[tuple[pa.Array, Array]] = []
+        self._terms: list[str] = []
         self._numbers: dict[str, int] = {}
         self._weight_by_term = np.zeros(limit)
         self._weight = 0.0
@@ -55,10 +62,11 @@ class Vocabulary:
         return None
 
     def column(self, index: int) -> EncodedColumn:
-        terms, is_hashed = sorted(self._numbers), self.n_hashed > 0
+        order = sorted(range(len(self._terms)), key=self._terms.__getitem__)
+        terms, is_hashed = [self._terms[number] for number in order], self.n_hashed > 0
         if self._kind == "category":
             return EncodedColumn(index, "category", terms, is_hashed, [])
-        weights = self._weight_by_term[[self._numbers[term] for term in terms]]
+        weights = self._weight_by_term[order]
         idf = 1 + np.log((1 + self._weight) / (1 + weights))
         # Most terms of the vocabulary are there by chance, and are as rare as the hashed ones.
         idf = np.append(idf, np.median(idf)).round(3)
@@ -89,9 +97,11 @@ class Vocabulary:
             self.n_hashed += int((~is_known).sum())
 
     def _number(self, term: str) -> int:
-        if len(self._numbers) < self._limit:
-            return self._numbers.setdefault(term, len(self._numbers))
-        return self._numbers.get(term, -1)
+        key = term_key(term, self._kind)
+        if key not in self._numbers and len(self._terms) < self._limit:
+            self._numbers[key] = len(self._terms)
+            self._terms.append(term)
+        return self._numbers.get(key, -1)
 
 
 def _kind_of(sample: pa.Array) -> str:

@@ -186,7 +186,8 @@ class Opener:
 
 
 def _is_json_lines(sample: Sequence[str]) -> bool:
-    return re.match(r'\s*\{\s*"', "".join(sample[:8])) is not None
+    """A comment above the first object does not hide the format, though it is an error in it."""
+    return re.match(r'(\s*(#|//|```).*\n)*\s*\{\s*"', "".join(sample[:8])) is not None
 
 
 def _is_parquet(file: InputFile, start: bytes) -> bool:

@@ -181,7 +181,7 @@ def _as_label(value: Any, decimal: str) -> Label | None:
 
 
 def _not_a_number(cell: str, style: NumberStyle, place: str) -> InputError:
-    if re.fullmatch(r"[-+]?[\d.,]+", cell) and is_numeral(cell):
+    if re.fullmatch(r"[-+]?[0-9.,]+", cell) and is_numeral(cell):
         return InputError(
             f"{place}: {quoted(cell)} does not fit the decimal mark {style.decimal!r} of the rest. "
             "Fix the value, or state the mark with --decimal."

@@ -17,12 +17,12 @@ def terms(table):
 
 
 def test_a_category_is_a_feature_for_each_value(read, caplog):
-    table = read("city,a,y\nRome,1,0\n Oslo ,2,1\n,3,0\n?,4,1\nRome,5,0\n", encode="auto")
+    table = read("city,a,y\nRome,1,0\n Oslo ,2,1\n,3,0\n?,4,1\nROME,5,0\n", encode="auto")
     assert table.schema.feature_names == ["a", "city=Oslo", "city=Rome"]
     assert table.X.tolist() == [[1, 0, 1], [2, 1, 0], [3, 0, 0], [4, 0, 0], [5, 0, 1]]
     assert table.attributes["format_version"] == 2
     assert "encoded column 'city' as 2 categories" in caplog.text
-    later = read("a,extra,City\n7,x,Oslo\n8,x,Bern\n9,x,\n", like=table.schema, labels=False)
+    later = read("a,extra,City\n7,x,ｏｓｌｏ\n8,x,Bern\n9,x,\n", like=table.schema, labels=False)
     assert later.X.tolist() == [[7, 1, 0], [8, 0, 0], [9, 0, 0]]
 
 
@@ -33,7 +33,7 @@ def test_without_encode_the_notice_names_it(read, caplog):
 
 def test_programs_spell_a_category_alike(read):
     table = read("zip,new,y\n1010,True,0\n007,False,1\n", encode=["zip=category", "1=category"])
-    assert terms(table) == ["007", "1010", "false", "true"]
+    assert terms(table) == ["007", "1010", "False", "True"]
     parquet = pd.DataFrame({"zip": [1010, None], "new": [True, False]}).to_parquet()
     for content in (parquet, "zip,new\n1010.0,TRUE\n,false\n"):
         later = read(content, like=table.schema, labels=False)
@@ -61,6 +61,13 @@ def test_auto_says_what_it_did_with_each_column(read, caplog):
         assert [column.kind for column in encoder.columns] == ["category", "category", "text"]
         for fact in ("ids do: column 'uuid'", "times: column 'day'", "values: column 'none'"):
             assert fact in caplog.text
+
+
+@pytest.mark.parametrize(
+    "cell", ["2024-03-01T10:00:00Z", "1 Mar 2024", "March 1, 2024", "1.3.2024 9:30", "9:30 PM"]
+)
+def test_auto_leaves_dates_out(read, cell):
+    assert read(f'a,d,y\n1,"{cell}",0\n2,"{cell}",1\n', encode="auto").X.tolist() == [[1], [2]]
 
 
 def test_a_stray_word_among_numbers_stays_an_error(read):

@@ -83,6 +83,11 @@ def test_a_bad_json_line_is_named(read, line, message):
         read('{"a": 1, "y": 0}\n\n{"a": 2, "y": 1}\n' + line)
 
 
+def test_a_comment_above_json_lines_is_named(read):
+    with pytest.raises(InputError, match="line 1: not a whole JSON object"):
+        read('// export\n{"a": 1, "y": 0}\n{"a": 2, "y": 1}\n')
+
+
 def test_a_late_json_key_is_not_lost_silently(read):
     with pytest.warns(match="keys that the first lines lack are ignored, such as 'b'"):
         read('{"a": 1, "y": 0}\n' * 20_000 + '{"a": 1, "b": 2, "y": 1}\n')
