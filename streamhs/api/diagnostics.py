@@ -1,12 +1,16 @@
 """The diagnostics of a fitted classifier.
 
 Each takes X and y as `fit` does, or one path or URL for both, and runs within the classifier's
-`memory` and `n_jobs`, or on the active dask Client.
+`memory` and `n_jobs`, or on the active dask Client. The classifier may be the last step of a
+fitted Pipeline, whose other steps are applied to X first.
 """
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from sklearn.pipeline import Pipeline
 
 from streamhs.api.estimator import HalfspaceClassifier, as_request, model_of
 from streamhs.diagnostics import audit as auditing
@@ -15,6 +19,7 @@ from streamhs.diagnostics.records import DELTA
 from streamhs.diagnostics.theory import certificate, soft_margin
 from streamhs.inputs.opening import Request, locations
 from streamhs.storage.targets import check_file_target, keep_inputs
+from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.terminal import shown
 
@@ -24,38 +29,42 @@ if TYPE_CHECKING:
     from streamhs.diagnostics.report import Report
 
 R = TypeVar("R")
+Fitted: TypeAlias = HalfspaceClassifier | Pipeline
 
 
 def evaluate(
-    clf: HalfspaceClassifier, X: Any, y: Any = None, sample_weight: Any = None
+    clf: Fitted, X: Any, y: Any = None, sample_weight: Any = None, *, threshold: float | None = None
 ) -> evaluation.Evaluation:
-    """The error with its interval, balanced error, precision, recall, AUC and confusion matrix.
+    """The error with its interval, each class's precision and recall, and the commonest mistakes.
 
-    Where rows have weights, every measure is weighted.
+    Where rows have weights, every measure is weighted. With `threshold`, the second of two classes
+    is predicted from that probability on.
     """
-    return _run(evaluation.evaluate, clf, X, y, sample_weight=sample_weight)
+    return _run(evaluation.evaluate, clf, X, y, threshold, sample_weight=sample_weight)
 
 
 def audit(
-    clf: HalfspaceClassifier,
+    clf: Fitted,
     X: Any,
     y: Any = None,
     top: int | None = 1000,
     *,
     out: PathLike | None = None,
     overwrite: bool = False,
+    rank: str = "evidence",
 ) -> auditing.Audit:
     """The `top` rows whose labels are most likely wrong, and each class's flip rate.
 
     `top=None` gives every row that the model contradicts. With `out`, a .csv, .parquet or .zarr,
     the rows are streamed there and the result keeps only the most suspect few.
+    `rank="evidence"` also asks the nearest rows, and `"margin"` goes by the model alone.
     """
     _keep_data(out, X)
-    return _run(auditing.audit, clf, X, y, top, out, overwrite)
+    return _run(auditing.audit, clf, X, y, top, out, overwrite, rank)
 
 
 def certify(
-    clf: HalfspaceClassifier, X: Any, y: Any = None, *, epsilon: float, delta: float = DELTA
+    clf: Fitted, X: Any, y: Any = None, *, epsilon: float, delta: float = DELTA
 ) -> certificate.Certificate:
     """Whether the model's direction is feasible for a share `epsilon` of wrong labels.
 
@@ -65,14 +74,14 @@ def certify(
 
 
 def soft_margins(
-    clf: HalfspaceClassifier, X: Any, y: Any = None, *, loss: str = "logistic", delta: float = DELTA
+    clf: Fitted, X: Any, y: Any = None, *, loss: str = "logistic", delta: float = DELTA
 ) -> soft_margin.SoftMargins:
     """The share of rows near the boundary, and the bound it gives on "logistic" or "hinge" loss."""
     return _run(soft_margin.soft_margins, clf, X, y, loss, delta)
 
 
 def report(
-    clf: HalfspaceClassifier,
+    clf: Fitted,
     X: Any,
     y: Any = None,
     *,
@@ -80,7 +89,7 @@ def report(
     epsilon: float | None = None,
     top: int = 20,
 ) -> "Report":
-    """All the diagnostics, from one pass. With `out`, also writes them as one HTML file.
+    """All the diagnostics together. With `out`, also writes them as one HTML file.
 
     Without `epsilon`, the certificate uses the fit's, or else the lowest error seen.
     """
@@ -96,23 +105,48 @@ def report(
 
 
 def figures(
-    clf: HalfspaceClassifier, X: Any, y: Any = None, *, epsilon: float | None = None
+    clf: Fitted, X: Any, y: Any = None, *, epsilon: float | None = None
 ) -> dict[str, "Figure"]:
-    """The report's plots: errors, margins, rounds, soft_margins, certificate and weights."""
+    """The report's plots: errors, margins, rounds, soft_margins, certificate, weights, classes."""
     return report(clf, X, y, epsilon=epsilon).figures()
 
 
 def _run(
     diagnostic: Callable[..., R],
-    clf: HalfspaceClassifier,
+    clf: Fitted,
     X: Any,
     y: Any,
     *options: Any,
     sample_weight: Any = None,
 ) -> R:
+    clf, X, names = _unwrapped(clf, X)
     model, request = model_of(clf), as_request(X, y, sample_weight)
+    if names is not None and model.schema.feature_names is None:
+        model = replace(model, schema=replace(model.schema, feature_names=names))
     with shown() if clf.verbose else nullcontext():
         return diagnostic(model, request, clf.memory, clf.n_jobs, *options)
+
+
+def _unwrapped(clf: Fitted, X: Any) -> tuple[HalfspaceClassifier, Any, list[str] | None]:
+    """A Pipeline's last step, the rows as they reach it, and their columns' names if known."""
+    names = None
+    while isinstance(clf, Pipeline):
+        steps, clf = clf[:-1], clf[-1]
+        if all(step in (None, "passthrough") for _, step in steps.steps):
+            continue
+        request = Request.of(X)
+        # To a vectoriser, a list of strings is a list of documents and not of paths.
+        if locations(request.X) and not isinstance(request.X, list | tuple):
+            raise InputError(
+                f"{request.X} is a path, which a Pipeline's steps cannot read. Give X and y in "
+                "memory, as they were given to fit."
+            )
+        X = replace(request, X=as_request(steps.transform(request.X)).X)
+        try:
+            names = list(map(str, steps.get_feature_names_out(names)))
+        except (AttributeError, ValueError):  # Not every step can name its columns.
+            names = None
+    return clf, X, names
 
 
 def _keep_data(out: PathLike | None, X: Any) -> None:

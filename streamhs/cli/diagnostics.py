@@ -11,13 +11,16 @@ from streamhs.cli.options import (
     Overwrite,
     Reading,
     Running,
+    Threshold,
     output,
 )
-from streamhs.cli.printing import percent, print_result, with_interval
+from streamhs.cli.printing import percent, print_result, print_table, with_interval
 from streamhs.diagnostics.records import DELTA, as_json
 from streamhs.storage.targets import check_file_target, keep_inputs
 
 if TYPE_CHECKING:
+    from streamhs.diagnostics.audit import Audit
+    from streamhs.diagnostics.evaluation import Evaluation
     from streamhs.diagnostics.theory.certificate import Certificate
 
 Epsilon = Annotated[float, typer.Option(help="The share of wrong labels.", show_default=False)]
@@ -26,36 +29,38 @@ Top = Annotated[
     int | None,
     typer.Option(help="Rank this many rows. Without it: all that the model contradicts, in order."),
 ]
+Rank = Annotated[
+    str, typer.Option(help="evidence: by the model and nearby rows. margin: by the model alone.")
+]
 LISTED = 10
 
 
 def evaluate(
-    model: ModelPath, data: Data, reading: Reading, running: Running, json: AsJson = False
+    model: ModelPath,
+    data: Data,
+    reading: Reading,
+    running: Running,
+    threshold: Threshold = None,
+    json: AsJson = False,
 ) -> None:
-    """Measure a model's error, precision, recall and AUC on labelled data."""
+    """Measure a model's error, precision and recall on labelled data."""
     from streamhs.diagnostics import evaluation
     from streamhs.model.file import load_model
 
     loaded, request = load_model(model), reading.request(data)
     with running.started():
-        result = evaluation.evaluate(loaded, request, running.memory, running.threads)
-    first, second = result.classes
+        result = evaluation.evaluate(loaded, request, running.memory, running.threads, threshold)
     lines = {
         "Rows": result.rows,
+        "Threshold": threshold,
         "Error": with_interval(result.error, result.interval),
         "  majority class": percent(result.majority_error),
         "Balanced error": _share(result.balanced_error),
-        "Precision": f"{_share(result.precision)} for {second}",
-        "Recall": f"{_share(result.recall)} for {second}",
-        "AUC": "undefined" if result.auc is None else f"{result.auc:.4f}",
     }
-    for name, (as_first, as_second) in zip(result.classes, result.confusion, strict=True):
-        lines[f"Labelled {name}"] = (
-            f"{as_first:.12g} predicted {first}, {as_second:.12g} predicted {second}"
-        )
-    if result.disagreement is not None:
-        lines["Disagreement"] = f"{percent(result.disagreement)} with the planted halfspace, exact"
-    print_result(as_json(result), json, lines)
+    details = _two_class_lines if len(result.classes) == 2 else _many_class_lines
+    print_result(as_json(result), json, lines | details(result))
+    if not json:
+        _print_tables(result)
 
 
 def audit(
@@ -65,12 +70,14 @@ def audit(
     reading: Reading,
     running: Running,
     top: Top = None,
+    rank: Rank = "evidence",
     overwrite: Overwrite = False,
     json: AsJson = False,
 ) -> None:
     """List the rows whose labels are probably wrong, and estimate each class's flip rate."""
     keep_inputs(out, model, *data)
     from streamhs.data.table_writer import check_table_target
+    from streamhs.diagnostics.audit import ADVICE
     from streamhs.diagnostics.audit import audit as find_suspects
     from streamhs.model.file import load_model
 
@@ -78,16 +85,13 @@ def audit(
     loaded, request = load_model(model), reading.request(data)
     with running.started():
         result = find_suspects(
-            loaded, request, running.memory, running.threads, top, out, overwrite
+            loaded, request, running.memory, running.threads, top, out, overwrite, rank
         )
     order = "in row order" if top is None else "most suspect first"
-    lines = {
-        "Suspects": f"{out}: {result.listed} rows, {order}",
-        "Contradicted": f"{result.contradicted} of {result.rows_read} labels",
-        "Probably flipped": f"about {result.expected_flips:.0f} labels",
-    }
-    for name, rate in zip(result.classes, result.flip_rates, strict=True):
-        lines[f"  of true {name}"] = _share(rate)
+    lines = {"Suspects": f"{out}: {result.listed} rows, {order}"}
+    for kind, count in result.listed_kinds.items():
+        lines[f"  {kind}"] = f"{count}. {ADVICE[kind]}" if count else "0"
+    lines |= _flip_lines(result)
     worst = result.rows[:LISTED].tolist()
     lines |= {"Most suspect rows": ", ".join(map(str, worst)) or "none", "Note": result.caution}
     record = {"output": out, "rows": result.rows_read, "most_suspect": worst} | as_json(result)
@@ -145,11 +149,9 @@ def report(
         result = investigate(loaded, request, running.memory, running.threads, epsilon, top)
     result.save(out)
     lines = {"Report": out} | {finding.topic: finding.text for finding in result.verdict}
-    print_result(
-        {"report": out} | as_json(result.findings) | {"verdict": as_json(result.verdict)},
-        json,
-        lines,
-    )
+    lines["Next"] = " ".join(result.next_steps)
+    words = {"verdict": as_json(result.verdict), "next_steps": result.next_steps}
+    print_result({"report": out} | as_json(result.findings) | words, json, lines)
 
 
 def plan(
@@ -178,6 +180,73 @@ def plan(
 
 def _share(share: float | None) -> str:
     return "undefined" if share is None else percent(share)
+
+
+def _two_class_lines(result: "Evaluation") -> dict[str, str]:
+    first, second = result.classes
+    shares = {"Precision": result.precision, "Recall": result.recall, "F1": result.f1}
+    lines = {name: f"{_share(share)} for {second}" for name, share in shares.items()}
+    for name, area in {"AUC": result.auc, "Average precision": result.average_precision}.items():
+        lines[name] = "undefined" if area is None else f"{area:.4f}"
+    assert result.confusion is not None
+    for label, (as_first, as_second) in zip(result.classes, result.confusion, strict=True):
+        lines[f"Labelled {label}"] = (
+            f"{as_first:.12g} predicted {first}, {as_second:.12g} predicted {second}"
+        )
+    if result.disagreement is not None:
+        lines["Disagreement"] = f"{percent(result.disagreement)} with the planted halfspace, exact"
+    return lines
+
+
+def _many_class_lines(result: "Evaluation") -> dict[str, str]:
+    present = sum(1 for row in result.per_class if row.rows)
+    shares = {"Precision": result.precision, "Recall": result.recall, "F1": result.f1}
+    return {
+        "Balanced accuracy": _share(result.balanced_accuracy),
+        "Top-5 accuracy": _share(result.top5_accuracy),
+        **{name: f"{_share(share)}, mean of the classes" for name, share in shares.items()},
+        "Classes": f"{present} of the model's {len(result.classes)} have rows here",
+    }
+
+
+def _print_tables(result: "Evaluation") -> None:
+    if len(result.classes) == 2:
+        print_table(
+            ("Threshold", "Rows above", "Precision", "Recall", "F1"),
+            [
+                (p.threshold, *map(_share, (p.predicted_share, p.precision, p.recall, p.f1)))
+                for p in result.by_threshold
+                if 0 < p.predicted_share < 1
+            ],
+        )
+        return
+    present = sorted((c for c in result.per_class if c.rows), key=lambda c: c.recall or 0)
+    shown = present[:LISTED]
+    title = "Class" if len(present) <= LISTED else f"The {LISTED} hardest classes"
+    print_table(
+        (title, "Rows", "Precision", "Recall"),
+        [(c.label, f"{c.rows:.12g}", _share(c.precision), _share(c.recall)) for c in shown],
+    )
+    print_table(
+        ("Most confused: label → prediction", "Rows", "Of that label"),
+        [
+            (f"{pair.label} → {pair.predicted}", f"{pair.rows:.12g}", percent(pair.share))
+            for pair in result.confused_pairs[:LISTED]
+        ],
+    )
+
+
+def _flip_lines(result: "Audit") -> dict[str, str]:
+    lines = {
+        "Contradicted": f"{result.contradicted} of {result.rows_read} labels",
+        "Probably flipped": f"about {result.expected_flips:.0f} labels, clustered ones aside",
+    }
+    rates = list(zip(result.classes, result.flip_rates, strict=True))
+    if len(rates) > LISTED:  # Only the classes that lose most.
+        rates = sorted((pair for pair in rates if pair[1]), key=lambda pair: -(pair[1] or 0))
+    for name, rate in rates[:LISTED]:
+        lines[f"  of true {name}"] = "cannot be told" if rate is None else f"{rate:.2%}"
+    return lines
 
 
 def _band_lines(result: "Certificate") -> dict[str, str]:

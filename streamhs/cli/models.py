@@ -13,6 +13,7 @@ from streamhs.cli.options import (
     Overwrite,
     Reading,
     Running,
+    Threshold,
     output,
 )
 from streamhs.cli.printing import percent, print_result, with_interval
@@ -95,6 +96,8 @@ def predict(
     out: Annotated[str, output("A .csv, .parquet or .zarr to write.")],
     reading: Reading,
     running: Running,
+    top: Annotated[int, typer.Option(help="Of many classes, write the best few.")] = 1,
+    threshold: Threshold = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -105,7 +108,8 @@ def predict(
 
     loaded, request = load_model(model), reading.request(data)
     with running.started():
-        rows = predict_to_file(loaded, request, out, running.memory, running.threads, overwrite)
+        resources = running.memory, running.threads
+        rows = predict_to_file(loaded, request, out, *resources, overwrite, top, threshold)
     print_result({"output": out, "rows": rows}, as_json, {"Predictions": out, "Rows": rows})
 
 

@@ -21,6 +21,9 @@ Data = Annotated[
 ModelPath = Annotated[str, typer.Argument(help="A model file from fit.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing store.")]
+Threshold = Annotated[
+    float | None, typer.Option(help="Predict the second of two classes from this probability on.")
+]
 Memory = Annotated[str, typer.Option(help="What a process may use above its idle size.")]
 Compression = Annotated[str, typer.Option(help="none, zstd or blosc.")]
 

@@ -1,7 +1,7 @@
 """Results on stdout: aligned lines for people, or JSON for programs."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamhs.support.terminal import printable
@@ -20,6 +20,16 @@ def print_lines(lines: Mapping[str, object]) -> None:
     width = max(map(len, shown))
     for name, value in shown.items():
         print(printable(f"{name:<{width}}  {value}".replace("\n", r"\n")))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """After a blank line, unless it has no rows. All but the first column align to the right."""
+    cells = [[printable(cell).replace("\n", r"\n") for cell in row] for row in (header, *rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    if rows:
+        print()
+        for name, *values in cells:
+            print(name.ljust(first), *map(str.rjust, values, widths), sep="  ")
 
 
 def percent(share: float) -> str:

@@ -42,6 +42,22 @@ def new_table(target: PathLike, overwrite: bool = False) -> Iterator[Write]:
             yield _to_file(stack.enter_context(new_file(target)), kind, stack)
 
 
+def as_arrow(columns: dict[str, Array], for_spreadsheet: bool = False) -> Any:
+    import pyarrow
+
+    def column(values: Array) -> Any:
+        if values.dtype.kind not in "UO":
+            return pyarrow.array(values)
+        if values.dtype.kind == "O":  # Labels may mix numbers and text.
+            values = np.array([None if value is None else str(value) for value in values], object)
+        text = pyarrow.array(values, pyarrow.string()).dictionary_encode()
+        distinct = text.dictionary.to_pylist()
+        shown = [_as_text(value) for value in distinct] if for_spreadsheet else distinct
+        return pyarrow.array(shown, pyarrow.string()).take(text.indices)
+
+    return pyarrow.table({name: column(values) for name, values in columns.items()})
+
+
 def _to_store(store: StoreWriter) -> Write:
     arrays: dict[str, Appender] = {}
 
@@ -61,17 +77,9 @@ def _to_file(file: IO[bytes], kind: str, stack: ExitStack) -> Write:
 
     writer = None
 
-    def column(values: Array) -> Any:
-        if values.dtype.kind not in "UO":
-            return pyarrow.array(values)
-        text = pyarrow.array(values, pyarrow.string()).dictionary_encode()
-        distinct = text.dictionary.to_pylist()
-        shown = [_as_text(value) for value in distinct] if kind == "csv" else distinct
-        return pyarrow.array(shown, pyarrow.string()).take(text.indices)
-
     def write(columns: dict[str, Array]) -> None:
         nonlocal writer
-        table = pyarrow.table({name: column(values) for name, values in columns.items()})
+        table = as_arrow(columns, for_spreadsheet=kind == "csv")
         if writer is None:
             if kind == "csv":  # Arrow would put quotes around these plain names.
                 file.write(",".join(columns).encode() + b"\n")

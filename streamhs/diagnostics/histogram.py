@@ -31,11 +31,6 @@ class CountScores(Job[R]):
     def footprint(self, block_rows: int) -> Footprint:
         return Footprint(result=16 * (len(self.edges) + 1))
 
-    def confusion(self, counts: Array) -> Array:
-        """Rows by given and by predicted class. 0 must be one of the edges."""
-        split = int(np.searchsorted(self.edges, 0.0)) + 1
-        return np.column_stack([counts[:, :split].sum(axis=1), counts[:, split:].sum(axis=1)])
-
 
 def by_class(bins: Array, codes: Array, n_bins: int, weights: Array | None = None) -> Array:
     return np.bincount(2 * bins + codes, weights, 2 * n_bins).reshape(n_bins, 2).T

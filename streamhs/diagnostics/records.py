@@ -23,6 +23,17 @@ def check_count(name: str, value: object) -> int:
     return int(value)
 
 
+def check_threshold(threshold: object, n_classes: int) -> float | None:
+    if threshold is None:
+        return None
+    if n_classes > 2:
+        raise InputError(
+            f"threshold={threshold!r} is for two classes, and this model has {n_classes:,}. Leave "
+            "it out, or fit one class against the rest with --positive."
+        )
+    return check_share("threshold", threshold)
+
+
 def as_json(value: Any) -> Any:
     """A result as JSON values, without the bulky fields that its repr leaves out."""
     if is_dataclass(value):

@@ -16,6 +16,7 @@ from streamhs.engine.open_passes import open_passes_for
 from streamhs.engine.passes import Passes
 from streamhs.inputs.opening import Request
 from streamhs.model.fitted import Model
+from streamhs.sampling.class_pilot import draw_class_pilot
 from streamhs.sampling.pilot import draw_pilot
 from streamhs.sampling.whitening import Whitening
 from streamhs.support.errors import InputError
@@ -29,7 +30,12 @@ SEED = 0
 class Study:
     model: Model
     passes: Passes
-    weighted_pilot: Block
+
+    @cached_property
+    def weighted_pilot(self) -> Block:
+        draw = draw_pilot if len(self.model.classes) == 2 else draw_class_pilot
+        with np.errstate(divide="ignore"):  # The data may hold no row of one class.
+            return draw(self.passes, SEED)
 
     @cached_property
     def pilot(self) -> Block:
@@ -42,7 +48,7 @@ class Study:
 
     @cached_property
     def scores(self) -> Array:
-        """The pilot's, on the model's own scale."""
+        """The pilot's, on the model's own scale. This and what rests on it is for two classes."""
         job = EachBlock(partial(block_scores, self.model.linear))
         return np.asarray(np.hstack(self.passes.over(self.pilot).run(job))[0])
 
@@ -68,12 +74,14 @@ class Study:
         return Whitening.of(self.pilot, self.passes.plan.matrix_bytes, SEED)
 
     @cached_property
+    def feature_spreads(self) -> Array:
+        shares = self.pilot.weights / self.pilot.weights.sum(dtype=float)
+        return np.asarray(np.sqrt(self.pilot.features.column_moments(shares)[1]))
+
+    @cached_property
     def influence(self) -> Array:
         """Each coefficient times its feature's standard deviation, in units of `unit`."""
-        varies = (
-            self.pilot.features.column_moments(self.pilot.weights / self.pilot.weights.sum())[1] > 0
-        )
-        return np.asarray(self.model.coef[0] / self.unit * self.frame.scale * varies)
+        return np.asarray(self.model.coef[0] / self.unit * self.feature_spreads)
 
     @property
     def looks_like_training(self) -> bool:
@@ -94,9 +102,15 @@ def studying(
             f"coef_ has {model.coef.shape[1]} numbers, and the model was fitted to "
             f"{model.schema.n_features} features. Give one for each."
         )
-    if not np.isfinite(np.append(model.coef, model.intercept)).all():
+    if not (np.isfinite(model.coef).all() and np.isfinite(model.intercept).all()):
         raise InputError("coef_ or intercept_ holds NaN or infinity. Fix it, or fit again.")
     with open_passes_for(model, request, memory, n_jobs, make_dense=is_narrow) as passes:
-        with np.errstate(divide="ignore"):  # The data may hold no row of one class.
-            pilot = draw_pilot(passes, SEED)
-        yield Study(model, passes, pilot)
+        yield Study(model, passes)
+
+
+def require_two_classes(model: Model, diagnostic: str) -> None:
+    if len(model.classes) > 2:
+        raise InputError(
+            f"{diagnostic} for two classes, and this model has {len(model.classes):,}. Use "
+            "evaluate, or fit one class against the rest with --positive (positive= in Python)."
+        )

@@ -1,6 +1,6 @@
 """Applies a model to rows: into an array, into a file, or lazily for dask."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,24 +10,28 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
 from streamhs.data.density import suits_dense
+from streamhs.data.kept_columns import with_kept
 from streamhs.data.pipeline import Pipeline
 from streamhs.data.sparse_reader import SparseReader, chunk_reader, is_sparse
 from streamhs.data.table_writer import new_table
 from streamhs.data.zarr.store_writer import rows_per_chunk
-from streamhs.engine.gather import block_scores
+from streamhs.diagnostics.records import check_count, check_threshold
 from streamhs.engine.job import EachBlock
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.open_passes import open_passes_for
-from streamhs.engine.passes import Passes
 from streamhs.engine.task_graph import Span, Work
 from streamhs.inputs.in_memory import as_dask_array, library_of
 from streamhs.inputs.opening import Request, opened, with_columns_of
 from streamhs.model.fitted import Model
 from streamhs.model.linear import Linear, predicted_codes
 from streamhs.model.schema import Schema
+from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.sizes import parse_memory
 from streamhs.support.types import Array
+
+# Labels are far larger as text than as codes, so a block is written in parts of this size.
+WRITTEN_VALUES = 2**17
 
 
 def predict_array(
@@ -57,33 +61,63 @@ def predict_to_file(
     memory: str | int,
     n_jobs: int | None,
     overwrite: bool = False,
+    top: int = 1,
+    threshold: float | None = None,
 ) -> int:
-    """Write each row's number, prediction, score and probability. Returns the number of rows."""
+    """Write each row's number, prediction, score and probability. Returns the number of rows.
+
+    For many classes these are the winner's, and `top` adds those of the runners-up.
+    """
+    n_classes, top = len(model.classes), check_count("top", top)
+    threshold = check_threshold(threshold, n_classes)
+    if n_classes == 2 and top > 1:
+        raise InputError(f"top={top} is for many classes, and this model has two. Leave it out.")
+    top = min(top, n_classes)
+    # Tasks get the model without its history, which may be long.
+    lean = replace(model, training={})
+    choose = partial(_one_of_two, lean, threshold) if n_classes == 2 else partial(_best, lean, top)
     with (
         new_table(target, overwrite) as write,
         open_passes_for(model, request, memory, n_jobs, labels=False) as passes,
     ):
-        for start, scores in _scores(model, passes):
-            write(
-                {
-                    "row": passes.dataset.row_numbers(np.arange(start, start + scores.shape[1])),
-                    "prediction": model.labels(predicted_codes(scores)),
-                    "score": scores.max(axis=0),
-                    "probability": model.probabilities(scores)[-len(scores) :].max(axis=0),
-                }
-            )
+        start, function = 0, partial(_converted, model.linear, choose)
+        for part in passes.stream(function, "Predicting", row_bytes=24 * top):
+            for rows in np.array_split(part, -(-part.size // WRITTEN_VALUES)):
+                positions = np.arange(start, start := start + len(rows))
+                columns = {"row": passes.dataset.row_numbers(positions)} | _columns(model, rows)
+                write(with_kept(columns, passes.dataset, positions))
     return passes.n_rows
+
+
+def _one_of_two(model: Model, threshold: float | None, scores: Array) -> Array:
+    """As `_best`, but the score and the probability are always the second class's."""
+    chances = model.probabilities(scores)[1]
+    codes = predicted_codes(scores) if threshold is None else chances >= threshold
+    return np.column_stack([codes, scores[0], chances])[:, None]
+
+
+def _best(model: Model, top: int, scores: Array) -> Array:
+    """(n, top, 3): the code, score and probability of each row's best classes."""
+    chances, rows = model.probabilities(scores), np.arange(scores.shape[1])
+    best = np.empty((len(rows), top, 3))
+    for place in range(top):
+        codes = predicted_codes(scores)
+        best[:, place] = np.column_stack([codes, scores[codes, rows], chances[codes, rows]])
+        scores[codes, rows] = -np.inf
+    return best
+
+
+def _columns(model: Model, best: Array) -> dict[str, Array]:
+    columns = {}
+    for place, (codes, scores, chances) in enumerate(best.transpose(1, 2, 0), start=1):
+        ending = f"_{place}" if place > 1 else ""
+        columns[f"prediction{ending}"] = model.labels(codes)
+        columns |= {f"score{ending}": scores, f"probability{ending}": chances}
+    return columns
 
 
 def _converted(linear: Linear, convert: Callable[[Array], Array], block: Block) -> Array:
     return linear.converted(convert, block.features)
-
-
-def _scores(model: Model, passes: Passes) -> Iterator[tuple[int, Array]]:
-    start, score = 0, partial(block_scores, model.linear)
-    for scores in passes.stream(score, "Predicting", row_bytes=model.intercept.nbytes):
-        yield start, scores
-        start += scores.shape[1]
 
 
 def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str | int) -> Any:

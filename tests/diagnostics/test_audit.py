@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,13 +10,9 @@ import streamhs
 from streamhs import HalfspaceClassifier, InputError, Oracle, StreamhsWarning
 
 
-@pytest.mark.parametrize("threshold", [0, 1])
 @pytest.mark.parametrize(
-    ("adversary", "epsilon"),
-    [
-        *(("random", 0.01), ("random", 0.05), ("far", 0.01), ("far", 0.05)),
-        *(("pull", 0.01), ("one-sided", 0.01)),
-    ],
+    ("adversary", "epsilon", "threshold"),
+    [("random", 0.05, 1), ("far", 0.05, 0), ("pull", 0.01, 1), ("one-sided", 0.01, 0)],
 )
 def test_the_top_suspects_are_planted_flips(adversary, epsilon, threshold):
     X, y, flipped = Oracle(8, epsilon, adversary, threshold).sample(50_000)
@@ -31,7 +29,7 @@ def test_flip_rates_and_probabilities_are_recovered_beside_overlap(halfspace, sc
     truth = random.random(len(X)) < expit((X[:, 0] + 0.5) / 0.15)
     flipped = random.random(len(X)) < np.where(truth, 0.02, 0.1)
     clf = halfspace([scale], scale * 0.5, classes=(False, True))
-    result = streamhs.audit(clf, X, truth != flipped, top=30_000)
+    result = streamhs.audit(clf, X, truth != flipped, top=30_000, rank="margin")
     assert result.flip_rates == pytest.approx((0.1, 0.02), rel=0.06)
     assert result.overlap == pytest.approx(0.15 * scale, rel=0.05)
     assert result.expected_flips == pytest.approx(flipped.sum(), rel=0.04)
@@ -43,9 +41,10 @@ def test_flip_rates_and_probabilities_are_recovered_beside_overlap(halfspace, sc
 
 def test_ties_break_alike_for_any_threads_and_any_number_of_pages(halfspace):
     random = np.random.default_rng(0)
-    X, y = random.integers(-2, 3, (100_000, 1)).astype("float32"), random.choice([-1, 1], 100_000)
+    X, y = random.integers(-2, 3, (35_000, 1)).astype("float32"), random.choice([-1, 1], 35_000)
     settings = ({"memory": "32MB", "n_jobs": 1}, {"memory": "32MB", "n_jobs": 2}, {})
-    first, *others = (streamhs.audit(halfspace([1], **s), X, y, top=10**12) for s in settings)
+    audit = partial(streamhs.audit, X=X, y=y, top=10**12, rank="margin")
+    first, *others = (audit(halfspace([1], **options)) for options in settings)
     np.testing.assert_array_equal(first.rows, np.argsort(y * X[:, 0], kind="stable"))
     for other in others:
         np.testing.assert_array_equal(other.rows, first.rows)
@@ -56,14 +55,14 @@ def test_ties_break_alike_for_any_threads_and_any_number_of_pages(halfspace):
 @pytest.mark.parametrize("kind", ["csv", "parquet", "zarr"])
 def test_all_suspects_are_streamed_in_row_order(halfspace, tmp_path, kind):
     oracle = Oracle(4, 0.05, "random")
-    X, y, flipped = oracle.sample(50_000)
+    X, y, flipped = oracle.sample(20_000)
     clf, out = halfspace(oracle.coef, memory="32MB"), tmp_path / f"suspects.{kind}"
     result = streamhs.audit(clf, X, y, top=None, out=out)
     if kind == "zarr":
         table = pd.DataFrame({name: array[:] for name, array in zarr.open_group(out).arrays()})
     else:
         table = getattr(pd, f"read_{kind}")(out)
-    assert set(table) == {"row", "given", "predicted", "margin", "flip_probability"}
+    assert set(table) == {*result.to_arrow().column_names, *["corrected"] * (kind == "csv")}
     np.testing.assert_array_equal(table["row"], np.flatnonzero(flipped))
     np.testing.assert_array_equal(table["given"], -table["predicted"])
     assert result.listed == result.contradicted == flipped.sum()

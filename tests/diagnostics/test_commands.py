@@ -103,7 +103,7 @@ def test_the_demo_replaces_its_own_report_and_no_other_file(command, monkeypatch
 
 
 def test_the_commands_and_the_plan_load_nothing_heavy():
-    code = "import sys, streamhs.cli, streamhs.diagnostics.planning; print(*sys.modules)"
+    code = "import sys, streamhs.cli, streamhs.diagnostics.theory.needs; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
@@ -113,3 +113,22 @@ def test_the_commands_and_the_plan_load_nothing_heavy():
 def test_percentages_keep_three_digits():
     shown = [percentage(share) for share in (0, 1, 0.5, 0.12345, 1.234e-7, 12.5)]
     assert shown == ["0%", "100%", "50%", "12.3%", "0.0000123%", "1250%"]
+
+
+def test_kept_columns_stay_with_their_rows_in_every_output(command):
+    table = pd.DataFrame({"id": [f"{k:04}" for k in range(300)], "a": np.linspace(-1, 1, 300)})
+    table = table.assign(
+        kind="=<b>", label=np.where((table["a"] > 0) ^ (table.index == 7), "p", "n")
+    )
+    table.assign(a=table["a"].where(table.index != 2)).to_csv("rows.csv", index=False)
+    command("ingest rows.csv -o rows.zarr --keep id --keep kind --missing drop")
+    command("fit rows.zarr -o model.json --solver convex")
+    for line in ("predict", "audit --top 3"):
+        assert command(f"{line} model.json rows.zarr -o out.csv")[0] == 0
+        out = pd.read_csv("out.csv", dtype={"id": str})
+        assert out["id"].tolist() == [f"{k:04}" for k in out["row"]]
+        assert set(out.iloc[:, -1]) == {"'=<b>"}
+    assert (out["id"][0], out["kind"][0], out.columns[-1]) == ("0007", "isolated", "kind_kept")
+    report = streamhs.report(streamhs.load("model.json"), "rows.zarr")
+    assert report.findings.audit.to_arrow()["id"][0].as_py() == "0007"
+    assert "<bdi>0007</bdi>" in (page := report.html()) and "=&lt;b&gt;" in page

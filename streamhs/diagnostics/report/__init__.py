@@ -8,8 +8,8 @@ from streamhs.diagnostics.records import check_count, check_share
 from streamhs.diagnostics.report.figures import draw
 from streamhs.diagnostics.report.findings import Findings, gather
 from streamhs.diagnostics.report.page import render
-from streamhs.diagnostics.report.verdict import Statement, verdict
-from streamhs.diagnostics.study import studying
+from streamhs.diagnostics.report.verdict import Statement, next_steps, verdict
+from streamhs.diagnostics.study import require_two_classes, studying
 from streamhs.inputs.opening import Request
 from streamhs.model.fitted import Model
 from streamhs.storage.drafts import new_file
@@ -25,6 +25,10 @@ class Report:
     @property
     def verdict(self) -> list[Statement]:
         return verdict(self.findings)
+
+    @property
+    def next_steps(self) -> list[str]:
+        return next_steps(self.findings)
 
     def figures(self) -> dict[str, Figure]:
         """New Matplotlib figures, by name. One that there is no data for is left out."""
@@ -49,6 +53,8 @@ def investigate(
     top: int = 20,
 ) -> Report:
     epsilon = None if epsilon is None else check_share("epsilon", epsilon, 0.5)
+    if epsilon is not None:
+        require_two_classes(model, "epsilon sets the certificate, which is")
     top = check_count("top", top)
     with studying(model, request, memory, n_jobs) as study:
         return Report(gather(study, epsilon, top))

@@ -18,18 +18,22 @@ USAGE_COLOURS = LinearSegmentedColormap.from_list(
     "usage", [(0, "#eef4f9"), (0.499, BLUE), (0.501, "#f5b183"), (1, "#a33b00")]
 )
 NAME_LENGTH = 22
+# More dots than this are smaller as an image than as shapes.
+VECTOR_DOTS = 300
 # Users' words are drawn as they are, whatever dollar signs they hold.
 LITERAL = {"parse_math": False, "usetex": False}
 
 
 def draw(findings: Findings) -> dict[str, Figure]:
+    certificate = findings.certificate
     plots = {
         "errors": (_errors, True),
-        "margins": (_margins, True),
+        "margins": (_margins, findings.margins is not None),
         "rounds": (_rounds, bool(findings.history)),
-        "soft_margins": (_soft_margins, True),
-        "certificate": (_certificate, findings.certificate.usage is not None),
+        "soft_margins": (_soft_margins, findings.soft_margins is not None),
+        "certificate": (_certificate, certificate is not None and certificate.usage is not None),
         "weights": (_weights, True),
+        "classes": (_classes, len(findings.model.classes) > 2),
     }
     figures = {}
     for name, (plot, has_data) in plots.items():
@@ -48,7 +52,8 @@ def plain(text: object) -> str:
 
 def _errors(axes: Axes, findings: Findings) -> None:
     result = findings.evaluation
-    errors = result.error, findings.logistic_error, result.majority_error
+    logistic = findings.logistic_error if findings.is_baseline_fair else None
+    errors = result.error, logistic, result.majority_error
     groups = {"On these rows": (errors, result.interval)}
     if held := findings.validation:
         errors = held["error"], held["logistic_error"], held["majority_error"]
@@ -73,6 +78,7 @@ def _errors(axes: Axes, findings: Findings) -> None:
 
 
 def _margins(axes: Axes, findings: Findings) -> None:
+    assert findings.margins is not None
     edges, counts = findings.margins
     for label, row, colour in zip(findings.model.classes, counts, (ORANGE, BLUE), strict=True):
         axes.stairs(row, edges, fill=True, color=colour, alpha=0.25, linewidth=0)
@@ -108,6 +114,7 @@ def _rounds(axes: Axes, findings: Findings) -> None:
 
 def _soft_margins(axes: Axes, findings: Findings) -> None:
     curve = findings.soft_margins
+    assert curve is not None
     gammas = curve.gammas
     axes.loglog(gammas, curve.shares.clip(1e-12), color=BLUE, label="m(γ)")
     band = curve.lower.clip(1e-12), curve.upper
@@ -124,6 +131,7 @@ def _soft_margins(axes: Axes, findings: Findings) -> None:
 
 def _certificate(axes: Axes, findings: Findings) -> None:
     certificate = findings.certificate
+    assert certificate is not None
     inner, usage, worst = certificate.edges, certificate.usage, certificate.worst_band
     assert inner is not None and usage is not None and worst is not None
     edges = np.concatenate([[inner[0] - 0.3], inner, [inner[-1] + 0.3]])
@@ -145,6 +153,19 @@ def _weights(axes: Axes, findings: Findings) -> None:
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.invert_yaxis()
     axes.set_xlabel("Standardised weight")
+
+
+def _classes(axes: Axes, findings: Findings) -> None:
+    present = [result for result in findings.evaluation.per_class if result.rows]
+    recall, precision, rows = np.array([(r.recall, r.precision or 0, r.rows) for r in present]).T
+    sizes = np.sqrt(rows / rows.max()) * np.clip(4000 / len(rows), 6, 70)
+    dots = axes.scatter(recall, precision, sizes, BLUE, alpha=0.5, linewidths=0, clip_on=False)
+    dots.set_rasterized(len(rows) > VECTOR_DOTS)
+    axes.set(xlabel="Recall", ylabel="Precision")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set(major_formatter=_percentages(), major_locator=MaxNLocator(5))
+    axes.set_xlim(max(recall.min() - 0.05, 0), 1)
+    axes.set_ylim(max(precision.min() - 0.05, 0), 1)
 
 
 def _legend(axes: Axes) -> None:

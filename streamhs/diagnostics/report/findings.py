@@ -1,13 +1,13 @@
-"""All that a report shows, from one pass."""
+"""All that a report shows, from one pass and a second look at the suspects."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamhs.diagnostics.audit import Audit, MostSuspect, list_suspects, pages
-from streamhs.diagnostics.evaluation import CountAgreement, Evaluate, Evaluation
-from streamhs.diagnostics.flips import FitFlips
+from streamhs.diagnostics.audit import Audit, list_suspects
+from streamhs.diagnostics.audit.survey import Survey
+from streamhs.diagnostics.evaluation import CountAgreement, Evaluation, counting_job, summarise
 from streamhs.diagnostics.histogram import CountScores
 from streamhs.diagnostics.records import DELTA
 from streamhs.diagnostics.study import Study
@@ -18,6 +18,7 @@ from streamhs.kernels.losses import Loss
 from streamhs.model.fitted import Model
 from streamhs.model.linear import Linear
 from streamhs.solvers.problem import Objective, Problem
+from streamhs.solvers.softmax import SoftmaxProblem
 from streamhs.support.types import Array
 
 SHOWN_WEIGHTS = 12
@@ -26,7 +27,10 @@ SHOWN_BINS = 60
 BASELINE_RIDGE = 1.0
 # The curvature is estimated afresh for each descent, since it changes on the way.
 BASELINE_DESCENTS = 3
-
+# With fewer rows for each coefficient, the baseline memorises the rows that it is judged on.
+FAIR_ROWS_PER_COEFFICIENT = 20
+# Beyond these, an unfair baseline of two classes, or any of many, is not worth its time.
+BASELINE_FEATURES, BASELINE_COEFFICIENTS = 10_000, 2000
 
 UNSTATED = "the lowest error seen"
 
@@ -41,18 +45,20 @@ class Margins(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Findings:
     model: Model = field(repr=False)
-    margins: Margins = field(repr=False)
+    margins: Margins | None = field(repr=False)
     weights: list[tuple[str, float]] = field(repr=False)
-    """The features that move the score most, and by how much for one standard deviation."""
+    """The features that move the scores most, and by how much for one standard deviation."""
+    is_baseline_fair: bool = field(repr=False)
     data: str
     looks_like_training: bool
     evaluation: Evaluation
     logistic_error: float | None
-    """On these rows, of a logistic regression fitted to a sample of them. It needs two classes."""
+    """On these rows, of a logistic regression fitted to a sample of them."""
     audit: Audit
-    certificate: Certificate
-    epsilon_source: str
-    soft_margins: SoftMargins
+    certificate: Certificate | None
+    """For two classes, as are the two fields below."""
+    epsilon_source: str | None
+    soft_margins: SoftMargins | None
 
     @property
     def validation(self) -> dict[str, Any] | None:
@@ -64,46 +70,68 @@ class Findings:
 
 
 def gather(study: Study, epsilon: float | None, top: int) -> Findings:
-    jobs: list[Job[Any]] = [
-        Evaluate.of(study),
-        FitFlips.of(study),
-        MostSuspect.of(study, top),
-        evidence_job(study, DELTA),
-        MeasureMargins.of(study, "logistic", DELTA),
-        _CountMargins.of(study),
-    ]
-    if min(study.passes.class_counts):
-        jobs.append(CountAgreement(_logistic_baseline(study)))
-    results = study.passes.run(Together(tuple(jobs)), "measuring")
-    evaluation, flips, first_page, evidence, soft_margins, margins, *baseline = results
+    has_two = len(study.model.classes) == 2
+    jobs: dict[str, Job[Any]] = {
+        "counts": counting_job(study),
+        "survey": Survey.of(study, top, "evidence"),
+    }
+    if has_two:
+        jobs["evidence"] = evidence_job(study, DELTA)
+        jobs["soft_margins"] = MeasureMargins.of(study, "logistic", DELTA)
+        jobs["margins"] = _CountMargins.of(study)
+    size = study.model.coef.size
+    is_fair = study.pilot.n_rows >= FAIR_ROWS_PER_COEFFICIENT * size
+    is_cheap = size <= BASELINE_FEATURES if has_two else is_fair and size <= BASELINE_COEFFICIENTS
+    if is_cheap and np.count_nonzero(study.passes.class_counts) > 1:
+        jobs["baseline"] = CountAgreement(_logistic_baseline(study))
+    results = study.passes.run(Together(tuple(jobs.values())), "measuring")
+    found = dict(zip(jobs, results, strict=True))
 
-    baseline = [float(wrong / (right + wrong)) for right, wrong in baseline]
-    n, source = study.passes.n_rows, "as given"
-    if epsilon is None:
-        epsilon, source = study.model.training.get("options", {}).get("epsilon"), "as in the fit"
-    if epsilon is None:
-        # The guarantee needs some halfspace to err on at most ε, and this one is seen to.
-        lowest = min([evaluation.error, *baseline])
-        epsilon, source = min(max(lowest, 1 / n), 0.49), UNSTATED
-    heaviest = np.argsort(-np.abs(study.influence), kind="stable")[:SHOWN_WEIGHTS].tolist()
+    evaluation = summarise(study, found["counts"])
+    logistic = float(found["baseline"][1] / found["baseline"].sum()) if "baseline" in jobs else None
+    certificate = source = None
+    if has_two:
+        lowest = evaluation.error if logistic is None else min(evaluation.error, logistic)
+        epsilon, source = _epsilon(study, epsilon, lowest)
+        certificate = judge(study, found["evidence"], epsilon, DELTA)
     return Findings(
-        study.model,
-        margins,
-        [(study.feature_name(j), float(study.influence[j])) for j in heaviest],
-        study.passes.dataset.name,
-        study.looks_like_training,
-        evaluation,
-        baseline[0] if baseline else None,
-        list_suspects(study, flips, pages(study, first_page, top)),
-        judge(study, evidence, epsilon, DELTA),
-        source,
-        soft_margins,
+        model=study.model,
+        margins=found.get("margins"),
+        weights=_heaviest_weights(study),
+        is_baseline_fair=is_fair and logistic is not None,
+        data=study.passes.dataset.name,
+        looks_like_training=study.looks_like_training,
+        evaluation=evaluation,
+        logistic_error=logistic,
+        audit=list_suspects(study, found["survey"], top, "evidence"),
+        certificate=certificate,
+        epsilon_source=source,
+        soft_margins=found.get("soft_margins"),
     )
 
 
+def _epsilon(study: Study, given: float | None, lowest_error: float) -> tuple[float, str]:
+    """The share of wrong labels to certify, and where it comes from."""
+    if given is not None:
+        return given, "as given"
+    if (fitted := study.model.training.get("options", {}).get("epsilon")) is not None:
+        return fitted, "as in the fit"
+    # The guarantee needs some halfspace to err on at most ε, and this one is seen to.
+    return min(max(lowest_error, 1 / study.passes.n_rows), 0.49), UNSTATED
+
+
+def _heaviest_weights(study: Study) -> list[tuple[str, float]]:
+    """Of many classes, a feature's weight is how far its coefficients differ among them."""
+    coef = study.model.coef
+    weights = study.influence if len(coef) == 1 else coef.std(axis=0) * study.feature_spreads
+    heaviest = np.argsort(-np.abs(weights), kind="stable")[:SHOWN_WEIGHTS].tolist()
+    return [(study.feature_name(j), float(weights[j])) for j in heaviest]
+
+
 def _logistic_baseline(study: Study) -> Linear:
-    problem = Problem(study.passes.over(study.weighted_pilot), study.weighted_pilot, study.frame)
-    point = study.frame.origin()
+    kind, rows = Problem if len(study.model.coef) == 1 else SoftmaxProblem, study.weighted_pilot
+    problem = kind(study.passes.over(rows), rows, study.frame)
+    point = problem.origin
     for _ in range(BASELINE_DESCENTS):
         point = problem.descend(Objective(Loss.LOGISTIC, BASELINE_RIDGE), point, 1e-3).point
     return study.frame.linear(point)

@@ -10,10 +10,11 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from streamhs.diagnostics.audit import ADVICE
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.figures import draw, plain
 from streamhs.diagnostics.report.findings import Findings
-from streamhs.diagnostics.report.verdict import verdict
+from streamhs.diagnostics.report.verdict import next_steps, verdict
 from streamhs.support.version import __version__
 
 # The browser draws the text, since it has fonts for every script. The salt fixes the element ids.
@@ -26,6 +27,7 @@ def render(findings: Findings, title: str) -> str:
     )
     environment.filters["percentage"] = lambda v: "undefined" if v is None else percentage(v)
     environment.filters["digits"] = lambda v: "undefined" if v is None else f"{v:.3g}"
+    environment.filters["amount"] = lambda v: f"{v:,.0f}" if v >= 100 else f"{v:.3g}"
     environment.filters["plain"] = plain
     template = files(__package__).joinpath("page.html").read_text("utf-8")
     return environment.from_string(template).render(
@@ -33,6 +35,8 @@ def render(findings: Findings, title: str) -> str:
         version=__version__,
         findings=findings,
         verdict=verdict(findings),
+        next_steps=next_steps(findings),
+        advice=ADVICE,
         images={name: _data_url(figure) for name, figure in draw(findings).items()},
     )
 

@@ -6,8 +6,12 @@ from typing import Literal
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.findings import UNSTATED, Findings
 from streamhs.diagnostics.theory.certificate import EXCESSIVE_ERROR
+from streamhs.support.wording import counted, quoted
 
 Tone = Literal["good", "mixed", "bad"]
+
+# A class that loses this share of its rows to one other may not be distinct from it.
+OFTEN_CONFUSED = 0.2
 
 
 @dataclass(frozen=True)
@@ -21,54 +25,109 @@ def verdict(findings: Findings) -> list[Statement]:
     return [_on_error(findings), _on_labels(findings), _on_guarantee(findings)]
 
 
-def _on_error(findings: Findings) -> Statement:
-    result, logistic = findings.evaluation, findings.logistic_error
-    low, high = result.interval
-    text = f"The model disagrees with {percentage(result.error)} of these labels. "
-    tone: Tone = "mixed"
-    if logistic is None:
-        text += "They are all of one class, so there is no baseline to compare with."
-    elif high >= result.majority_error:
-        tone = "bad"
-        relation = "worse" if low > result.majority_error else "not clearly better"
-        text += (
-            f"That is {relation} than always predicting the commoner class "
-            f"({percentage(result.majority_error)})."
+def next_steps(findings: Findings) -> list[str]:
+    """What to do about the findings, most useful first."""
+    kinds, pairs = findings.audit.contradicted_kinds, findings.evaluation.confused_pairs
+    if _on_error(findings).tone == "bad":
+        return [
+            "Improve the model before the labels: check the features and the options of the fit. "
+            "A weak model accuses labels that are right."
+        ]
+    steps = []
+    if kinds["isolated"]:
+        steps.append(
+            "Review the isolated suspects: write them to a CSV file with streamhs audit, fill in "
+            "its corrected column, and fit again with --corrections."
         )
-    else:
-        relation = "about the same as"
-        if high < logistic:
-            tone, relation = "good", "better than"
-        elif low > logistic:
-            tone, relation = "bad", "worse than"
+    if kinds["clustered"]:
+        steps.append(
+            "Look at a few clustered suspects. If their labels are right, the true boundary is not "
+            "flat, and better features will help more than new labels."
+        )
+    if len(findings.model.classes) > 2 and pairs and pairs[0].share >= OFTEN_CONFUSED:
+        steps.append(
+            f"Check how {quoted(pairs[0].label)} is told from {quoted(pairs[0].predicted)}: "
+            f"{percentage(pairs[0].share)} of its rows are taken for that class."
+        )
+    if findings.looks_like_training and not findings.validation:
+        steps.append("Evaluate the model on rows that it was not fitted to.")
+    if not steps and kinds["borderline"]:
+        steps.append("No label stands out. To lower the error, try more rows or better features.")
+    return steps or ["Nothing here calls for a change."]
+
+
+def _on_error(findings: Findings) -> Statement:
+    result, held = findings.evaluation, findings.validation
+    text = f"The model disagrees with {percentage(result.error)} of these labels"
+    commonest = "commoner" if len(result.classes) == 2 else "commonest"
+    if not result.majority_error:
+        text += ". They are all of one class, so there is no baseline to compare with."
+        return Statement("Error", "mixed", text)
+    if findings.looks_like_training and held:
+        tone, words = _compared(
+            held["interval"], held["logistic_error"], held["majority_error"], commonest
+        )
+        text += f", which look like its training rows, and with {percentage(held['error'])} of "
+        return Statement("Error", tone, f"{text}those held out in the fit. {words}")
+
+    logistic = findings.logistic_error if findings.is_baseline_fair else None
+    tone, words = _compared(result.interval, logistic, result.majority_error, commonest)
+    text += f". {words}"
+    if logistic is None and held and held["logistic_error"] is not None:
         text += (
-            f"That is {relation} logistic regression ({percentage(logistic)}), and better than "
-            f"always predicting the commoner class ({percentage(result.majority_error)})."
+            f" On rows held out in the fit, it erred on {percentage(held['error'])} and logistic "
+            f"regression on {percentage(held['logistic_error'])}."
         )
     if findings.looks_like_training:
         text += " These look like its training rows, so new rows may fare worse."
     return Statement("Error", tone, text)
 
 
-def _on_labels(findings: Findings) -> Statement:
-    audit = findings.audit
-    if not audit.contradicted:
-        return Statement("Labels", "good", "The model contradicts none of the labels.")
-    if None in audit.flip_rates:
-        text = "The model predicts one class for every row, so it cannot single out wrong labels."
-        return Statement("Labels", "bad", text)
-    share = percentage(audit.expected_flips / audit.rows_read)
-    return Statement(
-        "Labels",
-        "mixed",
-        f"It contradicts {audit.contradicted} labels, and about {audit.expected_flips:.0f} "
-        f"({share} of the rows) look flipped. Near the boundary, wrong labels and overlapping "
-        "classes cannot be told apart.",
+def _compared(
+    interval: tuple[float, float], logistic: float | None, majority: float, commonest: str
+) -> tuple[Tone, str]:
+    low, high = interval
+    guessing = f"always predicting the {commonest} class ({percentage(majority)})."
+    if high >= majority:
+        relation = "worse" if low > majority else "not clearly better"
+        return "bad", f"That is {relation} than {guessing}"
+    if logistic is None:
+        return "mixed", f"That is better than {guessing}"
+    tone: Tone = "good" if high < logistic else "bad" if low > logistic else "mixed"
+    relation = {"good": "better than", "bad": "worse than", "mixed": "about the same as"}[tone]
+    return tone, (
+        f"That is {relation} logistic regression ({percentage(logistic)}), and better than "
+        f"{guessing}"
     )
 
 
+def _on_labels(findings: Findings) -> Statement:
+    audit, kinds = findings.audit, findings.audit.contradicted_kinds
+    if not audit.contradicted:
+        return Statement("Labels", "good", "The model contradicts none of the labels.")
+    if sum(result.precision is not None for result in findings.evaluation.per_class) == 1:
+        text = "The model predicts one class for every row, so it cannot single out wrong labels."
+        return Statement("Labels", "bad", text)
+    text = f"The model contradicts {counted(audit.contradicted, 'label')}"
+    if isolated := kinds["isolated"]:
+        share = percentage(isolated / audit.rows_read)
+        text += f", and about {isolated:,} ({share} of the rows) look plainly wrong."
+    else:
+        text += ", but none stands out as a slip."
+    if kinds["clustered"]:
+        text += f" About {kinds['clustered']:,} lie in clusters, and may be right or wrong."
+    if kinds["borderline"]:
+        text += (
+            f" For about {kinds['borderline']:,}, wrong labels and overlapping classes cannot be "
+            "told apart."
+        )
+    return Statement("Labels", "mixed", text)
+
+
 def _on_guarantee(findings: Findings) -> Statement:
-    certificate = findings.certificate
+    if (certificate := findings.certificate) is None:
+        text = "The certificate and soft margins are for two classes. Go by the error."
+        return Statement("Guarantee", "mixed", text)
     share = percentage(certificate.epsilon)
     if certificate.feasible is None:
         return Statement("Guarantee", "mixed", certificate.verdict)

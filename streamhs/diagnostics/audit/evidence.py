@@ -1,0 +1,192 @@
+"""Weighs two opinions on a label: the model's, and that of the rows nearest to it."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtrc
+
+from streamhs.data.block import Block
+from streamhs.diagnostics.audit.flips import Contest, fit_flips
+from streamhs.diagnostics.audit.ranking import joined, margins_of
+from streamhs.diagnostics.audit.survey import Surveyed, bin_middles, products_per_pair
+from streamhs.diagnostics.study import Study
+from streamhs.engine.memory_plan import JOBS, wanted_threads
+from streamhs.kernels.neighbours import Reference
+from streamhs.model.linear import predicted_codes
+from streamhs.support.sizes import MIB
+from streamhs.support.types import Array
+
+KINDS = ("isolated", "clustered", "borderline")
+ISOLATED, CLUSTERED, BORDERLINE = range(3)
+
+# Fewer are asked where the sample has only a handful of rows for each class.
+NEIGHBOURS, FEWEST_NEIGHBOURS = 20, 3
+# The neighbours' part in the ranking. It decides among the rows that the model is equally sure
+# of, and cannot hide a patch of wrong labels that vouch for each other.
+NEIGHBOURS_PART = 0.25
+# In the ranking, the i-th nearest row has a vote of 1 / (i + this).
+VOTE_DECAY = 5
+# Neighbours form a cluster if the model gives their support less than this chance.
+CLUSTER_CHANCE = 1e-4
+# A label is beyond overlap where the model finds it this much less likely than it is overall.
+BEYOND_OVERLAP = 0.1
+# A long list of suspects is compared with fewer rows, to stay near this many products.
+MOST_PRODUCTS, FEWEST_REFERENCE_ROWS = 2**39, 4096
+# The share of each kind is estimated from this many contradicted rows.
+PROBED_ROWS = 2000
+# So small a share of them in clusters hardly changes the floors.
+FEW_CLUSTERED = 0.05
+# A thread searches for this many rows at a time, with a table of distances of at most this size.
+PART_ROWS, DISTANCE_BYTES = 512, 16 * MIB
+
+
+class Examined(NamedTuple):
+    positions: Array
+    codes: Array
+    predictions: Array
+    margins: Array
+    flip_probabilities: Array
+    kinds: Array
+    support: Array
+    suggestions: Array
+    belief: Array
+    """The label's share of the two opinions together."""
+
+
+class Totals(NamedTuple):
+    """Estimates for all the rows."""
+
+    kinds: Array
+    """How many of the contradicted labels are of each kind."""
+    flips: float
+    rates: tuple[float | None, ...]
+
+
+class Examiner:
+    """Holds a sample of the rows as neighbours, and a model of the flips fitted to the survey."""
+
+    def __init__(self, study: Study, survey: Surveyed, lookups: int) -> None:
+        self._linear, plan = study.model.linear, study.passes.plan
+        counts = np.array(study.passes.class_counts) + 0.5
+        self._shares = counts / counts.sum()
+        self._distance_bytes = min(plan.memory // 64, DISTANCE_BYTES)
+        affordable = int(JOBS * plan.memory) // (2 * self._distance_bytes)
+        self._threads = min(wanted_threads(study.passes.n_jobs), affordable)
+
+        sample, contest = survey.sample, survey.contest
+        rows, sizes = contest, np.ones(sample.n_rows)
+        if len(counts) == 2:
+            codes, bins = survey.margin_counts.nonzero()
+            rows = Contest.of_margins(bin_middles()[bins], codes)
+            sizes = survey.margin_counts[codes, bins]
+        self.flips = fit_flips(rows, sizes, self._shares)
+
+        size = MOST_PRODUCTS // (max(lookups, 1) * products_per_pair(study))
+        self._adopt_neighbours(sample, contest, max(size, FEWEST_REFERENCE_ROWS))
+        probed = np.flatnonzero(contest.predictions != sample.codes)[:PROBED_ROWS]
+        fitted, chances = self.flips, self._flips_in(contest)[probed]
+        # The part of the floors that is due to clusters may be no flips at all. Without it,
+        # more clusters stand out, so they are looked for once more.
+        for _ in range(2):
+            probe = self.examine(sample.take(probed))
+            unclustered = partial(_unclustered_shares, probe.kinds, chances, len(counts))
+            self.flips = fitted.scaled(unclustered(probe.codes))
+            if np.count_nonzero(probe.kinds == CLUSTERED) <= FEW_CLUSTERED * len(probed):
+                break
+
+        flips = self._flips_in(rows) * sizes * unclustered(probe.codes)[rows.codes[0]]
+        is_known = self.flips.is_measurable & (unclustered(probe.predictions) > 0.5)
+        kinds = np.bincount(probe.kinds if len(probed) else [BORDERLINE], minlength=len(KINDS))
+        self.totals = Totals(
+            np.rint(kinds / kinds.sum() * survey.contradicted).astype(int),
+            float(flips.sum() / sizes.sum() * study.passes.n_rows),
+            _rates(rows, sizes, flips, is_known & survey.has_spread),
+        )
+
+    def examine(self, block: Block, advance: Callable[[int], None] = lambda _: None) -> Examined:
+        """`advance` is told how many more rows are done."""
+
+        if not block.n_rows:
+            nothing = np.zeros((len(self._linear.coef), 0)), np.zeros((0, self._count), int)
+            return self._judge(block, *nothing)
+        nearest, parts = self._nearest(block, advance), []
+        for rows, scores in self._linear.score_tiles(block.features):
+            tile, found = block.cut(rows), nearest[rows]
+            parts += [self._judge(tile.cut(p), scores[:, p], found[p]) for p in _parts(tile.n_rows)]
+        return joined(parts)
+
+    def _flips_in(self, rows: Contest) -> Array:
+        return self.flips.flip_probabilities(self.flips.truth(rows)[0], rows.codes[0])
+
+    def _adopt_neighbours(self, sample: Block, contest: Contest, size: int) -> None:
+        neighbours = sample.cut(slice(size))
+        self._reference, self._labels = Reference.of(neighbours.features), neighbours.codes
+        self._order = np.argsort(neighbours.position_array)
+        self._rising_positions = neighbours.position_array[self._order]
+        # Each neighbour's likely classes, to tell what support the model itself expects.
+        self._likely_codes = contest.codes.T[:size].copy()
+        self._likely_shares = self.flips.truth(contest).T[:size].astype(np.float32)
+        typical_class = np.median(np.bincount(self._labels)[self._labels])
+        count = int(np.clip(typical_class // 2, FEWEST_NEIGHBOURS, NEIGHBOURS))
+        self._count = max(min(count, neighbours.n_rows - 1), 1)
+
+    def _judge(self, block: Block, scores: Array, nearest: Array) -> Examined:
+        codes, contest = block.codes, Contest.of(scores, block.codes)
+        truth, predictions = self.flips.truth(contest), predicted_codes(scores)
+        votes = self._labels[nearest] == contest.codes[:, :, None]
+        supporters = votes[0].sum(axis=1) * (len(self._labels) > 1)
+        support = supporters / self._count
+
+        is_label = self._likely_codes[nearest] == codes[:, None, None]
+        nearby_truth = (self._likely_shares[nearest] * is_label).sum(axis=2).mean(axis=1)
+        expected = self.flips.label_probabilities(nearby_truth, codes).clip(0, 1)
+        chance = bdtrc(supporters - 1, self._count, expected)
+        is_contradicted = predictions != codes
+        is_clustered = is_contradicted & (support >= 0.5) & (chance < CLUSTER_CHANCE)
+        flips = self.flips.flip_probabilities(truth[0], codes) * ~is_clustered
+        is_beyond_overlap = (flips >= 0.5) | (truth[0] < BEYOND_OVERLAP * self._shares[codes])
+        is_isolated = is_contradicted & (support < 0.5) & is_beyond_overlap
+        kinds = np.select([is_isolated, is_clustered], [ISOLATED, CLUSTERED], BORDERLINE)
+
+        say = 1 / (np.arange(self._count) + VOTE_DECAY)
+        beliefs = (1 - NEIGHBOURS_PART) * truth + NEIGHBOURS_PART * (votes @ say) / say.sum()
+        return Examined(
+            *(block.position_array, codes, predictions.astype(codes.dtype)),
+            *(margins_of(scores, codes), flips, kinds.astype(np.uint8), support),
+            *(contest.best_rival(beliefs), beliefs[0]),
+        )
+
+    def _nearest(self, block: Block, advance: Callable[[int], None]) -> Array:
+        positions = block.position_array
+        places = np.searchsorted(self._rising_positions, positions).clip(max=len(self._order) - 1)
+        own = np.where(self._rising_positions[places] == positions, self._order[places], -1)
+
+        def search(part: slice) -> Array:
+            rows = block.features.cut(part)
+            found = self._reference.nearest(rows, own[part], self._count, self._distance_bytes)
+            advance(len(found))
+            return found
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            return np.concatenate(list(pool.map(search, _parts(block.n_rows))))
+
+
+def _parts(n_rows: int) -> list[slice]:
+    return [slice(start, start + PART_ROWS) for start in range(0, n_rows, PART_ROWS)]
+
+
+def _unclustered_shares(kinds: Array, chances: Array, n_classes: int, classes: Array) -> Array:
+    """Of each class's apparent flips. With few rows to go by, it is near 1."""
+    outside = np.bincount(classes, chances * (kinds != CLUSTERED), n_classes)
+    return np.asarray((outside + 1) / (np.bincount(classes, chances, n_classes) + 1))
+
+
+def _rates(rows: Contest, sizes: Array, flips: Array, is_known: Array) -> tuple[float | None, ...]:
+    """A flip is charged to the class that the model likes best beside the label."""
+    lost = np.bincount(rows.best_rival(rows.scores), flips, len(is_known))
+    true_rows = np.bincount(rows.codes[0], sizes - flips, len(is_known)) + lost
+    rates = zip((lost / np.maximum(true_rows, 1)).tolist(), is_known, strict=True)
+    return tuple(rate if known else None for rate, known in rates)
