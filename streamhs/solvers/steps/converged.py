@@ -1,12 +1,13 @@
 """Data that is small enough to solve to convergence many times over, for cross-validation."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.gather import Gather
+from streamhs.data.pipeline import SamplePipeline
 from streamhs.engine.memory_plan import STATE
 from streamhs.engine.passes import Passes
 from streamhs.kernels.losses import Loss
@@ -36,7 +37,7 @@ RIDGE_POWERS = range(2, -15, -1)
 QS = (0.0, 0.35, 0.7, 1.0)
 # The ridge is lowered while that takes this share off the held-out loss.
 LEAST_GAIN = 0.002
-# What is left to gain, in mean loss, when a descent stops.
+# What is left to gain, in mean loss, when a descent stops. Few rows count as 1,000.
 SEARCH_TOLERANCE, FINAL_TOLERANCE = 2e-5, 1e-6
 
 
@@ -66,31 +67,50 @@ def is_small(passes: Passes) -> bool:
 
 def solve(passes: Passes, frame: Whitening, seed: int) -> Fit:
     """Choose and fit on all the rows. Rows report only on a search that left them out."""
-    rows = passes.run(Gather(), "loading")
-    whole, folds = SoftmaxProblem(passes, rows, frame), reporting_folds(rows.n_rows, seed)
-    fits, baselines = [], []
-    for fold in folds:
-        kept, held = rows.take(~fold), rows.take(fold)
-        choice, plain = _Search.on(whole, kept, seed).run()
-        problem = whole.on(kept)
-        fits.append((frame.linear(_fit(problem, choice).point), held))
-        logistic = fits[-1][0] if plain == choice else frame.linear(_fit(problem, plain).point)
-        baselines.append((logistic, held))
-        del kept, problem
-    reporting = Block.joined([held for _, held in fits])
-    ours, theirs = (Outcomes.of(models).predicted for models in (fits, baselines))
-    validation = validate(reporting.codes, reporting.weights, ours, theirs, folds=len(folds))
+    assert isinstance(passes.pipeline, SamplePipeline)
+    rows = passes.pipeline.block
+    whole = SoftmaxProblem(passes, rows, frame)
+    everything, folds = np.arange(rows.n_rows), reporting_folds(rows.n_rows, seed)
+    splits = [_Split.of(everything, fold) for fold in folds]
+    points, baselines = [], []
+    for split in splits:
+        choice, plain = _Search.on(whole, split.kept, seed).run()
+        points.append(_fit(split.problem(whole), choice).point)
+        baselines.append(points[-1] if plain == choice else _fit(split.problem(whole), plain).point)
+    held = np.concatenate([split.held for split in splits])
+    ours, theirs = (Outcomes.of(_tested(whole, splits, p)).predicted for p in (points, baselines))
+    validation = validate(rows.codes[held], rows.weights[held], ours, theirs, len(splits))
 
-    if len(folds) > 1:  # Rows are so few that the choice is worth making again with all of them.
-        choice, _ = _Search.on(whole, rows, seed).run()
-        points = (_fit(whole.on(rows.take(~fold)), choice).point for fold in folds)
-        fits = [(frame.linear(point), held) for point, (_, held) in zip(points, fits, strict=True)]
+    if len(splits) > 1:  # Rows are so few that the choice is worth making again with all of them.
+        choice, _ = _Search.on(whole, everything, seed).run()
+        points = [_fit(split.problem(whole), choice).point for split in splits]
+    calibration = calibrate(_tested(whole, splits, points))
     descent = _fit(whole.on(rows), choice, FINAL_TOLERANCE)
     objective = choice.objective(passes.n_features)
-    history = [
-        record._replace(stage=stage(objective.q, objective.ridge)) for record in descent.rounds
-    ]
-    return Fit(frame.linear(descent.point), CONVERGED, history, validation, calibrate(fits))
+    name = stage(objective.q, objective.ridge)
+    history = [record._replace(stage=name) for record in descent.rounds]
+    return Fit(frame.linear(descent.point), CONVERGED, history, validation, calibration)
+
+
+class _Split(NamedTuple):
+    """Indexes of rows. The rows are copied only while they are used, to stay within the budget."""
+
+    kept: Array
+    held: Array
+
+    @classmethod
+    def of(cls, indexes: Array, is_held: Array) -> "_Split":
+        return cls(indexes[~is_held], indexes[is_held])
+
+    def problem(self, whole: Problem) -> Problem:
+        return whole.on(whole.sample.take(self.kept))
+
+
+def _tested(
+    whole: Problem, splits: list[_Split], points: list[Array]
+) -> Iterator[tuple[Linear, Block]]:
+    for split, point in zip(splits, points, strict=True):
+        yield whole.frame.linear(point), whole.sample.take(split.held)
 
 
 def _fit(problem: Problem, choice: Choice, tolerance: float = SEARCH_TOLERANCE) -> Descent:
@@ -111,7 +131,7 @@ def _descend(
     problem: Problem, choice: Choice, start: Array, tolerance: float = SEARCH_TOLERANCE
 ) -> Descent:
     objective = choice.objective(problem.passes.n_features)
-    return problem.descend(objective, start, tolerance * problem.passes.n_rows)
+    return problem.descend(objective, start, tolerance * max(problem.passes.n_rows, 1000))
 
 
 class _Trial(NamedTuple):
@@ -125,18 +145,15 @@ class _Search:
     """Walks the grid. Each fit starts from that of a neighbour on the same rows."""
 
     whole: Problem
-    problems: list[Problem]
-    held: list[Block]
+    splits: list[_Split]
     trials: dict[Choice, _Trial] = field(default_factory=dict)
 
     @classmethod
-    def on(cls, whole: Problem, rows: Block, seed: int) -> "_Search":
-        if rows.n_rows > SEARCH_ROWS:
-            order = np.random.default_rng(seed).permutation(rows.n_rows)
-            rows = rows.take(np.sort(order[:SEARCH_ROWS]))
-        turns = -(-FOLDS * CHOOSING_ROWS // rows.n_rows)
-        folds = stratified_folds(rows.codes, FOLDS, seed)[:turns]
-        return cls(whole, [whole.on(rows.take(~f)) for f in folds], [rows.take(f) for f in folds])
+    def on(cls, whole: Problem, indexes: Array, seed: int) -> "_Search":
+        indexes = np.sort(np.random.default_rng(seed).permutation(indexes)[:SEARCH_ROWS])
+        turns = -(-FOLDS * CHOOSING_ROWS // len(indexes))
+        folds = stratified_folds(whole.sample.codes[indexes], FOLDS, seed)[:turns]
+        return cls(whole, [_Split.of(indexes, fold) for fold in folds])
 
     def run(self) -> tuple[Choice, Choice]:
         """The best candidate, and the best with the plain logistic loss."""
@@ -154,10 +171,11 @@ class _Search:
 
     def _likeliest_logistic(self) -> Choice:
         """Lower the ridge while the held-out likelihood grows. Unlike error, it has no plateaus."""
-        points, best, least = [_start(problem) for problem in self.problems], 0, np.inf
+        points, best, least = [_start(self.whole)] * len(self.splits), 0, np.inf
         for ridge in range(len(RIDGE_POWERS)):
             points = self._try(Choice(ridge), points).points
-            loss = sum(SumSoftmax(linear).map(held).loss for linear, held in self._fits(points))
+            tested = _tested(self.whole, self.splits, points)
+            loss = sum(SumSoftmax(linear).map(held).loss for linear, held in tested)
             if loss >= least * (1 - LEAST_GAIN):
                 break
             best, least = ridge, loss
@@ -165,13 +183,11 @@ class _Search:
 
     def _try(self, choice: Choice, starts: list[Array]) -> _Trial:
         if choice not in self.trials:
-            pairs = zip(self.problems, starts, strict=True)
-            points = [_descend(problem, choice, start).point for problem, start in pairs]
-            self.trials[choice] = _Trial(points, Outcomes.of(self._fits(points)))
+            pairs = zip(self.splits, starts, strict=True)
+            points = [_descend(s.problem(self.whole), choice, start).point for s, start in pairs]
+            outcomes = Outcomes.of(_tested(self.whole, self.splits, points))
+            self.trials[choice] = _Trial(points, outcomes)
         return self.trials[choice]
-
-    def _fits(self, points: list[Array]) -> list[tuple[Linear, Block]]:
-        return list(zip(map(self.whole.frame.linear, points), self.held, strict=True))
 
     def _soft_error(self, choice: Choice) -> float:
         return self.trials[choice].outcomes.soft_error

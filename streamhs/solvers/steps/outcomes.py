@@ -1,7 +1,7 @@
 """How a model does on held-out rows, in a few numbers for each row."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -29,16 +29,17 @@ class Outcomes:
     """The rows' weights, which add up to 1."""
 
     @classmethod
-    def of(cls, fits: Sequence[tuple[Linear, Block]]) -> Self:
+    def of(cls, fits: Iterable[tuple[Linear, Block]]) -> Self:
         """Of each model on its rows, one after another."""
-        predicted, margins = [], []
+        predicted, margins, parts = [], [], []
         for linear, block in fits:
+            parts.append(block.weights)
             for rows, scores in linear.score_tiles(block.features):
                 own = block.codes[rows], np.arange(scores.shape[1])
                 predicted.append(scores.argmax(axis=0))
                 margin, scores[own] = scores[own], -np.inf
                 margins.append(margin - scores.max(axis=0))
-        weights = np.concatenate([block.weights for _, block in fits], dtype=float)
+        weights = np.concatenate(parts, dtype=float)
         return cls(np.concatenate(predicted), np.concatenate(margins), weights / weights.sum())
 
     @property
@@ -67,12 +68,12 @@ def stage(q: float, ridge: float) -> str:
     return f"q={q:g}, ridge={ridge:.3g}"
 
 
-def calibrate(fits: Sequence[tuple[Linear, Block]]) -> SoftmaxCalibration:
+def calibrate(fits: Iterable[tuple[Linear, Block]]) -> SoftmaxCalibration:
     """From models like the final one, each on rows that it was not fitted to."""
-    tiles = [
-        Rankings.of(scores, block.codes[rows])
-        for linear, block in fits
-        for rows, scores in linear.score_tiles(block.features)
-    ]
-    weights = np.concatenate([block.weights for _, block in fits], dtype=float)
+    tiles, parts = [], []
+    for linear, block in fits:
+        parts.append(block.weights)
+        for rows, scores in linear.score_tiles(block.features):
+            tiles.append(Rankings.of(scores, block.codes[rows]))
+    weights = np.concatenate(parts, dtype=float)
     return SoftmaxCalibration.fit(Rankings.joined(tiles), weights / weights.mean())

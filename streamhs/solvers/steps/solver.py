@@ -74,9 +74,7 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
             race.check(stepper, choosing, keep=1)
 
         winner, logistic = (frame.linear(race.learners[i].average) for i in (race.leader, 0))
-        ours, theirs = (
-            Outcomes.of([(linear, reporting)]).predicted for linear in (winner, logistic)
-        )
+        ours, theirs = (Outcomes.of([(one, reporting)]).predicted for one in (winner, logistic))
         validation = validate(reporting.codes, reporting.weights, ours, theirs)
         calibration = calibrate([(winner, choosing), (winner, reporting)])
         reason = CONVERGED if race.is_settled else PASS_LIMIT
