@@ -7,6 +7,7 @@ from typing import Any
 from streamhs.files import ReadOptions
 from streamhs.inputs.opening import Request
 from streamhs.support.paths import PathLike
+from streamhs.workflows.append import append_to_store
 from streamhs.workflows.ingest import make_store
 
 
@@ -32,7 +33,11 @@ def ingest(
     *,
     memory: str | int = "1GB",
     overwrite: bool = False,
+    append: bool = False,
     **options: Any,
 ) -> None:
-    """Write data as a fast store. Takes `compression`, `layout` and `source`'s options."""
-    make_store(source(path, **options), out, memory, overwrite)
+    """Write data as a fast store. Takes `compression`, `layout` and `source`'s options.
+
+    With `append`, the rows are added to the store, which is created if it is absent.
+    """
+    (append_to_store if append else make_store)(source(path, **options), out, memory, overwrite)

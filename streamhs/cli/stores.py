@@ -67,16 +67,25 @@ def ingest(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     layout: Annotated[str, typer.Option(help="How X is stored: auto, dense or sparse.")] = "auto",
+    append: Annotated[
+        bool, typer.Option("--append", help="Add the rows to the store, or create it.")
+    ] = False,
 ) -> None:
     """Turn files, or a store with an awkward layout, into a fast store."""
     from streamhs.inputs.opening import Request
+    from streamhs.workflows.append import append_to_store
     from streamhs.workflows.describe import describe
     from streamhs.workflows.ingest import make_store
 
     with shown():
-        make_store(reading.request(files, compression, layout), out, memory, overwrite)
-        facts = describe(Request(out), False, memory, None)
-    print_result({"store": out} | facts, as_json, {"Store": out} | _lines(facts))
+        request = reading.request(files, compression, layout)
+        if append:  # To describe the store would read all its labels.
+            facts: dict[str, Any] = append_to_store(request, out, memory, overwrite)
+            lines = {key.replace("_", " ").capitalize(): value for key, value in facts.items()}
+        else:
+            make_store(request, out, memory, overwrite)
+            lines = _lines(facts := describe(Request(out), False, memory, None))
+    print_result({"store": out} | facts, as_json, {"Store": out} | lines)
 
 
 def info(

@@ -96,6 +96,10 @@ class CsrReader(SparseReader):
         return cls(indptr, indices, data, rows.shape, name, first)
 
     @property
+    def arrays(self) -> tuple[Reader, Reader, Reader]:
+        return self._indptr, self._indices, self._data
+
+    @property
     def is_fast(self) -> bool:
         return not self.decoded_bytes
 

@@ -139,7 +139,7 @@ class _Conversion:
             schema = replace(schema, reading=self._reading(summary))
             store.attributes |= schema.to_json() | {"labels": None, "source_rows": counts.source}
             if catalog.labels:
-                store.attributes |= spool.write(writer, training=like is None)
+                store.attributes |= spool.write(writer, like is None, options.is_part)
         self._report(counts, summary)
 
     def _copy_rows(

@@ -11,6 +11,7 @@ from streamhs.model.classes import Label, label_key, label_value
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice
 from streamhs.support.sizes import MIB
+from streamhs.support.wording import quoted
 
 # With this many labels, fractions are refused at once, without reading to the end.
 _TOO_MANY_FRACTIONS = 100
@@ -40,11 +41,11 @@ class LabelSpool:
         if self._positive is None and self._is_hopeless():
             self._for_training(f"{self._place}, up to row {rows[-1]:,},")
 
-    def write(self, writer: RowWriter, training: bool) -> dict[str, Any]:
+    def write(self, writer: RowWriter, training: bool, is_part: bool) -> dict[str, Any]:
         """Write `y`, and return the store's attributes that explain it."""
         numbers = np.arange(len(self._numbers), dtype=np.int16)
         if training or self._positive is not None:
-            coding = self._for_training(self._place) if training else self._against_rest()
+            coding = self._for_training(self._place, is_part) if training else self._against_rest()
             values, attributes = coding.stored(self._positive is not None)
             stored = values[coding.encode(numbers)]
         else:  # The labels are matched to the model's when the store is read.
@@ -73,11 +74,15 @@ class LabelSpool:
         has_text = any(isinstance(name, str) for name in names)
         return Labels(self._census, [str(name) for name in names] if has_text else names, place)
 
-    def _for_training(self, place: str) -> Coding:
+    def _for_training(self, place: str, is_part: bool = False) -> Coding:
         # As text, the positive label finds its class without giving it another type.
         positive = None if self._positive is None else str(self._positive)
         try:
-            return self._labels(place).for_training(positive)
+            labels = self._labels(place)
+            if is_part and len(counts := labels.counts()) == 1:
+                notice(f"{place} has only the label {quoted(*counts)}. A fit will need more rows.")
+                return labels.for_storing(positive)
+            return labels.for_training(positive)
         except InputError as error:
             remedy = "If that is not the label, name it with --label, or its file with --labels."
             raise InputError(f"{error} {remedy}") from None

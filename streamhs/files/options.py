@@ -43,6 +43,8 @@ class ReadOptions:
     encode: Any = None
     """Either "auto", a dict from columns to kinds, or a list of "auto" and "COLUMN=KIND"."""
     keep: tuple[str | int, ...] = ()
+    is_part: bool = False
+    """Whether the rows go to a store that others may join, so that one class is enough."""
 
     @property
     def encodings(self) -> dict[str | int | None, str]:

@@ -103,7 +103,7 @@ class SparseFiles:
             schema = like or Schema(width, reading=self.opener.notes | {"dtype": dtype.name})
             store.attributes |= schema.to_json() | {"labels": None, "source_rows": n_rows}
             if self.labels:
-                store.attributes |= spool.write(writer, training=like is None)
+                store.attributes |= spool.write(writer, like is None, options.is_part)
         if n_dropped := n_rows - writer.n_rows:
             notice(f"{self.name}: dropped {n_dropped:,} of {n_rows:,} rows for a missing value.")
 

@@ -1,7 +1,6 @@
 """What every file format offers: its columns, and the chosen ones in batches of rows."""
 
 import re
-import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
@@ -18,7 +17,7 @@ from streamhs.model.schema import MAX_FEATURES
 from streamhs.support.errors import BudgetError, InputError
 from streamhs.support.events import Advance
 from streamhs.support.sizes import MIB, format_size
-from streamhs.support.wording import quoted
+from streamhs.support.wording import name_key, quoted
 
 # In order of preference: beside a column named "label", one named "y" is a coordinate.
 LABEL_NAMES = ("label", "target", "class", "y")
@@ -215,7 +214,3 @@ def check_width(file: str, n_columns: int) -> None:
             f"{file} has {n_columns:,} columns, and the limit is {MAX_FEATURES:,} features. "
             "Select or hash the features first."
         )
-
-
-def name_key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

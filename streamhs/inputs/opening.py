@@ -20,7 +20,7 @@ from streamhs.data.kept_columns import kept_array
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.zarr.csr_store import is_sparse_group, open_csr
-from streamhs.data.zarr.nodes import open_node
+from streamhs.data.zarr.nodes import APPENDING, open_node, reopened_if_grown
 from streamhs.data.zarr.remote_store import through_remote_store
 from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
 from streamhs.data.zarr.zarr_reader import ZarrReader
@@ -184,7 +184,8 @@ def _from_stores(
         if request.sample_weight is not None or (labels is False and request.y is None):
             part = replace(part, weights=None)
         # A model takes its own columns from each store, whatever else they hold.
-        parts.append(_matched(part, like) if like and part.schema.feature_names else part)
+        has_columns = part.schema.feature_names and not part.schema.encoder
+        parts.append(_matched(part, like) if like and has_columns else part)
     return joined(parts)
 
 
@@ -198,7 +199,11 @@ def _from_store(
     url = absolute(location)
     try:
         with storage_errors(location, "read"):
-            return _from_node(open_node(url), url, str(location), request, labels, like)
+            node: Any = open_node(url)
+            while node is not None:
+                dataset = _from_node(node, url, str(location), request, labels, like)
+                node = reopened_if_grown(node, url)
+            return dataset
     except StreamhsError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
@@ -240,7 +245,7 @@ def _from_node(
 ) -> Dataset:
     options = replace(request.options, label=None) if is_anndata(node) else request.options
     _refuse_file_options(options, f"{name or 'X'} is a zarr store")
-    attributes = dict(node.attrs)
+    attributes = {key: value for key, value in node.attrs.items() if key != APPENDING}
     is_ours = attributes.get("creator") == "streamhs"
     if is_ours and attributes["format_version"] > STORE_FORMAT_VERSION:
         raise InputError(

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from streamhs.support.wording import name_key
+
 HASHED_NAME = "(hashed)"
 
 Count = Annotated[int, Meta(ge=0, le=2**24)]
@@ -67,3 +69,8 @@ class Encoder:
         }
         for name in filter(faults.__getitem__, faults):
             raise ValueError(f"`schema.encoder.{name}` disagrees with the rest of the encoder")
+
+
+def term_key(term: str, kind: str) -> str:
+    """Categories that differ only in case or spacing are one, as labels are."""
+    return name_key(term) if kind == "category" else term

@@ -11,11 +11,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from streamhs.storage import objects
 from streamhs.storage.drivers import filesystem
-from streamhs.storage.failures import storage_errors
+from streamhs.storage.failures import ask, storage_errors
+from streamhs.storage.locks import locked
 from streamhs.storage.targets import check_file_target, check_store_target
 from streamhs.support.errors import StorageError
 from streamhs.support.events import warn
@@ -26,6 +27,21 @@ def draft_name(location: str, ending: str = "partial") -> str:
     """A new hidden name in the folder of a URL, or of a POSIX or Windows path."""
     name = re.split(r"[/\\]", location)[-1]
     return f"{location.removesuffix(name)}.{name}.{uuid.uuid4().hex[:8]}.{ending}"
+
+
+def is_draft(path: str) -> bool:
+    return re.search(r"(^|/)\.[^/]+\.[0-9a-f]{8}\.partial$", path) is not None
+
+
+def replace_file(target: str, content: Any) -> None:
+    """Write bytes that are at hand in one step, in a folder that need not exist."""
+    system, path = filesystem(target)
+    if system.async_impl:  # An object store replaces an object whole or not at all.
+        ask(lambda: system.pipe_file(path, bytes(content)), target, "write")
+        return
+    ask(lambda: system.makedirs(path.rpartition("/")[0], exist_ok=True), target, "write")
+    with new_file(target) as file:
+        file.write(content)
 
 
 @contextmanager
@@ -47,13 +63,14 @@ def new_folder(target: PathLike, overwrite: bool) -> Iterator[str]:
         with storage_errors(target, "write"):
             _mention_leftovers(where)
             yield draft
-            check_store_target(target, overwrite)
-            if is_url(where):
-                leftovers.append(backup)
-                system, path = filesystem(where)
-                objects.replace_store(system, filesystem(draft)[1], path, filesystem(backup)[1])
-            else:
-                _swap_folders(Path(draft), Path(where), Path(backup))
+            with locked(target):
+                check_store_target(target, overwrite)
+                if is_url(where):
+                    leftovers.append(backup)
+                    system, path = filesystem(where)
+                    objects.replace_store(system, filesystem(draft)[1], path, filesystem(backup)[1])
+                else:
+                    _swap_folders(Path(draft), Path(where), Path(backup))
     except objects.NotRestoredError:
         leftovers = []
         raise

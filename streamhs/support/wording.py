@@ -1,5 +1,6 @@
 """Values, lists and counts as messages show them."""
 
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -18,3 +19,8 @@ def listing(items: Iterable[str], most: int = 10) -> str:
 
 def counted(n: int, noun: str, plural: str | None = None) -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def name_key(name: str) -> str:
+    """What spellings of a name share, if they differ only in case or spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -1,5 +1,7 @@
 """Makes a fast store out of files, or out of a store with an awkward layout."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from streamhs.data.block import Block
@@ -23,8 +25,8 @@ from streamhs.support.sizes import parse_memory
 def make_store(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
     paths = locations(request.X)
     if paths and not stores_among(paths):
-        budget = parse_memory(memory)
-        ingest_files(paths, target, request.file_options, memory=budget, overwrite=overwrite)
+        options = replace(request.file_options, is_part=True)
+        ingest_files(paths, target, options, parse_memory(memory), overwrite)
     else:
         _rewrite(request, target, memory, overwrite)
 

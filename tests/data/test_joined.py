@@ -186,6 +186,29 @@ def test_row_numbers_weights_and_means_run_on(store_of):
         assert dataset.schema.reading["means"] == pytest.approx(np.average(own, 0, [2, 3]))
 
 
+def test_stores_with_vocabularies_of_their_own(tmp_path):
+    tables = {
+        "a": "x,town,id,label\n1,Oslo,01,0\n2,Rome,02,1\n",
+        "b": "town,x,id,label\nLima,3,03,0\nROME,4,04,1\nRome,5,05,1\n",
+    }
+    files, stores = ([tmp_path / f"{name}.{end}" for name in tables] for end in ("csv", "zarr"))
+
+    def ingest(kind):
+        for text, file, store in zip(tables.values(), files, stores, strict=True):
+            file.write_text(text)
+            streamhs.ingest(file, store, encode={"town": kind}, keep="id", overwrite=True)
+
+    ingest("category")
+    model = streamhs.HalfspaceClassifier("convex").fit(stores)
+    assert model.feature_names_in_.tolist() == ["x", "town=Lima", "town=Oslo", "town=Rome"]
+    np.testing.assert_array_equal(model.decision_function(stores), model.decision_function(files))
+    with opened(Request(stores), 10**8) as dataset:
+        assert dataset.kept_at(np.array([2, 1]))["id"].tolist() == ["03", "02"]
+    ingest("text")
+    with pytest.raises(streamhs.InputError, match=r"b\.zarr and .*a\.zarr.*weigh the words"):
+        label_counts(stores)
+
+
 def test_libsvm_stores_are_as_wide_as_the_widest(tmp_path, rows_of):
     for name, text in (("a", "0 1:1\n1 2:2\n"), ("b", "0 3:3\n1 1:4\n")):
         (tmp_path / name).write_text(text)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from streamhs.data.dataset import Dataset
+from streamhs.data.joined.encoders import joined_encoder, order_of_terms
 from streamhs.data.joined.readers import JoinedReader, JoinedSparseReader, Part, pick_columns
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
@@ -19,15 +20,21 @@ from streamhs.support.wording import counted, listing, quoted
 def joined_features(parts: Sequence[Dataset]) -> tuple[Reader, Schema]:
     """The features of all, in the order of the first that has names."""
     guide = _guide(parts)
-    orders = [_order(part, guide) for part in parts]
+    schema = guide.schema
+    if encoders := [part.schema.encoder for part in parts if part.schema.encoder]:
+        shared = joined_encoder(parts)
+        schema = replace(schema, n_features=shared.n_features, encoder=shared)
+        orders = [order_of_terms(own, shared) for own in encoders]
+    else:
+        orders = [_order(part, guide) for part in parts]
     stored = [_stored_columns(part, order) for part, order in zip(parts, orders, strict=True)]
     readers = list(zip((part.features for part in parts), stored, strict=True))
     dtype = np.result_type(*(part.dtype for part in parts))
-    schema = replace(guide.schema, reading=_reading(parts, orders, guide))
+    schema = replace(schema, reading=_reading(parts, orders, guide))
     if any(isinstance(part.features, SparseReader) for part in parts):
-        return JoinedSparseReader(readers, dtype, guide.n_features), schema
+        return JoinedSparseReader(readers, dtype, schema.n_features), schema
     dense = [Part(r) if c is None else Part(r, partial(pick_columns, c)) for r, c in readers]
-    return JoinedReader(dense, dtype, (guide.n_features,)), schema
+    return JoinedReader(dense, dtype, (schema.n_features,)), schema
 
 
 def _guide(parts: Sequence[Dataset]) -> Dataset:
@@ -40,11 +47,6 @@ def _guide(parts: Sequence[Dataset]) -> Dataset:
 def _order(part: Dataset, guide: Dataset) -> Array | None:
     """Which of the part's features each of the guide's is, or None if they are the same."""
     have, want = part.schema.feature_names, guide.schema.feature_names
-    if part.schema.encoder != guide.schema.encoder:
-        raise InputError(
-            f"{part.name} and {guide.name} were each encoded from their own rows, so their "
-            "features differ. Ingest their files into one store."
-        )
     if have and want:
         return None if have == want else _order_by_name(have, want, part.name, guide.name)
     bases = [dataset.schema.reading.get("libsvm_base") for dataset in (part, guide)]
@@ -99,8 +101,9 @@ def _reading(parts: Sequence[Dataset], orders: Sequence[Array | None], guide: Da
     if None in means or any(part.columns is not None for part in parts):
         return reading
     if any(own != means[0] for own in means):
+        n_means = len(reading["means"])  # Categories and words have none.
         ordered = [
-            own if order is None else pick_columns(order, np.array([own]))[0]
+            own if order is None else pick_columns(order[:n_means], np.array([own]))[0]
             for own, order in zip(means, orders, strict=True)
         ]
         rows = [part.n_rows for part in parts]

@@ -15,6 +15,7 @@ from streamhs.data.kept_columns import TEXT
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.support.errors import InputError
+from streamhs.support.events import notice
 from streamhs.support.wording import listing
 
 
@@ -57,12 +58,6 @@ def _all_or_none(parts: Sequence[Dataset], role: str) -> list[Reader]:
     return [getattr(part, role) for part in having]
 
 
-def _kept(parts: Sequence[Dataset]) -> dict[str, Reader]:
-    """The kept columns that every part has."""
-    shared = [name for name in parts[0].kept if all(name in part.kept for part in parts)]
-    return {name: JoinedReader([Part(part.kept[name]) for part in parts], TEXT) for name in shared}
-
-
 def _row_numbers(parts: Sequence[Dataset]) -> Reader | None:
     if all(part.original_rows is None and source_rows(part) == part.n_rows for part in parts):
         return None
@@ -72,6 +67,16 @@ def _row_numbers(parts: Sequence[Dataset]) -> Reader | None:
         for part, first in zip(parts, firsts, strict=True)
     ]
     return JoinedReader(numbers, np.int64)
+
+
+def _kept(parts: Sequence[Dataset]) -> dict[str, Reader]:
+    kept: dict[str, Reader] = {}
+    for name in dict.fromkeys(name for part in parts for name in part.kept):
+        if lacking := [part.name for part in parts if name not in part.kept]:
+            notice(f"{lacking[0]} has no kept column {name!r}, so the outputs will have none.")
+        else:
+            kept[name] = JoinedReader([Part(part.kept[name]) for part in parts], TEXT)
+    return kept
 
 
 def _planted(parts: Sequence[Dataset]) -> dict[str, Any]:

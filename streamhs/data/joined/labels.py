@@ -37,7 +37,7 @@ def joined_labels(parts: Sequence[Dataset]) -> JoinedLabels:
     plain = [_reader(part) for part in parts if not _names(part)]
     named = [label_value(name) for part in parts for name in _names(part)]
     is_numeric = all(reader.dtype.kind in "biuf" for reader in plain)
-    if plain and is_numeric and not any(isinstance(name, str) for name in named):
+    if not _names(parts[0]) and is_numeric and not any(isinstance(name, str) for name in named):
         return _as_numbers(parts)
     return _as_indexes(parts)
 
@@ -144,7 +144,8 @@ def _compare_kinds(parts: Sequence[Dataset]) -> None:
         if all(kinds) and kinds[0].isdisjoint(kinds[1]):
             raise InputError(f"{fact}: numbers in one, and text in the other. Write them alike.")
         is_other_pair = len(first) == len(labels) == 2 and first.keys() != labels.keys()
-        if is_other_pair and (kinds[0] == {False} or first.keys().isdisjoint(labels)):
+        is_usual = first.keys() | labels.keys() <= {-1, 0, 1, 2}
+        if is_other_pair and (is_usual or first.keys().isdisjoint(labels)):
             warn(
                 f"{fact}, which makes {len(first | labels)} classes. "
                 "If they are the same two classes, write them alike."

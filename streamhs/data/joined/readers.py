@@ -1,7 +1,7 @@
 """Readers whose rows come from several others in turn."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from streamhs.data.reader import Reader
-from streamhs.data.sparse_reader import SparseReader
+from streamhs.data.sparse_reader import CsrReader, SparseReader
 from streamhs.kernels.csr import CsrMatrix, places_of
 from streamhs.support.types import Array
 
@@ -127,6 +127,29 @@ class JoinedSparseReader(JoinedReader, SparseReader):
         )
         return first.followed_by(later) if later else first
 
+    def csr_arrays(self) -> tuple[Reader, Reader, Reader]:
+        """The `indptr`, `indices` and `data` of all the rows. Every part must be stored so."""
+        indptr, indices, data, n_values = [Part(Positions(1))], [], [], 0
+        for reader, places in zip(self._readers, self._places, strict=True):
+            assert isinstance(reader, CsrReader)
+            starts, columns, values = reader.arrays
+            indptr.append(Part(_AllButFirst(starts), partial(np.add, n_values)))
+            indices.append(Part(columns, np.asarray if places is None else places.take))
+            data.append(Part(values))
+            n_values += reader.n_values
+        dtype = data[0].reader.dtype
+        return (
+            JoinedReader(indptr, np.int64),
+            JoinedReader(indices, np.int32),
+            JoinedReader(data, dtype),
+        )
+
+    @property
+    def keeps_first_columns(self) -> bool:
+        """Whether each column of the first part has the index that it is stored with."""
+        places = self._places[0]
+        return places is None or bool((places[:-1] == np.arange(len(places) - 1)).all())
+
     def _in_shared_terms(self, i: int, rows: CsrMatrix) -> CsrMatrix:
         values = rows.values.astype(np.result_type(self.dtype, np.float32), copy=False)
         rows, places = CsrMatrix(rows.starts, rows.indices, values, self.shape[1]), self._places[i]
@@ -162,6 +185,15 @@ class _AsSparse(JoinedReader, SparseReader):
 
         rows = self.read(start, stop, verify)
         return CsrMatrix.of(csr_array(rows.astype(np.result_type(rows, np.float32), copy=False)))
+
+
+class _AllButFirst(Reader):
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self.shape, self.dtype = reader, (reader.shape[0] - 1,), reader.dtype
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        lead = 1 if start == 0 else 0  # A chunk is verified by the read that has its first row.
+        return self._reader.read(start + 1 - lead, stop + 1, verify)[lead:]
 
 
 class Positions(Reader):

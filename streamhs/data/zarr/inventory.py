@@ -38,12 +38,21 @@ class Stored(NamedTuple):
     """A time or a tag that changes when the chunk is written again."""
 
 
-def snapshot(objects: Iterable[tuple[Coords, Stored | None]]) -> str:
-    """A digest of an Inventory, which changes when any chunk is written, added or removed."""
-    digest = hashlib.sha256()
+class Snapshot(NamedTuple):
+    """Digests of an Inventory, which change when a chunk is written, added or removed."""
+
+    whole: str
+    all_but_last: str
+
+
+def snapshot(objects: Iterable[tuple[Coords, Stored | None]]) -> Snapshot:
+    digest, last = hashlib.sha256(), b""
     for _, stored in objects:
-        digest.update(repr(stored).encode())
-    return digest.hexdigest()
+        digest.update(last)
+        last = repr(stored).encode()
+    all_but_last = digest.hexdigest()
+    digest.update(last)
+    return Snapshot(digest.hexdigest(), all_but_last)
 
 
 class Inventory:

@@ -28,7 +28,7 @@ MAX_CHUNK_ROWS = 2**18
 
 # Whatever is left unsaid, zarr takes from the user's global configuration.
 _ZARR_FORMAT: Final = 3
-_CONFIG: Any = {"write_empty_chunks": True, "order": "C"}
+WRITE_CONFIG: Any = {"write_empty_chunks": True, "order": "C"}
 
 
 def rows_per_chunk(row_bytes: int, memory: int) -> int:
@@ -71,7 +71,7 @@ class Appender:
             # `resize` would walk every chunk each time, so the shape is stored only at the end.
             shape = (self.n_rows, *self._buffer.shape[1:])
             metadata, place = self._array.metadata.update_shape(shape), self._array.store_path
-            self._array = zarr.Array(zarr.AsyncArray(metadata, place, config=_CONFIG))
+            self._array = zarr.Array(zarr.AsyncArray(metadata, place, config=WRITE_CONFIG))
             self._array[self.n_rows - self._buffered :] = self._buffer[: self._buffered]
             self._buffered = 0
 
@@ -85,12 +85,12 @@ class Appender:
         return zarr.create_array(
             _writable(self._location),
             zarr_format=_ZARR_FORMAT,
-            config=_CONFIG,
+            config=WRITE_CONFIG,
             shape=(0, *row_shape),
             # An array that ends within its first chunk is not padded to a whole one.
             chunks=(max(self._buffered, 1), *row_shape),
             dtype=self._buffer.dtype,
-            fill_value=_unlikely_value(self._buffer.dtype),
+            fill_value=unlikely_value(self._buffer.dtype),
             compressors=[*codecs[self._compression], Crc32cCodec()],  # type: ignore[misc]
         )
 
@@ -149,7 +149,7 @@ async def _writes_in_flight() -> None:
         await asyncio.wait(others, timeout=1)
 
 
-def _unlikely_value(dtype: np.dtype[Any]) -> Any:
+def unlikely_value(dtype: np.dtype[Any]) -> Any:
     """A fill value that other programs will not take for data, where the dtype has one."""
     if dtype.kind == "f":
         return np.nan

@@ -4,23 +4,25 @@ import functools
 import threading
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from math import prod
 from typing import Any, Self
 
 import numpy as np
+from crc32c import crc32c
 from zarr.storage import LocalStore
 
 from streamhs.data.reader import Reader
 from streamhs.data.zarr.grid import Grid
 from streamhs.data.zarr.inventory import Inventory, snapshot
-from streamhs.data.zarr.nodes import open_array
+from streamhs.data.zarr.nodes import open_array, with_metadata
 from streamhs.data.zarr.packing import Packing
 from streamhs.data.zarr.raw_chunks import RawChunks, damaged
 from streamhs.data.zarr.remote_store import through_remote_store
 from streamhs.storage.failures import storage_errors
 from streamhs.storage.reading import changed
-from streamhs.support.errors import InputError, StreamhsError
+from streamhs.support.errors import DamageError, InputError, StreamhsError
 from streamhs.support.events import notice, warn
 from streamhs.support.paths import absolute, is_url
 from streamhs.support.sizes import MIB
@@ -64,6 +66,9 @@ class ZarrReader(Reader):
         self.decoded_bytes = 0 if self._raw else prod(self._grid.chunks) * array.dtype.itemsize
         with storage_errors(self.name, "read"):
             self._snapshot = snapshot(self._checked_for_presence(is_ours))
+        # An append reshapes our arrays and writes their last chunk again. These rows stay readable.
+        self._metadata = array.metadata if is_ours else None
+        self._last_rows = self._checksum_of_last_rows() if is_ours else None
 
     @classmethod
     def of(cls, array: Any, is_ours: bool = False) -> Self:
@@ -122,12 +127,18 @@ class ZarrReader(Reader):
         if self._url is None:
             return None
         with storage_errors(self.name, "read"):
-            return f"{self._inventory.checksums() or self._snapshot} {self._packing}"
+            return f"{self._inventory.checksums() or self._snapshot.whole} {self._packing}"
 
     def check_unchanged(self) -> None:
         with storage_errors(self.name, "read"):
-            if snapshot(self._inventory) != self._snapshot:
-                raise changed(self.name)
+            now = snapshot(self._inventory)
+        if now == self._snapshot:
+            return
+        if self._last_rows is not None and now.all_but_last == self._snapshot.all_but_last:
+            with suppress(DamageError):
+                if self._checksum_of_last_rows() == self._last_rows:
+                    return
+        raise changed(self.name)
 
     def __getstate__(self) -> dict[str, Any]:
         # An open array would carry its credentials along. Each process opens its own.
@@ -136,12 +147,24 @@ class ZarrReader(Reader):
     @property
     def _array(self) -> Any:
         if self._handle is None and self._url is not None:
-            self._handle = _reopen(self._url, self._path, self._run)
+            array = _reopen(self._url, self._path, self._run)
+            self._handle = array if self._metadata is None else with_metadata(array, self._metadata)
         return self._handle
 
     @property
     def _inventory(self) -> Inventory:
         return Inventory(self._array, self._url)
+
+    def _checksum_of_last_rows(self) -> int | None:
+        """Of those in a last chunk that has room for more."""
+        stop = self.shape[0]
+        if (start := stop - stop % self.grain) == stop:
+            return None
+        with storage_errors(self.name, "read"):
+            rows = self._raw.read(start, stop, False) if self._raw else self._decode(start, stop)
+        if rows.dtype.kind == "T":
+            return crc32c(repr(rows.tolist()).encode())
+        return crc32c(np.ascontiguousarray(rows).data)
 
     def _checked_for_presence(self, is_ours: bool) -> Iterator[Any]:
         """The inventory's entries, checked as they pass so that the store is listed once."""
@@ -171,6 +194,8 @@ class ZarrReader(Reader):
                 bottom = min(top + self.grain, self.shape[0])
                 recent.rows, recent.top = self._select(slice(top, bottom)), top
             parts.append(recent.rows[max(start - top, 0) : stop - top].copy())
+        if stop == self.shape[0]:  # Among many stores, the kept chunks would add up.
+            self._recent = _RecentChunk()
         return np.concatenate(parts)
 
     def _decode(self, start: int, stop: int) -> Array:

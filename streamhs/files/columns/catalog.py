@@ -13,6 +13,7 @@ from streamhs.files.columns.roles import (
     no_features,
     select_afresh,
     select_like,
+    unused_numbers,
     weight_column,
 )
 from streamhs.files.columns.screening import Screened, screen
@@ -191,7 +192,11 @@ class Catalog:
     ) -> Selection:
         weight = weight_column(columns, like, options, required=self.weights)
         chosen = select_like(columns, like, options, self._reads_label_column, weight, owner)
-        return replace(chosen, kept=kept_columns(columns, options))
+        chosen = replace(chosen, kept=kept_columns(columns, options))
+        if self.like and options.is_part:
+            for title in unused_numbers(columns, like, options, chosen, owner):
+                self._say(f"Left out {title}, since the store's first file had no feature there.")
+        return chosen
 
     def report_left_out(self) -> None:
         """Called once every row is read, since until then a column may yet show numbers."""

@@ -141,6 +141,24 @@ def select_like(
     return Selection(features, label, weight=weight)
 
 
+def unused_numbers(
+    columns: Columns, like: Schema, options: ReadOptions, chosen: Selection, owner: str
+) -> list[str]:
+    """Refuse numeric columns that a store lacks. Returns those that its first file left out too."""
+    if not (columns.names and like.feature_names):
+        return []
+    used = {*chosen.features, *chosen.kept, chosen.label, chosen.weight}
+    used.update(p for name in options.drop for p in _columns_of(columns, name))
+    unused = [p for p, kind in enumerate(columns.kinds) if kind is Kind.NUMBERS and p not in used]
+    is_same_layout = len(columns) == like.reading.get("n_columns")
+    if extra := [p for p in unused if not (is_same_layout and p in like.reading["left_out"])]:
+        raise InputError(
+            f"{columns.file} has {counted(len(extra), 'feature')} that {owner} lacks: "
+            f"{listing(map(columns.title, extra))}. Leave them out with --drop."
+        )
+    return list(map(columns.title, unused))
+
+
 def layout_notes(columns: Columns, selection: Selection) -> Reading:
     """What `select_like` needs to read a file of this layout that has no header."""
     if columns.label is not None and len(selection.features) == len(columns) - 1:

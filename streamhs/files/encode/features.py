@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array, hstack, vstack
 
-from streamhs.files.encode.terms import count_terms, stable_hash, term_key
-from streamhs.model.encoder import Encoder
+from streamhs.files.encode.terms import count_terms, stable_hash
+from streamhs.model.encoder import Encoder, term_key
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryFile
 from typing import IO
@@ -24,8 +25,8 @@ _LEAST_TERMS_EACH = 256
 
 @contextmanager
 def learned(catalog: Catalog) -> Iterator[tuple[Encoder | None, Callable[[], Generator[Screened]]]]:
-    """The encoder, which is new unless a model has one, and a function that gives the rows."""
-    if catalog.like or not catalog.encoded:
+    """The encoder, and a function that gives the rows. A model's is fixed; a store's grows."""
+    if (catalog.like and not catalog.options.is_part) or not catalog.encoded:
         yield catalog.encoder, catalog.batches
         return
     with TemporaryFile() as spool:
@@ -35,7 +36,9 @@ def learned(catalog: Catalog) -> Iterator[tuple[Encoder | None, Callable[[], Gen
                 break
             except LateNumbersError as late:
                 catalog.count_as_numeric(late.identity)
-        yield _encoder(catalog, vocabularies), partial(_spooled, spool)
+        known = catalog.encoder
+        encoder = _grown(known, vocabularies) if known else _encoder(catalog, vocabularies)
+        yield encoder, partial(_spooled, spool)
 
 
 def _observe(catalog: Catalog, spool: IO[bytes]) -> dict[int, Vocabulary]:
@@ -44,6 +47,10 @@ def _observe(catalog: Catalog, spool: IO[bytes]) -> dict[int, Vocabulary]:
     spool.truncate()
     limit = max(MAX_TERMS // max(len(catalog.encoded), 1), _LEAST_TERMS_EACH)
     vocabularies = {position: Vocabulary(kind, limit) for position, kind in catalog.encoded.items()}
+    for column in catalog.encoder.columns if catalog.encoder else ():
+        # A term that earlier rows hashed must stay hashed.
+        room = len(column.terms) if column.is_hashed else max(limit, len(column.terms))
+        vocabularies[catalog.inputs[column.index]] = Vocabulary(column.kind, room, column.terms)
     n_rows = 0
     with closing(catalog.batches()) as batches:
         for batch in batches:
@@ -60,6 +67,15 @@ def _spooled(spool: IO[bytes]) -> Generator[Screened]:
     spool.seek(0)
     while spool.tell() < end:
         yield pickle.load(spool)
+
+
+def _grown(known: Encoder, vocabularies: dict[int, Vocabulary]) -> Encoder:
+    if not vocabularies:
+        return known
+    pairs = zip(vocabularies.values(), known.columns, strict=True)
+    columns = [vocabulary.added_to(column) for vocabulary, column in pairs]
+    is_full = any(column.is_hashed for column in columns)
+    return replace(known, columns=columns, n_hashed=known.n_hashed or MAX_HASHED * is_full)
 
 
 def _encoder(catalog: Catalog, vocabularies: dict[int, Vocabulary]) -> Encoder | None:

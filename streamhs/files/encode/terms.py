@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from crc32c import crc32c
 
-from streamhs.files.table import name_key
 from streamhs.files.text.cells import MISSING_LABELS
+from streamhs.support.wording import name_key
 
 # These scripts put no spaces between words, so each character counts as one, as does each emoji.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{So}]"
@@ -51,11 +51,6 @@ def count_terms(cells: pa.Array, kind: str) -> Iterator[TermCounts]:
 
 def stable_hash(text: str) -> int:
     return crc32c(text.encode())
-
-
-def term_key(term: str, kind: str) -> str:
-    """Categories that differ only in case or spacing are one, as labels are."""
-    return name_key(term) if kind == "category" else term
 
 
 def category(cell: str) -> str | None:

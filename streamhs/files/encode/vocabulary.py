@@ -1,13 +1,14 @@
 """Learns the terms of a column as its rows go by, in bounded memory."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamhs.files.encode.terms import UNSPACED, category, count_terms, term_key
-from streamhs.model.encoder import EncodedColumn
+from streamhs.files.encode.terms import UNSPACED, category, count_terms
+from streamhs.model.encoder import EncodedColumn, term_key
 from streamhs.support.types import Array
 from streamhs.support.wording import counted
 
@@ -28,11 +29,11 @@ _DATE_OR_TIME = re.compile(
 class Vocabulary:
     """The first `limit` terms get a feature each. Common ones come early, and so get one."""
 
-    def __init__(self, kind: str, limit: int) -> None:
+    def __init__(self, kind: str, limit: int, known: Sequence[str] = ()) -> None:
         self._is_stated, self._kind, self._limit = kind != "auto", kind, limit
         self._waiting: list[tuple[pa.Array, Array]] = []
-        self._terms: list[str] = []
-        self._numbers: dict[str, int] = {}
+        self._terms = list(known)
+        self._numbers = {term_key(term, kind): number for number, term in enumerate(known)}
         self._weight_by_term = np.zeros(limit)
         self._weight = 0.0
         self._n_known = self.n_hashed = 0
@@ -71,6 +72,13 @@ class Vocabulary:
         # Most terms of the vocabulary are there by chance, and are as rare as the hashed ones.
         idf = np.append(idf, np.median(idf)).round(3)
         return EncodedColumn(index, "text", terms, is_hashed, idf.tolist())
+
+    def added_to(self, known: EncodedColumn) -> EncodedColumn:
+        """Known terms keep their idf. A new one was in no earlier row, so it counts as rare."""
+        terms, idf = sorted(self._terms), dict(zip(known.terms, known.idf, strict=False))
+        values = [idf.get(term, known.idf[-1]) for term in terms] if known.idf else []
+        is_hashed = known.is_hashed or self.n_hashed > 0
+        return EncodedColumn(known.index, known.kind, terms, is_hashed, values + known.idf[-1:])
 
     def __str__(self) -> str:
         size = len(self._numbers)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from streamhs.files.columns.vectors import is_shortened, vector_length
 from streamhs.files.options import ReadOptions
-from streamhs.files.table import LABEL_NAMES, Columns, Kind, check_width, is_saved_index, name_key
+from streamhs.files.table import LABEL_NAMES, Columns, Kind, check_width, is_saved_index
 from streamhs.files.text.cells import NumberStyle, has_codes, is_numeral, is_vector, kind_of
 from streamhs.files.text.dialect import (
     Dialect,
@@ -20,7 +20,7 @@ from streamhs.files.text.header import HeaderFinder, Heading
 from streamhs.files.text.lines import TextFile
 from streamhs.files.text.parsing import DelimitedTable
 from streamhs.support.events import notice
-from streamhs.support.wording import counted
+from streamhs.support.wording import counted, name_key
 
 
 def open_delimited(

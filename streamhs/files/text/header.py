@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from streamhs.files.table import LABEL_NAMES, Kind, name_key
+from streamhs.files.table import LABEL_NAMES, Kind
 from streamhs.files.text.cells import is_missing, is_numeral, kind_of
 from streamhs.files.text.dialect import Record, usual_width
 from streamhs.support.errors import InputError
-from streamhs.support.wording import counted, quoted
+from streamhs.support.wording import counted, name_key, quoted
 
 _MAX_TITLE_ROWS = 50
 _BODY_ROWS = 100

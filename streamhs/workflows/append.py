@@ -1,0 +1,205 @@
+"""Adds rows to a store. They are first ingested alone, so a fault in them changes nothing."""
+
+import hashlib
+import tempfile
+from dataclasses import replace
+from typing import Any
+
+from streamhs.data.dataset import Dataset
+from streamhs.data.joined import joined
+from streamhs.data.joined.datasets import source_rows
+from streamhs.data.joined.labels import stored_labels
+from streamhs.data.joined.readers import JoinedSparseReader
+from streamhs.data.kept_columns import kept_array
+from streamhs.data.labels import Census, Labels
+from streamhs.data.pipeline import Pipeline
+from streamhs.data.zarr.growth import GrowingStore, Grown
+from streamhs.files import ReadOptions, ingest_files
+from streamhs.inputs.opening import Request, locations, opened, stores_among
+from streamhs.kernels.csr import CsrMatrix
+from streamhs.model.classes import Label, label_key
+from streamhs.storage.drivers import is_store
+from streamhs.storage.locks import locked
+from streamhs.storage.targets import check_store_target
+from streamhs.support.errors import InputError
+from streamhs.support.events import notice, warn
+from streamhs.support.paths import PathLike
+from streamhs.support.sizes import MIB, parse_memory
+from streamhs.support.wording import counted, listing, quoted
+from streamhs.workflows.ingest import make_store
+
+# A batch is known again by this many rows at its start, and as many at its end.
+MARKED_ROWS = 100
+
+
+def append_to_store(
+    request: Request, target: PathLike, memory: str | int, overwrite: bool = False
+) -> dict[str, int]:
+    """Add the rows, or create the store. Returns its size, and how many rows are new."""
+    if overwrite:
+        raise InputError("--append keeps a store's rows, and --overwrite replaces them. Give one.")
+    budget = parse_memory(memory)
+    check_store_target(target, overwrite=True)
+    with locked(target) as claim, tempfile.TemporaryDirectory(prefix="streamhs-") as scratch:
+        if not is_store(target):
+            make_store(request, target, memory, overwrite=False)
+            with opened(Request(target), budget, labels=None) as made:
+                return _sizes(made, made)
+        store = GrowingStore(target, claim, budget)
+        with opened(Request(target), budget, labels=None) as old:
+            _check_is_ours(old)
+            store.undo_unfinished()
+            new = _ingested(request, old, f"{scratch}/new", budget)
+            both = joined([old, new])
+            groups = {"": _attributes(old, new, both)}
+            if both.is_sparse:
+                groups["X"] = {"shape": list(both.features.shape)}
+            store.grow(_arrays(old, both), groups)
+            return _sizes(both, new)
+
+
+def _sizes(whole: Dataset, new: Dataset) -> dict[str, int]:
+    return {"rows": whole.n_rows, "features": whole.n_features, "appended_rows": new.n_rows}
+
+
+def _check_is_ours(old: Dataset) -> None:
+    if not old.attributes:
+        raise InputError(
+            f"{old.name} was written by another program, so it is never changed. Rewrite it with "
+            "`streamhs ingest`, and append to the copy."
+        )
+
+
+def _ingested(request: Request, old: Dataset, store: str, memory: int) -> Dataset:
+    """The new rows as a temporary store, with the dtype and layout of the old."""
+    options, paths = _options_like(old, request.file_options), locations(request.X)
+    if paths and not stores_among(paths):
+        if old.weights and options.weight is None:
+            weight = old.schema.weight_name or old.schema.reading.get("weight")
+            options = replace(options, weight=weight)
+        options = replace(options, keep=options.keep or tuple(old.kept), is_part=True)
+        labels = old.labels is not None
+        try:
+            ingest_files(paths, store, options, memory, like=old.schema, labels=labels)
+        except InputError as error:  # Here the store stands where a model usually does.
+            raise type(error)(str(error).replace("the model", old.name)) from None
+    else:  # `joined` sets the positive label against the rest, even if it has no rows here.
+        options = replace(options, x_name="X", y_name="y", positive=None)
+        make_store(replace(request, options=options), store, memory, overwrite=False)
+    with opened(Request(store), memory, labels=None) as new:
+        new = replace(new, name=listing(map(str, paths), 3) or "X")
+    if new.kept.keys() != old.kept.keys():
+        raise InputError(
+            f"{old.name} keeps the columns {list(old.kept)}, and {new.name} comes with "
+            f"{list(new.kept)}. Give the same ones to --keep."
+        )
+    if new.schema.positive is not None:
+        _options_like(old, ReadOptions(positive=new.schema.positive))
+    return new
+
+
+def _options_like(old: Dataset, options: ReadOptions) -> ReadOptions:
+    """What the store has settled. To ask for something else is an error."""
+    dtype, layout = old.features.dtype.name, "sparse" if old.is_sparse else "dense"
+    positive = old.schema.positive
+    is_other_label = options.positive is not None and (
+        positive is None or label_key(options.positive) != label_key(positive)
+    )
+    for option, asked, own, differs in (
+        ("dtype", options.dtype, dtype, options.dtype not in ("auto", dtype)),
+        ("layout", options.layout, layout, options.layout not in ("auto", layout)),
+        ("positive", options.positive, positive, is_other_label),
+    ):
+        if differs:
+            written = f"without --{option}" if own is None else f"with --{option} {own}"
+            raise InputError(
+                f"{old.name} was written {written}, and the new rows come with --{option} {asked}. "
+                "Make them agree, or first rewrite the store with `streamhs ingest`."
+            )
+    return replace(options, dtype=dtype, layout=layout, compression="none")
+
+
+def _arrays(old: Dataset, both: Dataset) -> dict[str, Grown]:
+    arrays = {"X": Grown(both.features)}
+    if isinstance(both.features, JoinedSparseReader):
+        indptr, indices, data = both.features.csr_arrays()
+        arrays = {"X/indptr": Grown(indptr), "X/data": Grown(data)}
+        arrays["X/indices"] = Grown(indices, both.features.keeps_first_columns)
+    if both.labels:
+        were_named, are_named = (bool(d.attributes.get("labels")) for d in (old, both))
+        arrays["y"] = Grown(both.labels, were_named == are_named)
+    others = {"row": both.original_rows, "weight": both.weights}
+    others |= {kept_array(number): both.kept[name] for number, name in enumerate(old.kept)}
+    return arrays | {name: Grown(reader) for name, reader in others.items() if reader}
+
+
+def _attributes(old: Dataset, new: Dataset, both: Dataset) -> dict[str, Any]:
+    attributes = both.schema.to_json() | both.attributes
+    attributes["batches"] = _marks_of_batches(old, new, both)
+    if "planted" in old.attributes:
+        attributes.setdefault("planted", None)
+    if both.schema.encoder and (n_terms := both.n_features - old.n_features):
+        notice(f"{new.name} adds {counted(n_terms, 'feature')} for new categories or words.")
+    if both.labels:
+        attributes |= _class_attributes(old, new, both)
+    return attributes
+
+
+def _class_attributes(old: Dataset, new: Dataset, both: Dataset) -> dict[str, Any]:
+    """Labels that could not be trained on are refused now, while they can still be left out."""
+    attributes: dict[str, Any] = {}
+    known: list[Label] = old.attributes.get("labels") or old.attributes.get("label_values", [])
+    known = known or list(stored_labels(old).values())
+    labels = both.attributes["labels"]
+    if labels is None:  # They are noted, so that the next append need not read the old ones.
+        labels = attributes["label_values"] = sorted({*known, *stored_labels(new).values()})
+    census = Census(dict.fromkeys(labels, 1), dict.fromkeys(labels, 0))
+    if len(labels) > 2:
+        where = f"{old.name} with {new.name}"
+        if (n_classes := len(Labels(census, None, where).for_storing(None).classes)) > 2:
+            attributes |= {"n_classes": n_classes, "format_version": 2}
+    keys = set(map(label_key, known))
+    fresh = [quoted(label) for label in labels if label_key(label) not in keys]
+    if fresh and old.schema.positive is None:
+        notice(f"{new.name} has labels that are new to {old.name}: {listing(fresh)}.")
+    return attributes
+
+
+def _marks_of_batches(old: Dataset, new: Dataset, both: Dataset) -> list[list[Any]]:
+    """For each batch of rows: its first row, and digests of its two ends. Warns of a repeat."""
+    batches = old.attributes.get("batches") or [[0, *_ends(both, 0, old.n_rows)]]
+    start, end = _ends(both, old.n_rows, both.n_rows)
+    for first, known_start, known_end in batches:
+        if start == known_start or end == known_end:
+            warn(
+                f"{new.name} seems to be in {old.name} already: it "
+                f"{'begins' if start == known_start else 'ends'} as the batch from row {first:,} "
+                "does. It is appended all the same, so those rows now count twice."
+            )
+            break
+    return [*batches, [source_rows(old), start, end]]
+
+
+def _ends(dataset: Dataset, start: int, stop: int) -> list[str]:
+    n_rows = min(MARKED_ROWS, stop - start)
+    if not dataset.is_sparse:
+        n_rows = min(n_rows, max(MIB // dataset.row_bytes, 1))
+    return [_digest(dataset, range(top, top + n_rows)) for top in (start, stop - n_rows)]
+
+
+def _digest(dataset: Dataset, rows: range) -> str:
+    """Of the non-zero features and the labels, which later appends leave as they are."""
+    features = Pipeline(dataset).rows(rows).features
+    if isinstance(features, CsrMatrix):
+        _, columns, values = features.arrays
+    else:
+        cells = features.to_array().nonzero()
+        columns, values = cells[1], features.to_array()[cells]
+    facts = [columns.tolist(), values.tolist()]
+    if encoder := dataset.schema.encoder:  # New terms move the columns that follow them.
+        facts[0] = [encoder.feature_names[column] for column in facts[0]]
+    if dataset.labels:
+        names = dataset.attributes["labels"] if dataset.schema.positive is None else None
+        stored = dataset.labels.read(rows.start, rows.stop).tolist()
+        facts.append([label_key(names[value] if names else value) for value in stored])
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
