@@ -17,6 +17,7 @@ from streamhs.support.types import Array
 Write = Callable[[dict[str, Array]], None]
 
 ZARR_CHUNK_ROWS = 2**17
+_ZARR_CHUNK_BYTES = 2**22
 
 
 def check_table_target(target: PathLike, overwrite: bool) -> str:
@@ -60,12 +61,18 @@ def as_arrow(columns: dict[str, Array], for_spreadsheet: bool = False) -> Any:
 
 def _to_store(store: StoreWriter) -> Write:
     arrays: dict[str, Appender] = {}
+    paths: list[str] = []
 
     def write(columns: dict[str, Array]) -> None:
         for name, values in columns.items():
             if name not in arrays:
                 dtype = np.dtypes.StringDType() if values.dtype.kind in "UO" else values.dtype
-                arrays[name] = store.array(name, dtype, (ZARR_CHUNK_ROWS,), "zstd")
+                longest = max(map(len, map(str, values[:1000])), default=0)
+                rows = max(min(ZARR_CHUNK_ROWS, _ZARR_CHUNK_BYTES // (longest + 1)), 1)
+                # A kept column's name may be anything, and an array's name is a path.
+                paths.append(re.sub(r"[^\w -]", "_", name))
+                paths[-1] += f"_{len(paths)}" if paths[-1] in paths[:-1] else ""
+                arrays[name] = store.array(paths[-1], dtype, (rows,), "zstd")
             arrays[name].append(values)
 
     return write
@@ -81,8 +88,8 @@ def _to_file(file: IO[bytes], kind: str, stack: ExitStack) -> Write:
         nonlocal writer
         table = as_arrow(columns, for_spreadsheet=kind == "csv")
         if writer is None:
-            if kind == "csv":  # Arrow would put quotes around these plain names.
-                file.write(",".join(columns).encode() + b"\n")
+            if kind == "csv":  # Arrow would put quotes around plain names too.
+                file.write(",".join(map(_as_heading, columns)).encode() + b"\n")
                 options = pyarrow.csv.WriteOptions(include_header=False)
                 writer = pyarrow.csv.CSVWriter(file, table.schema, write_options=options)
             else:
@@ -91,6 +98,11 @@ def _to_file(file: IO[bytes], kind: str, stack: ExitStack) -> Write:
         writer.write_table(table)
 
     return write
+
+
+def _as_heading(name: str) -> str:
+    text = _as_text(name)
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[,"\r\n]', text) else text
 
 
 def _as_text(value: str) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -53,7 +54,8 @@ class Encoder:
         names = [self.input_name(i) for i in range(self.n_inputs) if i not in encoded]
         for column in self.columns:
             names += [f"{self.input_name(column.index)}={term}" for term in column.terms]
-        return names + [HASHED_NAME] * self.n_hashed
+        names += repeat(HASHED_NAME, self.n_hashed)
+        return names
 
     def __post_init__(self) -> None:
         indexes = [column.index for column in self.columns]

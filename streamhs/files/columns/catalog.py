@@ -220,15 +220,19 @@ class Catalog:
             raise InputError(
                 f"{columns.file} has just one column. If those are the labels, use --labels."
             )
-        if self.like:
-            return self._select_like(columns, self.like, self.options, "the model")
         first = self._first_table.columns
-        # The schema already reflects these options, whose positions refer to the first file.
-        weight = (self.schema.weight_name if columns.names else None) or self._selection.weight
-        keep = [
-            first.names[p] if first.names and columns.names else first.place(p) for p in self.kept
-        ]
-        options = replace(self.options, label=None, drop=(), weight=weight, keep=tuple(keep))
+
+        def again(position: int) -> str | int:
+            """A position in an option refers to the first file, so a name is safer."""
+            return first.names[position] if first.names and columns.names else first.place(position)
+
+        weight = (
+            self.options.weight if self._selection.weight is None else again(self._selection.weight)
+        )
+        options = replace(self.options, weight=weight, keep=tuple(map(again, self.kept)))
+        if self.like:
+            return self._select_like(columns, self.like, options, "the model")
+        options = replace(options, label=None, drop=())  # The schema already reflects them.
         chosen = self._select_like(columns, self.schema, options, first.file)
         others = sorted(set(range(len(columns))) - {*chosen.features, chosen.label, chosen.weight})
         doubted = {first.identity(position) for position in self._selection.watched}

@@ -1,13 +1,14 @@
 """Applies an encoder: a category becomes a 1, and a text a TF-IDF vector of length 1."""
 
 from collections.abc import Sequence
+from itertools import accumulate, compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array, hstack, vstack
 
-from streamhs.files.encode.terms import count_terms, stable_hash
+from streamhs.files.encode.terms import count_terms, hashes, looked_up
 from streamhs.model.encoder import Encoder, term_key
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
@@ -23,7 +24,7 @@ class FeatureMaker:
             for column in encoder.columns
         ]
         self._idf = [np.array(column.idf) for column in encoder.columns]
-        self._starts = np.cumsum([0, *(len(column.terms) for column in encoder.columns)])
+        self._starts = [0, *accumulate(len(column.terms) for column in encoder.columns)]
         self._width = encoder.n_features - encoder.n_numbers
 
     def __call__(self, numbers: Array, cells: Sequence[pa.Array]) -> Any:
@@ -31,7 +32,10 @@ class FeatureMaker:
         first, *others = (self._encoded(which, column) for which, column in enumerate(cells))
         # Zeros are stored too, so that the numbers keep their places among the columns in use.
         n_rows, width = numbers.shape
-        entries = np.tile(np.arange(width), n_rows), width * np.arange(n_rows + 1)
+        entries = (
+            np.tile(np.arange(width, dtype="i4"), n_rows),
+            width * np.arange(n_rows + 1, dtype="i4"),
+        )
         stored = csr_array((numbers.astype(float).ravel(), *entries), numbers.shape)
         return hstack([stored, sum(others, first)], format="csr")
 
@@ -39,12 +43,12 @@ class FeatureMaker:
         column, slices = self._encoder.columns[which], []
         for _, terms, counts in count_terms(cells, column.kind):
             keys = [term_key(term, column.kind) for term in terms]
-            numbers = np.array([self._numbers[which].get(key, -1) for key in keys], int)
-            places, unknown = numbers + self._starts[which], np.flatnonzero(numbers < 0)
+            numbers = looked_up(keys, self._numbers[which])
+            places = numbers + self._starts[which]
             if column.is_hashed:
-                name = self._encoder.input_name(column.index)
-                hashes = np.array([stable_hash(f"{name}={keys[i]}") for i in unknown], int)
-                places[unknown] = self._starts[-1] + hashes % self._encoder.n_hashed
+                unknown = compress(keys, (numbers < 0).tolist())
+                hashed = hashes(self._encoder.input_name(column.index), unknown)
+                places[numbers < 0] = self._starts[-1] + hashed % self._encoder.n_hashed
             else:
                 counts.data[numbers[counts.indices] < 0] = 0
                 counts.eliminate_zeros()

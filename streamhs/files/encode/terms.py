@@ -5,7 +5,8 @@ Models hold terms as these functions spell them, so the spelling must never chan
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from crc32c import crc32c
 
 from streamhs.files.text.cells import MISSING_LABELS
+from streamhs.support.types import Array
 from streamhs.support.wording import name_key
 
 # These scripts put no spaces between words, so each character counts as one, as does each emoji.
@@ -22,7 +24,7 @@ _BETWEEN_WORDS = r"[^\pL\pM\pN\p{So}]+"
 _LONGEST_WORD = 32
 _LONGEST_CATEGORY = 100
 # Terms take about 50 times the bytes of their text while they are counted.
-_SLICE_BYTES = 2**17
+_SLICE_BYTES = 2**16
 
 
 class TermCounts(NamedTuple):
@@ -43,14 +45,21 @@ def count_terms(cells: pa.Array, kind: str) -> Iterator[TermCounts]:
         stop = int(np.searchsorted(ends, ends[start] + _SLICE_BYTES, side="right"))
         rows, terms = (_words_and_pairs if kind == "text" else _categories)(cells[start:stop])
         coded = terms.dictionary_encode()
-        entries = np.ones(len(rows)), (rows, coded.indices.to_numpy())
+        entries = np.ones(len(rows)), (rows.astype(np.int32), coded.indices.to_numpy())
         counts = csr_array(entries, (stop - start, len(coded.dictionary)))
         yield TermCounts(slice(start, stop), coded.dictionary.tolist(), counts)
         start = stop
 
 
-def stable_hash(text: str) -> int:
-    return crc32c(text.encode())
+def looked_up(keys: list[str], numbers: dict[str, int]) -> Array:
+    """Each key's number, or −1."""
+    return np.fromiter(map(numbers.get, keys, repeat(-1)), np.int32, len(keys))
+
+
+def hashes(column: str, keys: Iterable[str]) -> Array:
+    """The CRC-32C of `column=key`."""
+    start = crc32c(f"{column}=".encode())
+    return np.fromiter(map(crc32c, map(str.encode, keys), repeat(start)), np.int64)
 
 
 def category(cell: str) -> str | None:
@@ -59,7 +68,7 @@ def category(cell: str) -> str | None:
     if value.lower() in MISSING_LABELS:
         return None
     if len(value) > _LONGEST_CATEGORY:
-        return f"{value[:_LONGEST_CATEGORY]}…{stable_hash(name_key(value)):08x}"
+        return f"{value[:_LONGEST_CATEGORY]}…{crc32c(name_key(value).encode()):08x}"
     return value.removesuffix(".0") if re.fullmatch(r"-?[0-9]+\.0", value) else value
 
 

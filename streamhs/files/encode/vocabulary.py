@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamhs.files.encode.terms import UNSPACED, category, count_terms
+from streamhs.files.encode.terms import UNSPACED, category, count_terms, looked_up
 from streamhs.model.encoder import EncodedColumn, term_key
 from streamhs.support.types import Array
 from streamhs.support.wording import counted
@@ -96,7 +96,7 @@ class Vocabulary:
 
     def _count(self, cells: pa.Array, weights: Array) -> None:
         for rows, terms, counts in count_terms(cells, self._kind) if self._kind != "dates" else ():
-            numbers = np.array(list(map(self._number, terms)), int)[counts.indices]
+            numbers = self._numbers_of(terms)[counts.indices]
             n_terms, is_known = np.diff(counts.indptr), numbers >= 0
             entry_weights = np.repeat(weights[rows], n_terms)
             np.add.at(self._weight_by_term, numbers[is_known], entry_weights[is_known])
@@ -104,12 +104,15 @@ class Vocabulary:
             self._n_known += int(is_known.sum())
             self.n_hashed += int((~is_known).sum())
 
-    def _number(self, term: str) -> int:
-        key = term_key(term, self._kind)
-        if key not in self._numbers and len(self._terms) < self._limit:
-            self._numbers[key] = len(self._terms)
-            self._terms.append(term)
-        return self._numbers.get(key, -1)
+    def _numbers_of(self, terms: list[str]) -> Array:
+        keys = [term_key(term, self._kind) for term in terms]
+        for term, key in zip(terms, keys, strict=True):
+            if len(self._terms) == self._limit:
+                break
+            if key not in self._numbers:
+                self._numbers[key] = len(self._terms)
+                self._terms.append(term)
+        return looked_up(keys, self._numbers)
 
 
 def _kind_of(sample: pa.Array) -> str:
