@@ -1,11 +1,13 @@
 """Reading options and `ingest`, for Python users."""
 
+import os
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
 from streamhs.files import ReadOptions
 from streamhs.inputs.opening import Request
+from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.workflows.append import append_to_store
 from streamhs.workflows.ingest import make_store
@@ -19,12 +21,17 @@ def source(
     `x_name` and `y_name` choose the arrays of a store or an .npz file. For files and frames, the
     options are `label`, `labels`, `positive`, `weight`, `drop`, `keep`, `encode`, `missing`,
     `dtype`, `separator`, `decimal`, `header` and `encoding`, as on the command line.
+
+    `corrections` is a reviewed file from `audit`. It is laid over the labels of any data.
     """
     for name in ("drop", "keep"):
         columns = options.get(name)
         columns = [columns] if isinstance(columns, str | Integral) else columns
         options[name] = () if columns is None else tuple(columns)
-    return Request(path, None, ReadOptions(**options), x_name, y_name)
+    corrections = options.pop("corrections", None)
+    if not isinstance(corrections, str | os.PathLike | None):
+        raise InputError(f"corrections is a {type(corrections).__name__}. Give a file's path.")
+    return Request(path, None, ReadOptions(**options), x_name, y_name, corrections=corrections)
 
 
 def ingest(

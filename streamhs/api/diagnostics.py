@@ -151,4 +151,5 @@ def _unwrapped(clf: Fitted, X: Any) -> tuple[HalfspaceClassifier, Any, list[str]
 
 def _keep_data(out: PathLike | None, X: Any) -> None:
     if out is not None:
-        keep_inputs(out, *locations(Request.of(X).X))
+        request = Request.of(X)
+        keep_inputs(out, *locations(request.X), request.corrections)

@@ -56,7 +56,7 @@ def fit(
 ) -> None:
     """Train a model."""
     settings = training.settings(running.memory)
-    keep_inputs(out, *data, checkpoint)
+    keep_inputs(out, *data, checkpoint, reading.corrections)
     check_file_target(out)
     from streamhs.model.file import save_model
     from streamhs.workflows.train import train
@@ -102,7 +102,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Write each row's number, predicted label, score and probability."""
-    keep_inputs(out, model, *data)
+    keep_inputs(out, model, *data, reading.corrections)
     from streamhs.model.file import load_model
     from streamhs.workflows.predict import predict_to_file
 

@@ -44,6 +44,7 @@ def _if_given(context: typer.Context, value: str) -> str | None:
 
 _MISSING = "For empty cells: error, drop or mean. A model remembers mean."
 _ENCODE = "Use columns of text: auto, COLUMN=category or COLUMN=text. May be repeated."
+_CORRECTIONS = "A table with row and corrected, as from audit, to lay over the labels."
 _KEEP = "Not a feature, but a column of predict's and audit's output. May be repeated."
 
 
@@ -68,6 +69,7 @@ class Reading:
     labels: Annotated[str | None, _reading("A file with a label for each row.")] = None
     encode: Annotated[list[str] | None, _reading(_ENCODE)] = None
     keep: Annotated[list[str] | None, _reading(_KEEP)] = None
+    corrections: Annotated[str | None, _reading(_CORRECTIONS)] = None
 
     def request(
         self, data: list[str], compression: str = "none", layout: str = "auto"

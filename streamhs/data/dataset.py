@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamhs.data.block import Block
+from streamhs.data.corrections import Corrections
 from streamhs.data.reader import ArrayReader, NoColumns, Reader
 from streamhs.data.sparse_reader import CsrReader, SparseReader, chunk_reader
 from streamhs.kernels.csr import CsrMatrix, places_of
@@ -36,6 +37,7 @@ class Dataset:
     """Whether blocks keep only the non-zeros. `features` is then a SparseReader."""
     kept: dict[str, Reader] = field(default_factory=dict)
     """The user's own columns of text, by name. Passes never read them."""
+    corrections: Corrections | None = None
 
     @property
     def n_rows(self) -> int:

@@ -2,13 +2,15 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
+from streamhs.data.odd_labels import warn_of_merged_spellings
 from streamhs.model.classes import (
     MAX_CLASSES,
     Label,
@@ -25,6 +27,8 @@ from streamhs.support.wording import listing, quoted
 
 # Room for the most classes and some second spellings, yet few enough to count in a column of ids.
 MAX_DISTINCT = MAX_CLASSES + 2000
+# Stores and models name up to this many labels that were merged into the rest.
+MAX_MERGED = 1000
 
 
 class Census(NamedTuple):
@@ -47,7 +51,7 @@ class Census(NamedTuple):
                 rows = [int(positions[first]) for first in firsts[: len(labels)]]
                 counts = dict(zip(labels, sizes.tolist(), strict=False))
                 return cls(counts, dict(zip(labels, rows, strict=True)))
-        items = _plain_list(values)
+        items = plain_list(values)
         first_rows = dict(zip(items[::-1], map(int, positions[::-1]), strict=True))
         return cls({}, {}).merged(cls(Counter(items), first_rows))
 
@@ -71,6 +75,8 @@ class Coding:
 
     A value of no class has the code `len(classes)`, which is never predicted.
     """
+    merged: tuple[Label, ...] = ()
+    """The labels that make up the rest, where one class is set against a few others."""
 
     @property
     def n_codes(self) -> int:
@@ -87,7 +93,7 @@ class Coding:
         if not self.codes:
             return np.zeros(len(values), dtype)
         if values.dtype.kind not in "biuf":
-            coded = map(self.codes.get, _plain_list(values), repeat(0))
+            coded = map(self.codes.get, plain_list(values), repeat(0))
             return np.fromiter(coded, dtype, len(values))
         known, codes = self._sorted
         if len(known) == 1 and codes[0] == 1:
@@ -104,7 +110,8 @@ class Coding:
             return np.array(names, np.int8), {"labels": None, "positive": None, **many}
         positive = label_value(names[1]) if has_positive else None
         indexes = np.arange(len(names), dtype=np.int8 if len(names) <= 128 else np.int16)
-        return indexes, {"labels": names, "positive": positive, **many}
+        merged = {"merged_labels": list(self.merged)} if self.merged else {}
+        return indexes, {"labels": names, "positive": positive, **many, **merged}
 
     @cached_property
     def _sorted(self) -> tuple[Array, Array]:
@@ -115,9 +122,14 @@ class Coding:
 class Labels:
     """The labels of one table, named as the user knows them."""
 
-    def __init__(self, census: Census, names: list[Label] | None, where: str) -> None:
-        """`names` gives the label for each stored value, where those are indexes."""
-        self._census, self._where = census, where
+    def __init__(
+        self, census: Census, names: list[Label] | None, where: str, merged: Collection[Label] = ()
+    ) -> None:
+        """`names` gives the label for each stored value, where those are indexes.
+
+        `merged` are the labels that a store holds as one, since it sets another against the rest.
+        """
+        self._census, self._where, self.merged = census, where, tuple(merged)
         if None in census.counts:
             raise InputError(
                 f"{where}[{census.first_rows[None]}] is missing or not finite (NaN, infinity or "
@@ -162,6 +174,8 @@ class Labels:
             return coding
         if len(classes) > 2:
             return self._many_classes()
+        if len(self._label_of) > 2:
+            warn_of_merged_spellings(self._label_of.values(), self._where)
         return self._coding(tuple(classes), dict.fromkeys(self._values_of[classes[1]], 1))
 
     def for_storing(self, positive: Label | None) -> Coding:
@@ -180,7 +194,9 @@ class Labels:
         rest = [name for name in self._values_of if name != positive]
         is_pair = len(rest) == 1 and positive in self._values_of
         classes = (rest[0], positive) if is_pair else (rest_label(positive), str(positive))
-        return self._coding(classes, dict.fromkeys(self._values_of.get(positive, []), 1))
+        coding = self._coding(classes, dict.fromkeys(self._values_of.get(positive, []), 1))
+        merged = self.merged or (() if is_pair else tuple(rest))
+        return replace(coding, merged=merged if len(merged) <= MAX_MERGED else ())
 
     def for_model(
         self, classes: tuple[Label, ...], positive: Label | None, strangers: bool = False
@@ -193,18 +209,35 @@ class Labels:
         for value, label in self._label_of.items():
             code = exact[label] if label in exact else alike.get(label_key(label), fallback)
             if code is None:
+                others = [quoted(other) for other in self._unknown(classes) if other != label]
+                also = f" Nor does it know {listing(others)}." if others else ""
                 known = listing(map(repr, classes))
                 if len(classes) == 2:
                     known = f"{classes[0]!r} and {classes[1]!r}"
                 raise InputError(
                     f"{self._where}[{self._census.first_rows[value]}] is {label!r}, but the model "
-                    f"knows only {known}. Use the model's labels."
+                    f"knows only {known}.{also} Use the model's labels."
                 )
             codes[value] = code
         return self._coding(classes, codes)
 
+    def warn_of_unseen(self, seen: Collection[Label], rest: Label) -> None:
+        """For a model that counts every label but its positive one as `rest`."""
+        if unseen := self._unknown(seen):
+            warn(
+                f"{self._where} has labels that the model never saw, which count as "
+                f"{quoted(rest)}: {listing(map(quoted, unseen))}. Check their spelling."
+            )
+
+    def stored_values(self) -> dict[Label, Any]:
+        return {label: value for value, label in self._label_of.items()}
+
     def counts(self) -> dict[Label, int]:
         return {label: self._count(values) for label, values in self._values_of.items()}
+
+    def _unknown(self, known: Collection[Label]) -> list[Label]:
+        keys = set(map(label_key, known))
+        return [label for label in (*self._values_of, *self.merged) if label_key(label) not in keys]
 
     def _count(self, values: list[Any]) -> int:
         return sum(self._census.counts[value] for value in values)
@@ -239,7 +272,7 @@ class Labels:
         )
 
 
-def _plain_list(values: Array) -> list[Label | None]:
+def plain_list(values: Array) -> list[Label | None]:
     """`_plain` of each value, which is slow enough to be done once for each distinct one."""
     items = values.tolist()
     try:

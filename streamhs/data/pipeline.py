@@ -70,6 +70,12 @@ class Pipeline:
             values = values[:, dataset.columns]
         return DenseMatrix(np.ascontiguousarray(values, dataset.dtype))
 
+    def _labels(self, wanted: Positions, verify: bool) -> Array:
+        assert self.dataset.labels is not None
+        stored = _read(self.dataset.labels, wanted, verify).ravel()
+        corrections = self.dataset.corrections
+        return stored if corrections is None else corrections.laid_over(stored, wanted)
+
     def _weights(self, wanted: Positions, verify: bool) -> Array | None:
         if self.dataset.weights is None:
             return None
@@ -84,7 +90,7 @@ class Pipeline:
         if self.coding is None or self.dataset.labels is None:
             return np.zeros(len(wanted), np.uint8)
         if self.cache is None or not isinstance(wanted, range):
-            return self.coding.encode(_read(self.dataset.labels, wanted, verify).ravel())
+            return self.coding.encode(self._labels(wanted, verify))
         if wanted not in self.cache:
             self.cache[wanted] = replace(self, cache=None)._codes(wanted, verify)
         return self.cache[wanted]
@@ -94,11 +100,10 @@ class LabelPipeline(Pipeline):
     """Yields the labels as they are stored, so that the classes can be found."""
 
     def rows(self, wanted: Positions, verify: bool = False) -> StoredLabels:
-        assert self.dataset.labels is not None
-        values, weights = _read(self.dataset.labels, wanted, verify), self._weights(wanted, verify)
+        values, weights = self._labels(wanted, verify), self._weights(wanted, verify)
         if weights is None:
-            return StoredLabels(values.ravel(), wanted)
-        return StoredLabels(values.ravel()[weights > 0], as_array(wanted)[weights > 0])
+            return StoredLabels(values, wanted)
+        return StoredLabels(values[weights > 0], as_array(wanted)[weights > 0])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,14 +10,16 @@ from streamhs.data.density import is_better_dense
 from streamhs.data.labels import Census, Labels
 from streamhs.data.pipeline import LabelPipeline, Pipeline
 from streamhs.engine.blas import one_blas_thread
+from streamhs.engine.correcting import corrected
 from streamhs.engine.job import Job
 from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.passes import Passes
 from streamhs.engine.schedulers import choose_scheduler
+from streamhs.files.review import read_answers
 from streamhs.inputs.opening import Request, opened
 from streamhs.kernels.matrix import NotFiniteError
-from streamhs.model.classes import label_key
+from streamhs.model.classes import Label, label_key, rest_label
 from streamhs.model.fitted import Model
 from streamhs.model.schema import Schema
 from streamhs.support.errors import ClusterError, DamageError, InputError
@@ -32,10 +34,12 @@ def open_passes(
     like: Schema | None = None,
     labels: bool | None = True,
     make_dense: Callable[[Dataset], bool] = is_better_dense,
+    classes: tuple[Label, ...] = (),
 ) -> Iterator[Passes]:
     """Passes over the data. If it changes before the block ends, that is an error.
 
     `make_dense` says whether the zeros of sparse rows are filled in, a block at a time.
+    Corrections may name one of `classes`, even if the data has no row of it.
     """
     budget = parse_memory(memory)
     if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
@@ -46,7 +50,17 @@ def open_passes(
         plan = MemoryPlan.of(dataset, budget)
         scheduler, ledger = choose_scheduler(dataset, plan, n_jobs), Ledger(dataset)
         try:
-            yield Passes(Pipeline(dataset), plan, scheduler, ledger, n_jobs)
+            passes = Passes(Pipeline(dataset), plan, scheduler, ledger, n_jobs)
+            if (
+                request.corrections is not None
+                and dataset.labels is not None
+                and labels is not False
+            ):
+                answers = read_answers(request.corrections, budget, request.options.encoding)
+                positive = like.positive if like else request.options.positive
+                dataset = corrected(passes, read_labels(passes), answers, classes, positive)
+                passes = passes.piped(dataset=dataset)
+            yield passes
         except (DamageError, ClusterError, ValueError, NotFiniteError):
             # A change to the store, or damage that reached the pilot, would be the real cause.
             ledger.check_unchanged()
@@ -69,7 +83,9 @@ def open_passes_for(
 
     A label that the model does not know is an error, unless `strangers` are allowed.
     """
-    with open_passes(request, memory, n_jobs, model.schema, labels, make_dense) as passes:
+    with open_passes(
+        request, memory, n_jobs, model.schema, labels, make_dense, model.classes
+    ) as passes:
         if labels:
             ours, theirs = model.schema.positive, passes.dataset.schema.positive
             if theirs is not None and label_key(theirs) not in map(label_key, model.classes):
@@ -77,7 +93,12 @@ def open_passes_for(
                     f"{passes.dataset.name} was read with --positive {theirs!r}, and the model's "
                     f"classes are {model.classes}. Ingest it with the model's labels."
                 )
-            passes = passes.coded(read_labels(passes).for_model(model.classes, ours, strangers))
+            found, merged = read_labels(passes), model.training.get("merged_labels", ())
+            # A model of a few labels against one knows which they were, unless it is an old one.
+            if ours is not None and (merged or not model.is_one_against_rest):
+                seen = *model.classes, *merged, rest_label(ours)
+                found.warn_of_unseen(seen, model.classes[0])
+            passes = passes.coded(found.for_model(model.classes, ours, strangers))
         yield passes
 
 
@@ -88,7 +109,8 @@ def read_labels(passes: Passes) -> Labels:
         raise InputError(
             f"{dataset.where(dataset.weight_name)} is zero for every row. Give some rows a weight."
         )
-    return Labels(census, dataset.attributes.get("labels"), dataset.where("y"))
+    names, merged = dataset.attributes.get("labels"), dataset.attributes.get("merged_labels", ())
+    return Labels(census, names, dataset.where("y"), merged)
 
 
 class _CountLabels(Job[Census]):

@@ -53,6 +53,7 @@ class Request:
     x_name: str = "X"
     y_name: str = "y"
     sample_weight: Any = None
+    corrections: PathLike | None = None
 
     @classmethod
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Request":

@@ -78,6 +78,7 @@ class _Training(TypedDict, total=False):
     stop_reason: str
     validation: _Validation | None
     history: list[_Round]
+    merged_labels: list[_Label]
 
 
 class _Calibration(Struct, frozen=True):

@@ -24,7 +24,7 @@ from streamhs.support.sizes import parse_memory
 
 def make_store(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
     paths = locations(request.X)
-    if paths and not stores_among(paths):
+    if paths and not stores_among(paths) and request.corrections is None:
         options = replace(request.file_options, is_part=True)
         ingest_files(paths, target, options, parse_memory(memory), overwrite)
     else:

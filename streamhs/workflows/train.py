@@ -8,6 +8,7 @@ import numpy as np
 
 from streamhs.data.density import is_better_dense, must_be_dense
 from streamhs.data.labels import Coding
+from streamhs.data.odd_labels import warn_of_odd_labels
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.diagnostics.row_ids import warn_of_row_ids
 from streamhs.diagnostics.theory.needs import rows_needed
@@ -62,6 +63,9 @@ def train(
         positive = schema.positive if settings.positive is None else settings.positive
         coding = read_labels(passes).for_training(positive)
         settings.check_classes(len(coding.classes))
+        if len(coding.classes) > 2:
+            counts = dict(zip(coding.classes, coding.counts, strict=True))
+            warn_of_odd_labels(counts, passes.dataset.where("y"))
         passes = passes.coded(coding)
         passes = passes.piped(class_costs=_class_costs(settings, coding, passes))
         options = _options(settings, passes)
@@ -83,6 +87,7 @@ def train(
         "passes": passes.ledger.rows_read / passes.dataset.n_rows,
         **_account(fit),
         **({"weighted": True} if passes.pipeline.weight_sums else {}),
+        **({"merged_labels": list(coding.merged)} if coding.merged else {}),
     }
     schema = replace(schema, positive=None if positive is None else coding.classes[1])
     return Model(
@@ -147,6 +152,8 @@ def _fingerprint(passes: Passes, coding: Coding) -> str:
     marks = [reader.fingerprint() for reader in dataset.readers]
     if None in marks:
         marks.append(str(replace(passes, ledger=Ledger(dataset)).run(Checksum(), "checksum")))
+    if corrections := dataset.corrections:
+        marks.append(digest((corrections.positions, repr(corrections.values.tolist()))))
     return digest((dataset.features.shape, dataset.dtype, coding.key, marks))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
     if _all_or_none(parts, "labels"):
         labels, attributes["labels"], positive = joined_labels(parts)
         schema = replace(schema, positive=positive)
+        if all(merged := [part.attributes.get("merged_labels", []) for part in parts]):
+            attributes["merged_labels"] = list(dict.fromkeys(chain.from_iterable(merged)))
     weights = [Part(reader) for reader in _all_or_none(parts, "weights")]
     return Dataset(
         features,

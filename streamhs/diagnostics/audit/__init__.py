@@ -20,6 +20,7 @@ from streamhs.diagnostics.audit.ranking import LowestMargins, Ranked, joined, se
 from streamhs.diagnostics.audit.survey import Survey, Surveyed, page_rows
 from streamhs.diagnostics.records import check_count
 from streamhs.diagnostics.study import Study, studying
+from streamhs.files.review import has_answers
 from streamhs.inputs.opening import Request
 from streamhs.model.classes import Label
 from streamhs.model.fitted import Model
@@ -27,6 +28,7 @@ from streamhs.model.linear import Linear
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, progress, warn
 from streamhs.support.paths import PathLike
+from streamhs.support.sizes import parse_memory
 from streamhs.support.types import Array
 
 if TYPE_CHECKING:
@@ -119,13 +121,18 @@ def audit(
     top = None if top is None else check_count("top", top)
     if rank not in RANKS:
         raise InputError(f"rank={rank!r} is unknown. Choose {' or '.join(RANKS)}.")
+    is_for_review = str(out).lower().endswith(".csv")
+    if is_for_review and not overwrite and has_answers(str(out), parse_memory(memory)):
+        raise InputError(
+            f"{out} holds a reviewer's corrections, which would be lost. Choose another name, or "
+            "pass --overwrite."
+        )
     with ExitStack() as stack:
         write = None if out is None else stack.enter_context(new_table(out, overwrite))
         study = stack.enter_context(studying(model, request, memory, n_jobs))
         survey = study.passes.run(Survey.of(study, top, rank), "ranking suspects")
         if not survey.has_spread:
             warn("The model gives every row one score, so it cannot tell which labels are wrong.")
-        is_for_review = str(out).lower().endswith(".csv")
         return list_suspects(
             study, survey, top, rank, write and partial(_write, write, study, is_for_review)
         )

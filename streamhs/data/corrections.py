@@ -1,0 +1,30 @@
+"""Labels that a reviewer changed, laid over the stored ones as they are read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhs.data.block import Positions, as_array
+from streamhs.support.types import Array
+
+
+class Corrections(NamedTuple):
+    positions: Array
+    """Rising."""
+    values: Array
+    """In the terms in which the labels are stored."""
+
+    def laid_over(self, stored: Array, positions: Positions) -> Array:
+        are_numbers = stored.dtype.kind in "biuf" and self.values.dtype.kind in "biuf"
+        labels = stored.astype(np.result_type(stored, self.values) if are_numbers else object)
+        rows, found = find_among(self.positions, as_array(positions))
+        labels[rows] = self.values[found]
+        return labels
+
+
+def find_among(wanted: Array, rising: Array) -> tuple[Array, Array]:
+    """For the values that two rising arrays share: their indexes in `rising`, and in `wanted`."""
+    first, last = np.searchsorted(wanted, [rising[0], rising[-1] + 1]) if len(rising) else (0, 0)
+    places = np.searchsorted(rising, wanted[first:last])
+    is_found = rising[places] == wanted[first:last]
+    return places[is_found], first + np.flatnonzero(is_found)
