@@ -74,7 +74,7 @@ class Summing(TrainingJob[R]):
         return added(earlier, later)
 
     def add(self, total: Any, later: Any) -> Any:
-        return type(total)(*map(operator.iadd, total, later))
+        return accumulated(total, later)
 
     def restored(self, fields: Sequence[Any]) -> R:
         return type(self).sums(*fields)  # type: ignore[no-any-return]
@@ -83,6 +83,11 @@ class Summing(TrainingJob[R]):
 def added(earlier: T, later: T) -> T:
     """Two named tuples, added field by field."""
     return type(earlier)(*map(operator.add, earlier, later))
+
+
+def accumulated(total: T, later: T) -> T:
+    """The same, with the arrays added in place in `total`."""
+    return type(total)(*map(operator.iadd, total, later))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A Problem with a score for each of many classes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -50,9 +50,23 @@ class SumSoftmax(Summing[SoftmaxSums]):
         )
 
     def map(self, block: Block) -> SoftmaxSums:
-        loss = SoftmaxLoss(block.codes, block.weights, self.q, len(self.linear.coef))
-        gradient = block.features.gradient(loss.slopes, *self.linear)
-        return SoftmaxSums(loss.total, gradient, loss.errors, loss.curvatures)
+        return softmax_sums(block, self.linear, [self.q])[0]
+
+
+def softmax_sums(block: Block, stacked: Linear, qs: Sequence[float]) -> list[SoftmaxSums]:
+    """The sums of a model for each q. Their scores are stacked, so that they share the products."""
+    k, weights = len(stacked.offset) // len(qs), block.weights
+    losses = [SoftmaxLoss(block.codes, weights, q, k) for q in qs]
+
+    def slopes(rows: slice, scores: Array) -> Array:
+        scores = np.ascontiguousarray(scores)
+        for loss, own in zip(losses, scores.reshape(len(qs), k, -1), strict=True):
+            loss.slopes(rows, own)
+        return scores
+
+    gradients = block.features.gradient(slopes, *stacked).reshape(len(qs), k, -1)
+    pairs = zip(losses, gradients, strict=True)
+    return [SoftmaxSums(loss.total, own, loss.errors, loss.curvatures) for loss, own in pairs]
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,9 @@ class ZarrReader(Reader):
                 self.read(top, top + 1, verify=True)
 
     def take(self, positions: Array) -> Array:
-        runs = np.split(positions, np.flatnonzero(np.diff(positions) > 64) + 1)
+        # A gap is read through where that is cheaper than another read, as it is for labels.
+        gap = max(64, 2**14 // (prod(self.shape[1:]) * self.dtype.itemsize))
+        runs = np.split(positions, np.flatnonzero(np.diff(positions) > gap) + 1)
         if self._raw is None or len(runs) > 64:
             return super().take(positions)
         # On a cold disk, a map would pull in far more than the rows that are wanted.

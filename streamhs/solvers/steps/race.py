@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from streamhs.data.block import Block
+from streamhs.engine.job import accumulated
 from streamhs.kernels.softmax import SoftmaxLoss
+from streamhs.model.linear import Linear
 from streamhs.solvers.result import Round
-from streamhs.solvers.softmax import SoftmaxSums, SumSoftmax
+from streamhs.solvers.softmax import SoftmaxSums, softmax_sums
 from streamhs.solvers.steps.learner import Learner
 from streamhs.solvers.steps.outcomes import CLEAR_LEAD, Outcomes, stage
 from streamhs.solvers.steps.preconditioner import Preconditioner
 from streamhs.support.types import Array
 
+SHARED_PRODUCT_SIZE = 2**17
 # Each check may move a learner's ridge by this factor.
 RIDGE_STEP = 4.0
 # Where classes barely overlap, steps are slow to lengthen the coefficients. So a check stretches
@@ -47,25 +50,36 @@ class Stepper:
         found = np.bincount(wave.codes[order], minlength=len(counts))
         shifts = np.log((found + PSEUDO_ROWS) / (counts * len(order) / n + PSEUDO_ROWS))
 
-        def job_of(learner: Learner) -> SumSoftmax:
-            linear = self.frame.linear(learner.point)
-            return SumSoftmax(linear._replace(offset=linear.offset + shifts), learner.current_q)
+        frame, pool = self.frame, self.pool
+        # Small models share each copy of the rows and each product, as one taller model.
+        size = len(learners) if learners[0].point.size <= SHARED_PRODUCT_SIZE else 1
+        teams = [learners[first : first + size] for first in range(0, len(learners), size)]
 
-        def sum_part(job: SumSoftmax, rows: Array) -> SoftmaxSums:
-            return job.map(wave.take(rows))
+        def sum_part(model: Linear, team: Sequence[Learner], rows: Array) -> list[SoftmaxSums]:
+            return softmax_sums(wave.take(rows), model, [learner.current_q for learner in team])
 
-        def step(learner: Learner, job: SumSoftmax, parts: list[Any], share: float) -> SumSoftmax:
-            sums = reduce(job.add, (parts.pop().result() for _ in range(self.parts)))
-            learner.step(sums, share, self.frame)
-            return job_of(learner)
+        def step(learner: Learner, parts: Sequence[SoftmaxSums], share: float) -> Linear:
+            learner.step(reduce(accumulated, parts), share, frame)
+            return frame.linear(learner.point)
 
-        jobs = list(self.pool.map(job_of, learners))
-        batches = np.array_split(order, max(round(len(order) / self.step_rows), 1))
-        for batch in batches:
+        linears = [frame.linear(learner.point) for learner in learners]
+        for batch in np.array_split(order, max(round(len(order) / self.step_rows), 1)):
             cuts = np.array_split(np.sort(batch), self.parts)
-            parts = [[self.pool.submit(sum_part, job, rows) for rows in cuts] for job in jobs]
-            shares = [len(batch) / n] * len(jobs)
-            jobs = list(self.pool.map(step, learners, jobs, parts, shares))
+            tasks = [
+                pool.map(
+                    partial(sum_part, _stacked(linears[i * size :][:size], shifts), team), cuts
+                )
+                for i, team in enumerate(teams)
+            ]
+            sums = [parts for results in tasks for parts in zip(*results, strict=True)]
+            linears = list(pool.map(partial(step, share=len(batch) / n), learners, sums))
+            del sums  # The next step needs their memory.
+
+
+def _stacked(linears: Sequence[Linear], shifts: Array) -> Linear:
+    coefs, offsets, centres = zip(*linears, strict=True)
+    coef = coefs[0] if len(coefs) == 1 else np.vstack(coefs)
+    return Linear(coef, np.ravel(offsets + shifts), centres[0])
 
 
 @dataclass

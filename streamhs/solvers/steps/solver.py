@@ -34,7 +34,7 @@ HELD_OUT_SHARE = 1 / 16
 # Steps take this part of the data, within limits. Fewer rows would not fill a matrix product.
 STEPS_PER_PASS = 256
 FEWEST_STEP_ROWS, MOST_STEP_ROWS = 256, 2**16
-PART_ROWS, MOST_PARTS = 1024, 16
+PART_ROWS, MOST_PARTS = 480, 16
 # Arrays as large as the model: for each learner, and for each sum while a step is taken.
 LEARNER_ARRAYS, SUM_ARRAYS = 2, 4
 # Rows in memory cost nothing to read again.
@@ -105,7 +105,7 @@ def _held_out(passes: Passes, pilot: Block, seed: int) -> tuple[Block, Block]:
 
 def _step_rows(passes: Passes) -> int:
     # With fewer rows than features, whitening the gradient would cost more than finding it.
-    fewest = max(FEWEST_STEP_ROWS, min(passes.n_features, PART_ROWS))
+    fewest = max(FEWEST_STEP_ROWS, min(passes.n_features, 2 * PART_ROWS))
     return min(max(passes.n_rows // STEPS_PER_PASS, fewest), MOST_STEP_ROWS)
 
 
@@ -124,7 +124,7 @@ def _budget(passes: Passes, point: Array) -> tuple[tuple[float, ...], int, int]:
     # No thread reads while steps are taken, so their share of the budget is free.
     room = BLOCKS * plan.memory - len(qs) * point.nbytes
     parts = min(_step_rows(passes) // PART_ROWS, MOST_PARTS, room // 2 // (len(qs) * point.nbytes))
-    parts = max(int(parts), 1)
+    parts = 1 << max(int(parts), 1).bit_length() - 1  # A power of 2 divides evenly among threads.
     room -= len(qs) * parts * point.nbytes
     thread = (SUM_ARRAYS - 1) * point.nbytes + 2 * tile_bytes(k, d, point.itemsize)
     thread += _step_rows(passes) // parts * plan.row_bytes

@@ -15,6 +15,8 @@ from streamhs.support.types import Array
 # A wave is read in runs of rows: this many for each class, within these limits.
 RUNS_PER_CLASS = 4
 FEWEST_RUNS, MOST_RUNS = 256, 4096
+# Where the classes are mixed already, rows may still drift with time or place.
+MIXED_RUNS = 64
 # Whole spans will do for a wave if its classes' shares are this near the true ones, in χ².
 FAIR_SHARES = 0.05
 
@@ -36,17 +38,17 @@ class Waves:
         spans, wave_rows = passes.spans, max(passes.plan.working_rows // 2, 1)
         span_rows, stored = max(span.n_rows for span in spans), passes.dataset.n_rows
         runs = min(max(RUNS_PER_CLASS * len(passes.class_counts), FEWEST_RUNS), MOST_RUNS)
+        shares = np.divide(passes.class_counts, passes.n_rows)
+        unfairness = passes.scan_labels(_SumUnfairness(shares, span_rows)) / passes.n_rows
+        needed = int(unfairness * span_rows / wave_rows / FAIR_SHARES) + 1
+        runs = min(runs, MIXED_RUNS) if needed <= 1 else runs
         turns = min(-(-stored // wave_rows), -(-runs * span_rows // wave_rows))
-        reader = passes.dataset.features
-        is_decoded = reader.rows_touched(0, spans[0].stop, 1) > 1
+        is_decoded = passes.dataset.features.rows_touched(0, spans[0].stop, 1) > 1
         if is_decoded:
-            shares = np.divide(passes.class_counts, passes.n_rows)
-            unfairness = passes.scan_labels(_SumUnfairness(shares, span_rows)) / passes.n_rows
-            needed = int(unfairness * span_rows / wave_rows / FAIR_SHARES) + 1
             turns = max(min(turns, needed, most_readings), -(-span_rows // wave_rows))
         groups = -(-len(spans) // max(turns * wave_rows // span_rows, 1))
-        runs_per_span = turns * -(-runs * groups // len(spans))
-        run_rows = max(span_rows // runs_per_span, 1)
+        runs_per_span = turns * max(round(runs * groups / len(spans)), 1)
+        run_rows = -(-span_rows // runs_per_span)
         return cls(spans, groups, turns, run_rows, turns if is_decoded else 1)
 
     def __len__(self) -> int:
@@ -69,7 +71,9 @@ class Waves:
             hands = random.random((-(-len(starts) // self.turns), self.turns)).argsort(axis=1)
             ours = starts[hands.ravel()[: len(starts)] == turn]
             positions = (ours[:, None] + np.arange(self.run_rows)).ravel()
-            if len(positions):
+            if len(ours) == 1 and self.readings == 1:  # A range can be mapped, which saves a copy.
+                yield Span(int(ours[0]), min(int(ours[0]) + self.run_rows, span.stop))
+            elif len(ours):
                 yield span._replace(positions=positions[positions < span.stop])
 
 
