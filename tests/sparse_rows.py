@@ -1,7 +1,9 @@
 """Sparse rows like words in documents, with labels from a planted model."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, save_npz
+
+import streamhs
 
 
 def documents(n, d, classes=2, words=12, flipped=0.0, seed=0):
@@ -18,3 +20,10 @@ def documents(n, d, classes=2, words=12, flipped=0.0, seed=0):
     )
     indices = d - 1 - ranks * (d // len(planted))
     return csr_array((values, indices, starts.astype(np.int32)), (n, d)), given, true
+
+
+def write_store(path, X, y, **options):
+    save_npz(f"{path}.npz", X, compressed=False)
+    np.save(f"{path}.npy", y)
+    streamhs.ingest(f"{path}.npz", path, labels=f"{path}.npy", layout="sparse", **options)
+    return path

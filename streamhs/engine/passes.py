@@ -69,6 +69,11 @@ class Passes:
         return self.pipeline.coding.counts
 
     @property
+    def n_scores(self) -> int:
+        """Two classes share one."""
+        return 1 if len(self.class_counts) == 2 else len(self.class_counts)
+
+    @property
     def made(self) -> int:
         return self.ledger.passes
 
@@ -156,6 +161,12 @@ class Passes:
     def piped(self, **changes: Any) -> Self:
         """The same passes, with these changes to the pipeline."""
         return replace(self, pipeline=replace(self.pipeline, **changes))
+
+    def loaded(self) -> Self:
+        """Passes over all the rows, in memory. They are numbered afresh, without any gaps."""
+        if self.in_memory:
+            return self
+        return self.over(self.run(Gather(), "loading")._replace(positions=range(self.n_rows)))
 
     def with_columns(self, columns: Array) -> Self:
         """The same passes over only these columns of sparse rows."""

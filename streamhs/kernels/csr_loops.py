@@ -73,3 +73,34 @@ def take_rows(
             new_indices[new_first + step] = indices[first + step]
             new_values[new_first + step] = values[first + step]
     return new_indices, new_values
+
+
+@kernel
+def standardise(
+    starts: Array, indices: Array, values: Array, slots: Array, gains: Array, centres: Array
+) -> tuple[Array, Array, Array]:
+    """The rows with each value times its column's gain, less a centre in a few columns.
+
+    `slots` has each column's place in `centres`, or −1. Row c of `centres` is a column's number and
+    its centre. Those columns are filled in, and come first in every row.
+    """
+    n, few = len(starts) - 1, len(centres)
+    new_starts, size = np.zeros(n + 1, np.int64), len(values) + n * few
+    new_indices, new_values = np.empty(size, np.int32), np.empty(size, np.float32)
+    moved, end = np.empty(few), 0
+    for i in range(n):
+        first, end = end, end + few
+        for c in range(few):
+            moved[c] = -centres[c, 1]
+        for p in entries(starts, i):
+            j = np.uint32(indices[p])
+            if slots[j] >= 0:
+                moved[slots[j]] += values[p]
+            else:
+                new_indices[end], new_values[end] = j, values[p] * gains[j]
+                end += 1
+        for c in range(few):
+            column = np.int32(centres[c, 0])
+            new_indices[first + c], new_values[first + c] = column, moved[c] * gains[column]
+        new_starts[i + 1] = end
+    return new_starts, new_indices[:end], new_values[:end]

@@ -117,6 +117,7 @@ def _define(operation: Callable[[Any, Any], Any], opcode: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 def _float_for(dtype: Any) -> Any:

@@ -15,6 +15,8 @@ from streamhs.support.types import Array
 # A direction is known to about √(d/n), which these bring within reach of a narrow band.
 PILOT_ROWS = 2**15
 ROWS_PER_FEATURE = 32
+# Sparse columns are too many for that. Their pilot gives only scales and rows to hold out.
+SPARSE_PILOT_ROWS = 2**17
 # Rows are read in runs, because a cold disk fetches far more than one row for each seek.
 RUNS = 256
 # A class with a smaller share is sampled row by row, up to this share of the pilot.
@@ -24,7 +26,8 @@ DECODED_SHARE = 1 / 8
 
 
 def pilot_size(passes: Passes) -> int:
-    return min(max(PILOT_ROWS, ROWS_PER_FEATURE * passes.n_features), passes.plan.pilot_rows)
+    wanted = SPARSE_PILOT_ROWS if passes.dataset.is_sparse else ROWS_PER_FEATURE * passes.n_features
+    return min(max(PILOT_ROWS, wanted), passes.plan.pilot_rows)
 
 
 def memory_for_pilot(passes: Passes, rows: int) -> float:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.gather import Gather
 from streamhs.engine.job import Footprint, TrainingJob
 from streamhs.engine.passes import Passes
 from streamhs.kernels.csr import sparse
@@ -28,11 +27,10 @@ def on_used_columns(
     """`solve`, which is spared the empty columns of sparse rows where that is worth a pass."""
     if not passes.dataset.is_sparse:
         return solve(passes, settings)
-    d, n_classes = passes.n_features, len(passes.class_counts)
-    k = 1 if n_classes == 2 else n_classes
+    d, k, n_classes = passes.n_features, passes.n_scores, len(passes.class_counts)
     passes.plan.require_state(MODEL_COPIES * 8 * k * d, n_classes, share=1.0)
     if passes.n_rows <= passes.plan.working_rows:
-        passes = passes.over(passes.run(Gather(), "loading"))
+        passes = passes.loaded()
     elif passes.n_rows * passes.dataset.row_bytes >= BYTES_PER_COEFFICIENT * k * d:
         return solve(passes, settings)
 

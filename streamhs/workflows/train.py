@@ -12,7 +12,7 @@ from streamhs.data.odd_labels import warn_of_odd_labels
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.diagnostics.row_ids import warn_of_row_ids
 from streamhs.diagnostics.theory.needs import rows_needed
-from streamhs.engine.gather import Checksum, Gather
+from streamhs.engine.gather import Checksum
 from streamhs.engine.journal import Journal, digest
 from streamhs.engine.ledger import Ledger
 from streamhs.engine.open_passes import open_passes, read_labels
@@ -27,6 +27,7 @@ from streamhs.sampling.pilot import draw_pilot, sampling_weights
 from streamhs.solvers import auto, convex, opgd, steps
 from streamhs.solvers.result import Fit
 from streamhs.solvers.settings import Settings
+from streamhs.solvers.steps import sparse
 from streamhs.solvers.used_columns import on_used_columns
 from streamhs.solvers.validation import warn_if_poor
 from streamhs.storage.targets import check_file_target
@@ -57,7 +58,7 @@ def train(
         settings = replace(settings, positive=request.options.positive)
     request = replace(request, options=replace(request.options, positive=settings.positive))
 
-    make_dense = is_better_dense if settings.solver == "convex" else must_be_dense
+    make_dense = must_be_dense if settings.solver == "opgd" else is_better_dense
     with open_passes(request, settings.memory, n_jobs, make_dense=make_dense) as passes:
         schema = passes.dataset.schema
         positive = schema.positive if settings.positive is None else settings.positive
@@ -98,12 +99,13 @@ def train(
 def _solve(passes: Passes, settings: Settings) -> tuple[Fit, Calibration | SoftmaxCalibration]:
     rows = passes
     if settings.solver == "auto" and passes.n_rows <= passes.plan.working_rows:
-        # Numbered afresh, since rows of weight 0 leave gaps.
-        rows = passes.over(passes.run(Gather(), "loading")._replace(positions=range(passes.n_rows)))
-    if len(passes.classes) > 2:
+        rows = passes.loaded()
+    takes_row_steps = settings.solver == "auto" and passes.dataset.is_sparse
+    if len(passes.classes) > 2 or takes_row_steps:
         pilot = draw_class_pilot(rows, settings.random_state)
         warn_of_row_ids(passes.dataset, pilot)
-        fit = (steps if settings.solver == "auto" else convex).solve(rows, pilot, settings)
+        solver = sparse if takes_row_steps else steps if settings.solver == "auto" else convex
+        fit = solver.solve(rows, pilot, settings)
         warn_if_poor(fit, pilot, passes.classes)
         return fit, fit.calibration or SoftmaxCalibration()
     pilot = draw_pilot(rows, settings.random_state, thrifty=settings.solver == "auto")

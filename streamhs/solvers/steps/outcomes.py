@@ -35,6 +35,8 @@ class Outcomes:
         for linear, block in fits:
             parts.append(block.weights)
             for rows, scores in linear.score_tiles(block.features):
+                if len(scores) == 1:  # It is the second class's lead over the first.
+                    scores = np.vstack([np.zeros_like(scores), scores])
                 own = block.codes[rows], np.arange(scores.shape[1])
                 predicted.append(scores.argmax(axis=0))
                 margin, scores[own] = scores[own], -np.inf

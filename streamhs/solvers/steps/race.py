@@ -29,6 +29,16 @@ STRETCH, STRETCH_GAIN = 2.0, 0.02
 PSEUDO_ROWS = 5
 
 
+def class_shifts(codes: Array, counts: Array) -> Array:
+    """What to add to each class's score in a wave with these labels.
+
+    Rows picked by their class follow the same model with other offsets, as in a case-control
+    study. So a wave of sorted data that lacks some classes does not unlearn them.
+    """
+    found, expected = np.bincount(codes, minlength=len(counts)), counts * len(codes) / counts.sum()
+    return np.asarray(np.log((found + PSEUDO_ROWS) / (expected + PSEUDO_ROWS)))
+
+
 @dataclass(frozen=True)
 class Stepper:
     """Takes the steps for a wave. How rows are cut is fixed, so threads change no bit."""
@@ -44,11 +54,7 @@ class Stepper:
         """Step through the rows of the wave that `order` lists."""
         if not len(order):
             return
-        n, counts = self.class_counts.sum(), self.class_counts
-        # Rows picked by their class follow the same model with other offsets, as in a case-control
-        # study. So a wave of sorted data that lacks some classes does not unlearn them.
-        found = np.bincount(wave.codes[order], minlength=len(counts))
-        shifts = np.log((found + PSEUDO_ROWS) / (counts * len(order) / n + PSEUDO_ROWS))
+        n, shifts = self.class_counts.sum(), class_shifts(wave.codes[order], self.class_counts)
 
         frame, pool = self.frame, self.pool
         # Small models share each copy of the rows and each product, as one taller model.
@@ -109,14 +115,6 @@ class Race:
         self.history.append(
             Round(stage(best.q, best.ridge), n, errors, best.steps**-0.5, loss=loss)
         )
-
-    def hope(self, factor: float) -> float:
-        """The share of the least soft error that `factor` times the last gains would take off."""
-        if not self.earlier:
-            return 1.0
-        now = np.array(self.soft_errors)
-        later = now - factor * (self.earlier - now)
-        return float((now.min() - later.min()) / max(now.min(), 1e-12))
 
     def stored(self) -> tuple[Any, ...]:
         learners = tuple(tuple(vars(learner).values()) for learner in self.learners)

@@ -1,6 +1,6 @@
 """Holds out some rows, runs the race wave by wave until it settles, and reports on the winner."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     if converged.is_small(passes):
         return converged.solve(passes, whitening, seed)
     frame = Whitened(whitening)
-    choosing, reporting = _held_out(passes, pilot, seed)
+    choosing, reporting = held_out_rows(passes, pilot, HELD_OUT_ROWS, seed)
     start = np.zeros((len(passes.class_counts), len(frame.penalties)), frame.penalties.dtype)
     start[:, -1] = prior_offsets(pilot, len(start))
     qs, parts, threads = _budget(passes, start)
@@ -64,8 +64,7 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     waves = Waves.of(passes, limit)
     epochs = max(limit // waves.readings, 1)
     with ThreadPoolExecutor(threads) as pool:
-        bounds = passes.plan.bounds.tolist()  # A checksum covers more than a wave's runs of rows.
-        list(pool.map(passes.dataset.features.verify, bounds[:-1], bounds[1:]))
+        verify_all(passes, pool)
         stepper = Stepper(frame, np.array(passes.class_counts), _step_rows(passes), parts, pool)
         course = Course(passes, waves, stepper, seed)
         held = np.union1d(choosing.position_array, reporting.position_array)
@@ -90,10 +89,10 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     return Fit(linear, reason, race.history, validation, calibration)
 
 
-def _held_out(passes: Passes, pilot: Block, seed: int) -> tuple[Block, Block]:
+def held_out_rows(passes: Passes, pilot: Block, wanted: int, seed: int) -> tuple[Block, Block]:
     """Rows of the pilot to choose with, and to report with."""
     counts = np.array(passes.class_counts)
-    share = min(min(HELD_OUT_ROWS, HELD_OUT_SHARE * passes.n_rows) / pilot.n_rows, 0.5)
+    share = min(min(wanted, HELD_OUT_SHARE * passes.n_rows) / pilot.n_rows, 0.5)
     # A class keeps its only row, unless such rows are so many that the report would miss them.
     is_spared = (counts == 1) & ((counts == 1).sum() < passes.n_rows / 1000)
     roles = HeldOut(share * ~is_spared, share * ~is_spared, seed + 3).roles(pilot)
@@ -101,6 +100,12 @@ def _held_out(passes: Passes, pilot: Block, seed: int) -> tuple[Block, Block]:
         pair = np.random.default_rng(seed).permutation(len(roles))[:2]
         roles[pair] = Role.REPORTING, Role.CHOOSING
     return pilot.take(roles == Role.CHOOSING), pilot.take(roles == Role.REPORTING)
+
+
+def verify_all(passes: Passes, pool: Executor) -> None:
+    """A checksum covers more than a wave's runs of rows, so all are checked beforehand."""
+    bounds = passes.plan.bounds.tolist()
+    list(pool.map(passes.dataset.features.verify, bounds[:-1], bounds[1:]))
 
 
 def _step_rows(passes: Passes) -> int:

@@ -1,0 +1,155 @@
+"""A step for each sparse row, which touches only that row's columns.
+
+Every coefficient has a mean and a variance, as in assumed density filtering. A row moves each mean
+in proportion to its variance, and then lowers the variance. So a rare column takes long steps and
+a common one short ones, and the first variance is one over the ridge.
+
+A label is taken to be drawn from the model, or with the chance `floor` from all the classes alike.
+A row pulls only as far as the first explains it, so one that is badly contradicted has no pull.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from streamhs.kernels.compiler import inlined, kernel
+from streamhs.kernels.csr_loops import entries
+from streamhs.kernels.losses import EXPONENT_LIMIT, fast_exp
+from streamhs.kernels.simd import LANES, load, spread, store
+from streamhs.support.types import Array
+
+MEAN, VARIANCE = 0, 1
+# Early rows were met by a poor model, so variances fall more slowly than their curvature says.
+CURVATURE_SHARE = 0.5
+LOWEST_FLOOR, HIGHEST_FLOOR = 1e-4, 0.8
+# What the rows say of the floor fades at this rate, since the model that judged them has changed.
+FLOOR_FADING = 2e-5
+
+
+@inlined
+def _certainty(variance: float) -> float:
+    """σ(score), averaged over a normal score of this variance, is about σ(certainty·score)."""
+    return float(1 / np.sqrt(1 + np.pi / 8 * variance))
+
+
+@inlined
+def _trust(share: float, n_classes: int, weight: float, noise: Array, learns: bool) -> float:
+    """The chance that a label came from the model. Perhaps also a Newton step on the floor."""
+    floor = noise[0]
+    if floor == 0:
+        return 1.0
+    chance = (1 - floor) * share + floor / n_classes
+    if learns:
+        slope = (1 / n_classes - share) / chance
+        noise[1] += weight * slope * slope - FLOOR_FADING * noise[1]
+        moved = floor + weight * slope / (noise[1] + 1 / floor)
+        noise[0] = min(max(moved, floor / 2, LOWEST_FLOOR), HIGHEST_FLOOR)
+    return float((1 - floor) * share / chance)
+
+
+@inlined
+def _repeated(weight: float, bend: float, variance: float) -> float:
+    """The pull of a row that counts `weight` times. Each time leaves less for the next to gain."""
+    return weight / (1 + max(weight - 1, 0.0) * max(bend * variance, min(variance, 1.0) / 16))
+
+
+@kernel
+def step_one_score(
+    starts: Array,
+    indices: Array,
+    values: Array,
+    codes: Array,
+    weights: Array,
+    order: Array,
+    shifts: Array,
+    state: Array,
+    noise: Array,
+    learns_floor: bool,
+) -> None:
+    """`state` is (d + 1, 2, 1), with the offset last. `noise` is the floor and its information."""
+    table = state.reshape(-1, 2)
+    for i in order:
+        score, variance = table[-1, MEAN], table[-1, VARIANCE]
+        for p in entries(starts, i):
+            j, x = np.uint32(indices[p]), np.float32(values[p])
+            score += table[j, MEAN] * x
+            variance += table[j, VARIANCE] * x * x
+        sign, certainty = 2.0 * codes[i] - 1, _certainty(variance)
+        margin = sign * (certainty * score + shifts[0])
+        share = 1 / (1 + fast_exp(min(max(-margin, -EXPONENT_LIMIT), EXPONENT_LIMIT)))
+        trust = _trust(share, 2, weights[i], noise, learns_floor)
+        bend = trust * certainty**2 * share * (1 - share)
+        pull = trust * certainty * sign * (1 - share) * _repeated(weights[i], bend, variance)
+        step, gain = np.float32(pull), np.float32(CURVATURE_SHARE * weights[i] * bend)
+        for p in entries(starts, i):
+            j, x = np.uint32(indices[p]), np.float32(values[p])
+            reach = table[j, VARIANCE] * x
+            table[j, MEAN] += reach * step
+            table[j, VARIANCE] /= np.float32(1) + reach * x * gain
+        table[-1, MEAN] += table[-1, VARIANCE] * step
+        table[-1, VARIANCE] /= 1 + table[-1, VARIANCE] * gain
+
+
+@kernel
+def step_many_scores(
+    starts: Array,
+    indices: Array,
+    values: Array,
+    codes: Array,
+    weights: Array,
+    order: Array,
+    shifts: Array,
+    state: Array,
+    noise: Array,
+    learns_floor: bool,
+) -> None:
+    """The same for k scores, each weighed against the best. `state` is padded to whole vectors."""
+    k, width, last = len(shifts), state.shape[2], len(state) - 1
+    scores, variances = np.empty(width, np.float32), np.empty(width, np.float32)
+    steps, gains = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    shares, certainties = np.empty(k), np.empty(k)
+    for i in order:
+        for c in range(0, width, LANES):
+            score = load(state, 2 * width * last + c)
+            variance = load(state, 2 * width * last + width + c)
+            for p in entries(starts, i):
+                place, x = 2 * width * indices[p] + c, spread(np.float32(values[p]))
+                score = score + load(state, place) * x
+                variance = variance + load(state, place + width) * x * x
+            store(scores, c, score)
+            store(variances, c, variance)
+        for c in range(k):
+            scores[c] += shifts[c]
+        best = 0
+        for c in range(k):
+            best = c if scores[c] > scores[best] else best
+        total, top, top_variance = 0.0, scores[best], variances[best]
+        for c in range(k):
+            certainties[c] = _certainty(variances[c] + top_variance)
+            shares[c] = fast_exp(max(certainties[c] * (scores[c] - top), -EXPONENT_LIMIT))
+            total += shares[c]
+        label, weight = np.intp(codes[i]), weights[i]
+        trust = _trust(shares[label] / total, k, weight, noise, learns_floor)
+        for c in range(k):
+            share = shares[c] / total
+            bend = trust * certainties[c] ** 2 * share * (1 - share)
+            pull = trust * certainties[c] * ((c == label) - share)
+            steps[c] = pull * _repeated(weight, bend, variances[c])
+            gains[c] = CURVATURE_SHARE * weight * bend
+        for c in range(0, width, LANES):
+            step, gain = load(steps, c), load(gains, c)
+            for p in entries(starts, i):
+                _move(state, 2 * width * indices[p] + c, width, np.float32(values[p]), step, gain)
+            _move(state, 2 * width * last + c, width, np.float32(1), step, gain)
+
+
+@inlined
+def _move(state: Array, place: int, width: int, x: np.float32, step: Any, gain: Any) -> None:
+    variance = load(state, place + width)
+    reach = variance * spread(x)
+    store(state, place, load(state, place) + reach * step)
+    store(state, place + width, variance / (spread(np.float32(1)) + reach * spread(x) * gain))
+
+
+def table_width(n_scores: int) -> int:
+    return 1 if n_scores == 1 else -(-n_scores // LANES) * LANES

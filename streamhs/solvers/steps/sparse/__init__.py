@@ -1,0 +1,5 @@
+"""The default solver for sparse rows, of two classes or many: a step for each row."""
+
+from streamhs.solvers.steps.sparse.solver import solve
+
+__all__ = ["solve"]

@@ -1,0 +1,87 @@
+"""One candidate model of sparse rows: a mean and a variance for each coefficient."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.kernels.csr import sparse
+from streamhs.kernels.row_steps import MEAN, VARIANCE, step_many_scores, step_one_score, table_width
+from streamhs.kernels.tiles import readable
+from streamhs.model.linear import Linear
+from streamhs.solvers.softmax import prior_offsets
+from streamhs.support.types import Array
+
+# The share of labels that a robust learner first takes to be random, where classes are even.
+FIRST_FLOOR = 0.2
+# That guess counts as about this many rows.
+FLOOR_ROWS = 1000.0
+OFFSET_VARIANCE = 4.0
+
+
+@dataclass
+class RowLearner:
+    """After e epochs it has met every row e times and the ridge e times, so more do not overfit."""
+
+    ridge: float
+    n_scores: int
+    table: Array
+    """(d + 1, 2, width) float32 means and variances. The last are the offsets'."""
+    noise: Array
+    """The floor, and how much is known of it."""
+    epochs: int = 1
+    """Counting the one under way."""
+
+    @classmethod
+    def at(cls, offsets: Array, n_features: int, ridge: float, floor: float) -> Self:
+        k = len(offsets)
+        table = np.zeros((n_features + 1, 2, table_width(k)), np.float32)
+        table[:, VARIANCE] = 1 / ridge
+        table[-1, MEAN, :k], table[-1, VARIANCE] = offsets, OFFSET_VARIANCE
+        return cls(ridge, k, table, np.array([floor, FLOOR_ROWS]))
+
+    @property
+    def floor(self) -> float:
+        return float(self.noise[0])
+
+    @property
+    def linear(self) -> Linear:
+        means = self.table[:, MEAN, : self.n_scores].astype(float)
+        return Linear(means[:-1].T, means[-1], np.zeros(len(means) - 1))
+
+    def sweep(self, rows: Block, order: Array, shifts: Array, learns_floor: bool = False) -> None:
+        """A step for each row that `order` lists. `shifts` are added to the scores."""
+        step = step_one_score if len(shifts) == 1 else step_many_scores
+        labels = readable(rows.codes.astype(np.uint16)), readable(rows.weights)
+        arrays = sparse(rows.features).arrays
+        step(*arrays, *labels, readable(order), shifts, self.table, self.noise, learns_floor)
+
+    def start_epoch(self) -> None:
+        self._add_ridge(self.ridge)
+        self.epochs += 1
+
+    def with_ridge(self, ridge: float) -> Self:
+        """About what another ridge would have led to, were the columns independent."""
+        other = replace(self, ridge=ridge, table=self.table.copy())
+        other._add_ridge((ridge - self.ridge) * self.epochs)
+        return other
+
+    def _add_ridge(self, ridge: float) -> None:
+        self.table[:-1] /= 1 + np.float32(ridge) * self.table[:-1, VARIANCE, None]
+
+
+def first_floor(class_counts: tuple[int, ...]) -> float:
+    """Random labels would fall on all classes alike, so a rare class shows that they are few."""
+    usual = np.quantile(class_counts, 0.5, method="lower") / np.mean(class_counts)
+    return FIRST_FLOOR * min(float(usual), 1.0)
+
+
+def first_offsets(sample: Block, n_classes: int) -> Array:
+    offsets = prior_offsets(sample, n_classes)
+    return np.diff(offsets) if n_classes == 2 else offsets
+
+
+def stage(floor: float, ridge: float) -> str:
+    """What `history_` calls a candidate."""
+    return f"floor={floor:.2g}, ridge={ridge:.3g}"
