@@ -38,6 +38,8 @@ class Dataset:
     kept: dict[str, Reader] = field(default_factory=dict)
     """The user's own columns of text, by name. Passes never read them."""
     corrections: Corrections | None = None
+    stores: tuple[tuple[int, str], ...] = ()
+    """Where several are read as one: the number of each one's first row, and its name."""
 
     @property
     def n_rows(self) -> int:
@@ -87,6 +89,12 @@ class Dataset:
 
     def where(self, array: str) -> str:
         return f"{self.name}: {array}" if self.name else array
+
+    def store_with(self, row: int) -> str:
+        """A sentence that finds one of the user's rows among several stores."""
+        if not (earlier := [store for store in self.stores if store[0] <= row]):
+            return ""
+        return f" That is row {row - earlier[-1][0]} of {earlier[-1][1]}."
 
     def validated(self) -> Self:
         """Refuse shapes and types that are not a table of numbers with a label for each row."""
@@ -156,7 +164,8 @@ class Dataset:
         row = self.row_numbers(block.position_array[[i]])[0]
         names = self.schema.feature_names
         column = f' ("{names[j]}")' if names else ""
-        return InputError(f"{self.where('X')}[{row}, {j}]{column} is {fault}. {remedy}")
+        place = f"{self.where('X')}[{row}, {j}]{column}"
+        return InputError(f"{place} is {fault}.{self.store_with(row)} {remedy}")
 
 
 def _at(column: Reader, positions: Array) -> Array:

@@ -266,6 +266,8 @@ class Labels:
 
     def _listing(self) -> str:
         counts, first_rows = self.counts(), self._census.first_rows
+        if not first_rows:
+            return listing(map(quoted, counts))
         return listing(
             f"{quoted(label)} ({counts[label]}, first in row {first_rows[values[0]]})"
             for label, values in sorted(self._values_of.items(), key=lambda item: -counts[item[0]])

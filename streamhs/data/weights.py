@@ -20,8 +20,8 @@ def checked_weights(stored: Array, positions: Positions, dataset: Dataset) -> Ar
         row = dataset.row_numbers(as_array(positions)[[i]])[0]
         value = "missing (NaN)" if np.isnan(weights[i]) else f"{weights[i]:g}"
         raise InputError(
-            f"{dataset.where(dataset.weight_name)}[{row}] is {value}. Give each row a weight from "
-            f"0 to {LARGEST_WEIGHT:g}; 0 leaves the row out."
+            f"{dataset.where(dataset.weight_name)}[{row}] is {value}.{dataset.store_with(row)} "
+            f"Give each row a weight from 0 to {LARGEST_WEIGHT:g}; 0 leaves the row out."
         )
     return weights
 

@@ -75,6 +75,8 @@ def ingest_files(
     if like and options.missing is None:
         options = replace(options, missing=like.reading.get("missing"))
     opener = Opener(files, options, memory)
+    if like and options.is_part:
+        like = opener.widened(like)
     layout = Layout(options.layout, not is_temporary, target, memory)
     if sparse := SparseFiles.of(files, opener, options, layout, like, labels):
         sparse.write(target, overwrite, memory)
@@ -260,7 +262,9 @@ class _Conversion:
             total = counted(int(n_filled.sum()), "missing value")
             notice(f"{name}: filled {total} with the column's mean: {places}.")
         if (spoiled := summary.spoiled()).any():
-            remedy = "Subtract an offset" if self._dtype == np.float64 else "Use --dtype auto"
+            is_appended = self._like and self._options.is_part
+            remedy = "Rewrite the store with --dtype float64" if is_appended else "Use --dtype auto"
+            remedy = "Subtract an offset" if self._dtype == np.float64 else remedy
             warn(
                 f"{name}: {self._dtype} rounds away digits of {self._titles(spoiled)}. "
                 f"{remedy} if they matter."

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from streamhs.files.table_logs import refuse_logged_tables, warn_of_logged_tables
-from streamhs.storage.drivers import Entry, filesystem, is_local, is_web, look_up
+from streamhs.storage.drivers import ZARR_MARKERS, Entry, filesystem, is_local, is_web, look_up
 from streamhs.storage.listing import files_below, matching_files, natural_order
 from streamhs.storage.reading import open_file
 from streamhs.support.errors import DamageError, InputError, MissingError, StorageError
@@ -111,7 +111,9 @@ def _expand(location: str) -> list[InputFile]:
         if not is_pattern:
             raise MissingError(f"{location} does not exist. Check the path.")
         if not (matches := _matches(location, system, path)):
-            raise StorageError(f"{location} matches no files. Check the pattern.")
+            raise StorageError(
+                f"{location} matches no files. Check the pattern; one for stores ends in .zarr."
+            )
         return matches
     if entry["type"] == "directory":
         return _parquet_parts(location, system, path)
@@ -133,9 +135,11 @@ def _parquet_parts(location: str, system: Any, folder: str) -> list[InputFile]:
         and (file.path.lower().endswith(PARQUET_SUFFIXES) or file.start(4) == PARQUET_MAGIC)
     ]
     if not parts:
+        has_stores = any(path.endswith(ZARR_MARKERS) for path in found)
+        kind, ending = ("stores", "zarr") if has_stores else ("files", "csv")
         raise InputError(
             f"{location} is a folder with no Parquet files. "
-            f"Name the files in it, as in '{location.rstrip('/')}/*.csv'."
+            f"Name the {kind} in it, as in '{location.rstrip('/')}/*.{ending}'."
         )
     return parts
 

@@ -15,6 +15,7 @@ from streamhs.data.labels import Census, Labels
 from streamhs.data.pipeline import Pipeline
 from streamhs.data.zarr.growth import GrowingStore, Grown
 from streamhs.files import ReadOptions, ingest_files
+from streamhs.inputs.in_memory import is_frame
 from streamhs.inputs.opening import Request, locations, opened, stores_among
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.model.classes import Label, label_key
@@ -73,14 +74,18 @@ def _check_is_ours(old: Dataset) -> None:
 def _ingested(request: Request, old: Dataset, store: str, memory: int) -> Dataset:
     """The new rows as a temporary store, with the dtype and layout of the old."""
     options, paths = _options_like(old, request.file_options), locations(request.X)
-    if paths and not stores_among(paths):
+    is_table = is_frame(request.X) and bool(old.schema.feature_names)
+    if is_table or (paths and not stores_among(paths)):
+        from streamhs.files.formats.frames import FrameTable  # Arrow is slow to import.
+
+        table = FrameTable(request.X, memory) if is_table else paths
         if old.weights and options.weight is None:
             weight = old.schema.weight_name or old.schema.reading.get("weight")
             options = replace(options, weight=weight)
         options = replace(options, keep=options.keep or tuple(old.kept), is_part=True)
         labels = old.labels is not None
         try:
-            ingest_files(paths, store, options, memory, like=old.schema, labels=labels)
+            ingest_files(table, store, options, memory, like=old.schema, labels=labels)
         except InputError as error:  # Here the store stands where a model usually does.
             raise type(error)(str(error).replace("the model", old.name)) from None
     else:  # `joined` sets the positive label against the rest, even if it has no rows here.
@@ -138,8 +143,9 @@ def _attributes(old: Dataset, new: Dataset, both: Dataset) -> dict[str, Any]:
     attributes["batches"] = _marks_of_batches(old, new, both)
     if "planted" in old.attributes:
         attributes.setdefault("planted", None)
-    if both.schema.encoder and (n_terms := both.n_features - old.n_features):
-        notice(f"{new.name} adds {counted(n_terms, 'feature')} for new categories or words.")
+    if n_added := both.n_features - old.n_features:
+        cause = "new categories or words" if both.schema.encoder else "higher LIBSVM indexes"
+        notice(f"{new.name} adds {counted(n_added, 'feature')} for {cause}.")
     if both.labels:
         attributes |= _class_attributes(old, new, both)
     return attributes
@@ -153,16 +159,19 @@ def _class_attributes(old: Dataset, new: Dataset, both: Dataset) -> dict[str, An
     labels = both.attributes["labels"]
     if labels is None:  # They are noted, so that the next append need not read the old ones.
         labels = attributes["label_values"] = sorted({*known, *stored_labels(new).values()})
-    census = Census(dict.fromkeys(labels, 1), dict.fromkeys(labels, 0))
-    if len(labels) > 2:
-        where = f"{old.name} with {new.name}"
-        if (n_classes := len(Labels(census, None, where).for_storing(None).classes)) > 2:
-            attributes |= {"n_classes": n_classes, "format_version": 2}
+    if len(labels) > 2 and (n_classes := _n_classes(labels, old, new)) > 2:
+        attributes |= {"n_classes": n_classes, "format_version": 2}
     keys = set(map(label_key, known))
     fresh = [quoted(label) for label in labels if label_key(label) not in keys]
     if fresh and old.schema.positive is None:
         notice(f"{new.name} has labels that are new to {old.name}: {listing(fresh)}.")
     return attributes
+
+
+def _n_classes(labels: list[Label], old: Dataset, new: Dataset) -> int:
+    """The rows of the old labels are not counted, since that would read them all."""
+    census = Census(dict.fromkeys(labels, 0), {})
+    return len(Labels(census, None, f"{old.name} with {new.name}").for_storing(None).classes)
 
 
 def _marks_of_batches(old: Dataset, new: Dataset, both: Dataset) -> list[list[Any]]:

@@ -159,8 +159,19 @@ def test_features_and_weights_that_disagree(table, store_of, foreign_store, tmp_
         label_counts([tmp_path / "t.parquet", first])
     with pytest.raises(streamhs.StorageError, match=r"typo\.zarr does not exist"):
         label_counts([first, tmp_path / "typo.zarr"])
+    with pytest.raises(streamhs.InputError, match=r"Name the stores in it, as in .*\*\.zarr"):
+        (tmp_path / "t.parquet").unlink()
+        label_counts(tmp_path)
     with pytest.warns(streamhs.StreamhsWarning, match="given more than once"):
         label_counts([first, first])
+
+
+def test_a_bad_value_is_found_in_its_own_store(table, foreign_store):
+    X, y = table
+    stores = [foreign_store(X, y, f"{number}.zarr") for number in range(3)]
+    zarr.open_array(stores[1] / "X")[7, 2] = np.nan
+    with pytest.raises(streamhs.InputError, match=r"X\[607, 2\] is NaN. .* row 7 of .*1\.zarr"):
+        label_counts(stores)
 
 
 def test_a_model_takes_its_columns_from_each_store(table, store_of):

@@ -179,6 +179,29 @@ def test_zarr_and_scipy_read_a_grown_sparse_store(store, tmp_path):
     assert found.tolist() == [[1, 0, 0, 0], [0, 0, 0, 2], [0, 0, 0, 0], [0, 3, 4, 0]]
 
 
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+def test_a_higher_libsvm_index_widens_the_store(layout, store, check_as_one, tmp_path):
+    days = [tmp_path / f"{number}.svm" for number in range(3)]
+    for path, text in zip(days, ("0 1:1\n1 2:2\n", "1 5:3\n", "0 3:4\n"), strict=True):
+        path.write_text(text)
+    check_as_one(store, days, layout=layout)
+    assert streamhs.HalfspaceClassifier("convex").fit(store).predict(days[1]).shape == (1,)
+
+
+def test_a_frame_is_read_as_the_store_was(day, store, table_in, tmp_path):
+    days = [day(4, town=["Oslo", "Lima"] * 2), day(4, columns="cab", town="Rome")]
+    streamhs.ingest(days[0], store, encode={"town": "category"})
+    streamhs.ingest(pd.read_csv(days[1]), store, append=True)
+    streamhs.ingest(days, tmp_path / "one.zarr", encode={"town": "category"})
+    assert table_in(store) == table_in(tmp_path / "one.zarr")
+
+
+def test_labels_that_look_continuous_together(day, store):
+    streamhs.ingest(day(labels=[0, 1]), store)
+    with pytest.raises(streamhs.InputError, match=r"3 labels: 0, 0.5, 1\. .* continuous"):
+        streamhs.ingest(day(labels=[0.5]), store, append=True)
+
+
 def test_a_store_of_format_1_stays_one(store):
     shutil.copytree(FORMAT_1, store)
     old = zarr.open_group(FORMAT_1, mode="r")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         weight_name=parts[0].weight_name,
         is_sparse=isinstance(features, SparseReader),
         kept=_kept(parts),
+        stores=tuple(zip(_first_rows(parts), (part.name for part in parts), strict=True)),
     )
 
 
@@ -61,13 +62,16 @@ def _all_or_none(parts: Sequence[Dataset], role: str) -> list[Reader]:
     return [getattr(part, role) for part in having]
 
 
+def _first_rows(parts: Sequence[Dataset]) -> list[int]:
+    return [0, *accumulate(map(source_rows, parts[:-1]))]
+
+
 def _row_numbers(parts: Sequence[Dataset]) -> Reader | None:
     if all(part.original_rows is None and source_rows(part) == part.n_rows for part in parts):
         return None
-    firsts = np.cumsum([0, *map(source_rows, parts[:-1])])
     numbers = [
         Part(part.original_rows or Positions(part.n_rows), partial(np.add, first))
-        for part, first in zip(parts, firsts, strict=True)
+        for part, first in zip(parts, _first_rows(parts), strict=True)
     ]
     return JoinedReader(numbers, np.int64)
 

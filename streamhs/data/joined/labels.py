@@ -148,7 +148,7 @@ def _compare_kinds(parts: Sequence[Dataset]) -> None:
         if is_other_pair and (is_usual or first.keys().isdisjoint(labels)):
             warn(
                 f"{fact}, which makes {len(first | labels)} classes. "
-                "If they are the same two classes, write them alike."
+                "If they are the same two, write them alike, or give --positive for a shared one."
             )
 
 

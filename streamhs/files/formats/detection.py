@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from streamhs.files.columns.expansion import expanded
@@ -85,6 +86,21 @@ class Opener:
         if len(sizes) < len(tables):
             sizes.append(self._scanned.size if "_scanned" in vars(self) else (1, 1))
         return sum(rows for rows, _ in sizes), sum(values for _, values in sizes)
+
+    def widened(self, like: Schema) -> Schema:
+        """A store's schema, with any higher LIBSVM indexes that these files have.
+
+        LIBSVM states no width, so a store is only as wide as its rows happened to be.
+        """
+        if like.reading.get("libsvm_features") != like.n_features:
+            return like
+        width = self._scanned.base + self._scanned.n_features - like.reading["libsvm_base"]
+        if width <= like.n_features:
+            return like
+        reading = like.reading | {"libsvm_features": width}
+        if "means" in reading:
+            reading["means"] = reading["means"] + [0.0] * (width - like.n_features)
+        return replace(like, n_features=width, reading=reading)
 
     def open_labels(self, file: InputFile) -> Table:
         """A table with a column of labels, which may be all that it has."""
