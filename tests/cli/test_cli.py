@@ -84,7 +84,7 @@ def test_predict_writes_what_python_computes(command, tmp_path, suffix):
         ("fit good.zarr -o out.json --threads 0", "--threads 0"),
         ("fit short.zarr -o out.json", "100 rows but y has 99"),
         ("fit single.zarr -o out.json", "only 1 class"),
-        ("fit third.zarr -o out.json", "first in row 99"),
+        ("fit fraction.zarr -o out.json", "0.5 (1, first in row 99)"),
         ("fit nan.zarr -o out.json", "nan.zarr: X[99, 2] is NaN"),
         ("predict model.json nan.zarr -o out.csv", "X[99, 2] is NaN"),
         ("predict model.json narrow.zarr -o out.csv", "has 2 features"),
@@ -100,7 +100,7 @@ def test_a_mistake_gets_one_message_and_writes_nothing(command, tmp_path, line, 
     spoiled = X.copy()
     spoiled[99, 2] = np.nan
     stores = {"good": (X, y), "short": (X, y[1:]), "single": (X, abs(y)), "nan": (spoiled, y)}
-    stores |= {"third": (X, np.append(y[:-1], 3)), "narrow": (X[:, :2], y)}
+    stores |= {"fraction": (X, np.append(y[:-1], 0.5)), "narrow": (X[:, :2], y)}
     for name, (features, labels) in stores.items():
         zarr.save_group(tmp_path / f"{name}.zarr", X=features, y=labels)
     before = sorted(tmp_path.rglob("*"))
@@ -134,7 +134,7 @@ def test_help_imports_nothing_heavy(arguments):
 
 
 def test_fitting_does_not_wait_for_scikit_learn():
-    modules = imported_by("import streamhs.training")
+    modules = imported_by("import streamhs.workflows.train")
     assert "numba" in modules
     assert "sklearn" not in modules
 

@@ -1,7 +1,11 @@
 """Folders laid out as Delta Lake, Iceberg and Hudi lay them out."""
 
+import re
+
+import deltalake
 import fsspec
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet
 import pytest
 
@@ -44,6 +48,17 @@ def test_a_table_in_a_bucket(kind, lay_out, ingest, bucket):
     for given in ("t", f"t/{LAYOUTS[kind][1]}"):
         with pytest.raises(InputError, match=f"{bucket}/t is an? {kind} table"):
             ingest(f"{bucket}/{given}")
+
+
+def test_the_advice_exports_the_live_rows_of_a_real_delta_table(ingest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for values in ([1.0, 2.0], [3.0, 4.0]):
+        deltalake.write_deltalake("t", pa.table({"a": values, "label": [0, 1]}), mode="overwrite")
+    with pytest.raises(InputError, match="is a Delta Lake table") as refusal:
+        ingest(tmp_path / "t")
+    advice = re.search(r"pyarrow\.dataset.*\)", str(refusal.value))[0]
+    exec(advice, {"pyarrow": pyarrow, "deltalake": deltalake, "PATH": "t"})
+    assert ingest(tmp_path / "export").X.tolist() == [[3], [4]]
 
 
 def test_files_named_one_by_one_are_read_with_a_warning(lay_out, ingest):
