@@ -166,6 +166,21 @@ def cost_model(results: Results) -> str:
     return markdown(["Run", "B, GB", "P", "R, GB/s", "Predicted, s", "Measured, s"], rows)
 
 
+def serving(results: Results) -> str:
+    fields = "case", "us", "logistic_us", "ratio"
+    rows = ([r[field] for field in fields] for r in results("serving") if "case" in r)
+    return markdown(["One row of", "streamhs, µs", "scikit-learn, µs", "Ratio"], rows)
+
+
+def areas(results: Results) -> str:
+    def row(r: Record) -> list[object]:
+        gaps = (f"{r[field]:.6f}" for field in ("auc_gap", "average_precision_gap"))
+        return [f"{r['rows']:,}", f"{r['share']:.1%}", r["order"], *gaps]
+
+    header = ["Rows", "Rare class", "Order", "ROC AUC", "Average precision"]
+    return markdown(header, (row(r) for r in results("serving") if "share" in r))
+
+
 def _plain(name: str, columns: dict[str, str]) -> Callable[[Results], str]:
     return lambda results: markdown(
         list(columns.values()), ([r[field] for field in columns] for r in results(name))
@@ -185,6 +200,8 @@ TABLES = {
         audit,
         memory,
         cost_model,
+        serving,
+        areas,
     )
 } | {
     "startup": _plain("startup", {"command": "Command", "seconds": "Seconds", "ratio": "Ratio"}),

@@ -1,6 +1,6 @@
 """The scikit-learn face of streamhs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
 from functools import partial
@@ -142,14 +142,14 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Any:
         """coef·x + intercept, by class. Two classes share a score, positive for `classes_[1]`."""
-        return self._apply(X, partial(_decisions, model_of(self)))
+        return self._apply(X, _decisions)
 
     def predict(self, X: Any) -> Any:
-        return self._apply(X, partial(_labels, model_of(self)))
+        return self._apply(X, _labels)
 
     def predict_proba(self, X: Any) -> Any:
         """The probability of each observed label, allowing for flips far from the boundary."""
-        return self._apply(X, partial(_probabilities, model_of(self)))
+        return self._apply(X, _probabilities)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of the labels that the model agrees with, by weight if rows have weights."""
@@ -184,9 +184,11 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.validation_ = model.training.get("validation")
         return self
 
-    def _apply(self, X: Any, convert: Any) -> Any:
+    def _apply(self, X: Any, convert: Callable[[Model, Array], Array]) -> Any:
+        """`convert` of the scores that `coef_` and `intercept_` give."""
+        model, converter = _with_attributes(self), partial(convert, self._model)
         with self._display():
-            return predict_array(model_of(self), as_request(X), convert, self.memory, self.n_jobs)
+            return predict_array(model, as_request(X), converter, self.memory, self.n_jobs)
 
     def _display(self) -> AbstractContextManager[None]:
         if not self.verbose:
@@ -212,16 +214,23 @@ def model_of(classifier: HalfspaceClassifier) -> Model:
     """A fitted classifier's model, with any change that its user made to the coefficients."""
     if not isinstance(classifier, HalfspaceClassifier):
         raise InputError(f"Give a fitted HalfspaceClassifier, not a {type(classifier).__name__}.")
-    check_is_fitted(classifier)
+    model = _with_attributes(classifier)
+    return replace(model, coef=_sign(model) * model.coef, intercept=_sign(model) * model.intercept)
+
+
+def _with_attributes(classifier: HalfspaceClassifier) -> Model:
+    """With `coef_` and `intercept_` as they stand: not copied, and not turned by `_sign`."""
+    if not hasattr(classifier, "_model"):
+        check_is_fitted(classifier, "_model")
     coef, intercept = np.atleast_2d(classifier.coef_), np.ravel(classifier.intercept_)
-    model, sign = classifier._model, float(_sign(classifier._model))
+    model = classifier._model
     for name, given in (("coef", coef), ("intercept", intercept)):
         if given.shape != (fitted := getattr(model, name).shape):
             raise InputError(
                 f"{name}_ has shape {given.shape}, but the model was fitted with {fitted}. "
                 "Assign an array of that shape."
             )
-    return replace(model, coef=sign * coef.astype(float), intercept=sign * intercept)
+    return replace(model, coef=np.asarray(coef, float), intercept=np.asarray(intercept, float))
 
 
 def as_request(X: Any, y: Any = None, sample_weight: Any = None) -> Request:
@@ -229,10 +238,8 @@ def as_request(X: Any, y: Any = None, sample_weight: Any = None) -> Request:
     if library_of(X) == "xarray":  # It may wrap a dask array, which must not be loaded.
         X = X.data
     is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2 and X.size
-    is_streamed = library_of(X) in ("pandas", "polars", "dask", "zarr", "scipy", "streamhs")
-    is_streamed |= is_arrow_table(X) or is_sparse(X)
     try:
-        if not (is_array or is_streamed or locations(X)):
+        if not (is_array or _is_streamed(X) or locations(X)):
             X = check_array(X, ensure_all_finite=False, input_name="X")
         if isinstance(y, np.ndarray) and not np.ma.is_masked(y):
             y = column_or_1d(y, warn=True)
@@ -241,19 +248,29 @@ def as_request(X: Any, y: Any = None, sample_weight: Any = None) -> Request:
     return Request.of(X, y, sample_weight)
 
 
+def _is_streamed(X: Any) -> bool:
+    libraries = "pandas", "polars", "dask", "zarr", "scipy", "streamhs"
+    return library_of(X) in libraries or is_arrow_table(X) or is_sparse(X)
+
+
 def _sign(model: Model) -> int:
     """−1 if `positive` put two labels out of order. scikit-learn's scorers need them sorted."""
     first, second = map(label_order, model.classes[:2])
     return -1 if first > second and not model.is_one_against_rest else 1
 
 
-def _decisions(model: Model, scores: Array) -> Array:
-    return np.asarray(_sign(model) * scores[0] if len(scores) == 1 else scores.T)
+def _turned(model: Model, scores: Array) -> Array:
+    """The model's own scores, from those of `coef_`."""
+    return scores if _sign(model) > 0 else -scores
+
+
+def _decisions(_: Model, scores: Array) -> Array:
+    return np.asarray(scores[0] if len(scores) == 1 else scores.T)
 
 
 def _labels(model: Model, scores: Array) -> Array:
-    return model.labels(predicted_codes(scores))
+    return model.labels(predicted_codes(_turned(model, scores)))
 
 
 def _probabilities(model: Model, scores: Array) -> Array:
-    return model.probabilities(scores)[:: _sign(model)].T
+    return model.probabilities(_turned(model, scores))[:: _sign(model)].T

@@ -16,14 +16,16 @@ from streamhs.files.columns.screening import Screened
 from streamhs.files.label_spool import LabelSpool
 from streamhs.files.layout import FEATURE_BYTES, Layout
 from streamhs.files.options import ReadOptions
-from streamhs.files.row_writer import RowWriter
+from streamhs.files.row_writer import HeldRows, RowWriter
 from streamhs.files.table import LateNumbersError, check_budget
+from streamhs.kernels.csr import CsrMatrix
 from streamhs.model.encoder import Encoder
 from streamhs.model.schema import Reading, Schema
 from streamhs.storage.targets import check_store_target, keep_inputs
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike
+from streamhs.support.types import Array
 from streamhs.support.wording import counted, listing
 
 if TYPE_CHECKING:
@@ -72,8 +74,7 @@ def ingest_files(
         keep_inputs(target, *(file.name for file in files), *filter(None, [options.labels]))
     else:
         files = [locations]
-    if like and options.missing is None:
-        options = replace(options, missing=like.reading.get("missing"))
+    options = options.beside(like)
     opener = Opener(files, options, memory)
     if like and options.is_part:
         like = opener.widened(like)
@@ -84,11 +85,28 @@ def ingest_files(
     catalog = Catalog(files, opener, options, memory, like, labels, labels or like is None)
     check_budget(catalog.name, catalog.schema.n_features, FEATURE_BYTES, memory)
     with learned(catalog) as (encoder, batches):
-        conversion = _Conversion(catalog, batches, encoder, layout)
+        conversion = _Conversion(catalog, batches, encoder)
+        is_sparse = layout.is_sparse_when_encoded(encoder)
         while True:
             with suppress(_StartAgainError), new_store(target, overwrite) as store:
-                conversion.attempt(store)
+                conversion.attempt(store, is_sparse)
                 return
+
+
+def convert_frame(
+    frame: "FrameTable", options: ReadOptions, memory: int, like: Schema
+) -> Array | CsrMatrix:
+    """The features that `ingest_files` would store for a model, for rows that fit in memory."""
+    from streamhs.files.columns.catalog import Catalog
+    from streamhs.files.formats.detection import Opener
+
+    options = options.beside(like)
+    opener = Opener([frame], options, memory)
+    catalog = Catalog([frame], opener, options, memory, like, labels=False, weights=False)
+    conversion = _Conversion(catalog, catalog.batches, catalog.encoder)
+    while True:
+        with suppress(_StartAgainError):
+            return conversion.attempt_in_memory()
 
 
 @dataclass
@@ -107,10 +125,8 @@ class _Conversion:
         catalog: "Catalog",
         batches: Callable[[], Generator[Screened]],
         encoder: Encoder | None,
-        layout: Layout,
     ) -> None:
         self._batches, self._encoder = batches, encoder
-        self._is_sparse = layout.is_sparse_when_encoded(encoder)
         self._catalog, self._options, self._like = catalog, catalog.options, catalog.like
         self._dtype = np.dtype("float32" if self._options.dtype == "auto" else self._options.dtype)
         means = self._like.reading.get("means") if self._like else None
@@ -121,17 +137,17 @@ class _Conversion:
 
             self._make_features = FeatureMaker(encoder, self._dtype)
 
-    def attempt(self, store: StoreWriter) -> None:
+    def attempt(self, store: StoreWriter, is_sparse: bool) -> None:
         catalog, options, like = self._catalog, self._options, self._like
         n_features = (self._encoder or catalog.schema).n_features
-        storing = self._dtype, options.compression, catalog.memory, self._is_sparse
+        storing = self._dtype, options.compression, catalog.memory, is_sparse
         writer = RowWriter(store, n_features, *storing)
         summary = FeatureSummary(len(catalog.numeric_inputs), self._dtype)
         positive = like.positive if like and options.positive is None else options.positive
         with TemporaryFile() as file:
             spool = LabelSpool(file, catalog.label_place, positive)
             try:
-                counts = self._copy_rows(writer, spool, summary)
+                counts = self._copy_rows(writer, summary, spool)
             except LateNumbersError as late:
                 catalog.count_as_numeric(late.identity)
                 self._means = None
@@ -144,8 +160,19 @@ class _Conversion:
                 store.attributes |= spool.write(writer, like is None, options.is_part)
         self._report(counts, summary)
 
+    def attempt_in_memory(self) -> Array | CsrMatrix:
+        summary = FeatureSummary(len(self._catalog.numeric_inputs), self._dtype)
+        held = HeldRows(self._dtype)
+        counts = self._copy_rows(held, summary)
+        self._check_not_empty(counts)
+        self._report(counts, summary)
+        return held.features()
+
     def _copy_rows(
-        self, writer: RowWriter, spool: LabelSpool, summary: FeatureSummary
+        self,
+        writer: RowWriter | HeldRows,
+        summary: FeatureSummary,
+        spool: LabelSpool | None = None,
     ) -> _RowCounts:
         counts, lacks_means, kept = _RowCounts(), False, self._catalog.kept
         with closing(self._batches()) as batches:
@@ -161,13 +188,13 @@ class _Conversion:
                 summary.update(batch.features, batch.missing, batch.weights)
                 if summary.counts.max(initial=0) >= _ROWS_FOR_SPREAD:
                     self._widen_if_needed(summary)
-                if batch.labels:
+                if spool is not None and batch.labels:
                     spool.append(batch.labels, rows)
                 # Without means to fill gaps, the rest of this attempt only measures them.
                 lacks_means |= self._means is None and batch.missing is not None
                 if not lacks_means:
-                    writer.append(self._features(batch), rows, batch.weights)
-                    writer.kept.append({name: _text(batch.cells[p]) for p, name in kept.items()})
+                    texts = {name: _text(batch.cells[p]) for p, name in kept.items()}
+                    writer.append(self._features(batch), rows, batch.weights, texts)
         if lacks_means:
             self._adopt_means(summary)
         self._widen_if_needed(summary)

@@ -1,10 +1,11 @@
 """What a user can say about how to read files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 from streamhs.model.classes import Label
+from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 
@@ -69,6 +70,12 @@ class ReadOptions:
         label = None if self.labels else self.label
         named = self.drop or self.keep or self.encodings.keys() - {None}
         return bool(named) or (label, self.weight) != (None, None) or self.missing == "mean"
+
+    def beside(self, like: Schema | None) -> Self:
+        """With what a model remembers of its own reading, where nothing else was given."""
+        if like is None or self.missing is not None:
+            return self
+        return replace(self, missing=like.reading.get("missing"))
 
     def __post_init__(self) -> None:
         _check_choice("layout", self.layout, LAYOUTS)

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from streamhs.data.kept_columns import KeptWriter
 from streamhs.data.zarr.csr_store import new_features
 from streamhs.data.zarr.store_writer import Appender, StoreWriter
+from streamhs.kernels.csr import CsrMatrix
 from streamhs.support.types import Array
 
 
@@ -29,7 +30,7 @@ class RowWriter:
             store, n_features, dtype, compression, memory, is_sparse
         )
         self._is_sparse = is_sparse
-        self.kept = KeptWriter(store, compression, memory)
+        self._kept = KeptWriter(store, compression, memory)
         self._numbers: Appender | None = None
         self._weights: Appender | None = None
 
@@ -43,8 +44,11 @@ class RowWriter:
             for start in range(0, self.n_rows, self._chunk_rows):
                 self._numbers.append(np.arange(start, min(start + self._chunk_rows, self.n_rows)))
 
-    def append(self, features: Any, rows: Array, weights: Array | None) -> None:
+    def append(
+        self, features: Any, rows: Array, weights: Array | None, kept: dict[str, Array]
+    ) -> None:
         """Add the features of these rows of the user's. They may be a SciPy CSR matrix."""
+        self._kept.append(kept)
         if self._numbers is not None:
             self._numbers.append(rows)
         if weights is not None:
@@ -61,3 +65,28 @@ class RowWriter:
     def column(self, name: str, dtype: DTypeLike) -> Appender:
         """An array with a value for each row, chunked as `X` is."""
         return self._store.array(name, dtype, (self._chunk_rows,), self._compression)
+
+
+class HeldRows:
+    """Takes a RowWriter's place where only the features are wanted, and in memory."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self._dtype = dtype
+        self._parts: list[Any] = []
+
+    def keep_row_numbers(self) -> None:
+        pass
+
+    @np.errstate(over="ignore")
+    def append(self, features: Any, *_: object) -> None:
+        if isinstance(features, np.ndarray):
+            self._parts.append(features.astype(self._dtype))
+        else:  # SciPy has no float16.
+            features.data = features.data.astype(self._dtype).astype(np.float64)
+            self._parts.append(CsrMatrix.of(features))
+
+    def features(self) -> Array | CsrMatrix:
+        first, *later = self._parts
+        if isinstance(first, CsrMatrix):
+            return first.followed_by(later)
+        return np.concatenate(self._parts)

@@ -97,7 +97,7 @@ class SparseFiles:
                     writer.keep_row_numbers()
                 if batch.labels and len(rows):
                     spool.append(LabelCells(batch.labels.distinct, batch.labels.codes[kept]), rows)
-                writer.append(batch.rows if kept.all() else batch.rows[kept], rows, None)
+                writer.append(batch.rows if kept.all() else batch.rows[kept], rows, None, {})
             if not writer.n_rows:
                 raise InputError(f"{self.name}: every row has a missing value, so none is left.")
             schema = like or Schema(width, reading=self.opener.notes | {"dtype": dtype.name})

@@ -20,16 +20,19 @@ def frame_to_convert(
     if not is_frame(X):
         return None
     is_encoded = like.encoder if like else options.encodings and not holds_only_numbers(X)
-    is_asked = is_encoded or options.are_for_tables or options.keep or options.weight is not None
-    has_features = (
-        like and like.feature_names and {*like.feature_names} <= {*(column_names(X) or ())}
-    )
-    if not is_asked and (has_features or holds_only_numbers(X)):
+    is_asked = is_encoded or options.keep or options.weight is not None
+    is_asked = is_asked or options.beside(like).are_for_tables
+    if not is_asked and (_has_features(X, like) or holds_only_numbers(X)):
         return None
     from streamhs.files.formats.frames import FrameTable
 
     table = FrameTable(X, memory)
     return table if is_asked or table.has_vectors else None
+
+
+def _has_features(frame: Any, like: Schema | None) -> bool:
+    names = like.feature_names if like else None
+    return bool(names and {*names} <= {*(column_names(frame) or ())})
 
 
 def has_label_column(options: ReadOptions, like: Schema | None) -> bool:

@@ -161,7 +161,9 @@ class DaskReader(Reader):
 
 
 def _type_names(frame: Any) -> list[str]:
-    return list(map(str, frame.schema.types if is_arrow_table(frame) else frame.dtypes))
+    dtypes = list(frame.schema.types if is_arrow_table(frame) else frame.dtypes)
+    names = {dtype: str(dtype) for dtype in set(dtypes)}  # NumPy is slow to spell one.
+    return [names[dtype] for dtype in dtypes]
 
 
 def _common_dtype(frame: Any) -> np.dtype[Any]:

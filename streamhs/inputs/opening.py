@@ -6,7 +6,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,8 @@ from streamhs.support.errors import InputError, StorageError, StreamhsError
 from streamhs.support.events import warn
 from streamhs.support.paths import PathLike, absolute, is_url
 
+PLAIN = ReadOptions()
+
 
 @dataclass(frozen=True)
 class Request:
@@ -49,7 +51,7 @@ class Request:
 
     X: Any
     y: Any = None
-    options: ReadOptions = field(default_factory=ReadOptions)
+    options: ReadOptions = PLAIN
     x_name: str = "X"
     y_name: str = "y"
     sample_weight: Any = None
@@ -58,7 +60,9 @@ class Request:
     @classmethod
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Request":
         """X may be a Request already, which is how Python users give options for reading."""
-        return replace(X if isinstance(X, Request) else cls(X), y=y, sample_weight=sample_weight)
+        if isinstance(X, Request):
+            return replace(X, y=y, sample_weight=sample_weight)
+        return cls(X, y, sample_weight=sample_weight)
 
     @property
     def file_options(self) -> ReadOptions:

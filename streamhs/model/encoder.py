@@ -5,8 +5,10 @@ from functools import cached_property
 from itertools import repeat
 from typing import Annotated, Literal
 
+import numpy as np
 from msgspec import Meta
 
+from streamhs.support.types import Array
 from streamhs.support.wording import name_key
 
 HASHED_NAME = "(hashed)"
@@ -25,6 +27,15 @@ class EncodedColumn:
     """Whether it had more terms than those. If not, other terms count for nothing."""
     idf: list[Annotated[float, Meta(gt=0, lt=1e30)]]
     """For text: each term's inverse document frequency, and then one for all hashed terms."""
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Each term's place, by its `term_key`."""
+        return {term_key(term, self.kind): number for number, term in enumerate(self.terms)}
+
+    @cached_property
+    def idf_array(self) -> Array:
+        return np.array(self.idf)
 
 
 @dataclass(frozen=True)

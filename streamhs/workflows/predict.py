@@ -1,6 +1,7 @@
 """Applies a model to rows: into an array, into a file, or lazily for dask."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -29,6 +30,7 @@ from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.sizes import parse_memory
 from streamhs.support.types import Array
+from streamhs.workflows.serve import few_scores, is_few
 
 # Labels are far larger as text than as codes, so a block is written in parts of this size.
 WRITTEN_VALUES = 2**17
@@ -44,6 +46,9 @@ def predict_array(
     """`convert` of the (k, n) scores of all the rows. A dask input gives a lazy dask array."""
     if library_of(request.X) == "dask":
         return _lazily(model, request.X, convert, memory)
+    # Where a score is not finite, the pass below finds the bad value and names it.
+    if is_few(request.X, model) and np.isfinite(scores := few_scores(model, request, memory)).all():
+        return np.ascontiguousarray(convert(scores))
     with open_passes_for(model, request, memory, n_jobs, labels=False) as passes:
         example = convert(np.zeros((len(model.coef), 1)))
         result = np.empty((passes.n_rows, *example.shape[1:]), example.dtype)
@@ -135,7 +140,8 @@ def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str
         MemoryPlan.of(dataset, budget)
     array, meta = array.rechunk({1: -1}), convert(np.zeros((len(model.coef), 1)))[:0]
     firsts = np.cumsum([0, *array.chunks[0]])
-    task = _ChunkPredictor(model.linear, model.schema, convert, budget, firsts)
+    # The tasks run later, and the caller may have changed its coefficients in place by then.
+    task = _ChunkPredictor(deepcopy(model.linear), model.schema, convert, budget, firsts)
     if meta.ndim == 1:
         return array.map_blocks(task, drop_axis=1, meta=meta, token="predict")
     chunks = (array.chunks[0], meta.shape[1:])

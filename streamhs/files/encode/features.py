@@ -19,11 +19,6 @@ class FeatureMaker:
         if dtype.kind != "f" and any(column.kind == "text" for column in encoder.columns):
             raise InputError(f"Text gives fractions, which {dtype} cannot hold. Use --dtype auto.")
         self._encoder = encoder
-        self._numbers = [
-            {term_key(term, column.kind): number for number, term in enumerate(column.terms)}
-            for column in encoder.columns
-        ]
-        self._idf = [np.array(column.idf) for column in encoder.columns]
         self._starts = [0, *accumulate(len(column.terms) for column in encoder.columns)]
         self._width = encoder.n_features - encoder.n_numbers
 
@@ -43,7 +38,7 @@ class FeatureMaker:
         column, slices = self._encoder.columns[which], []
         for _, terms, counts in count_terms(cells, column.kind):
             keys = [term_key(term, column.kind) for term in terms]
-            numbers = looked_up(keys, self._numbers[which])
+            numbers = looked_up(keys, column.numbers)
             places = numbers + self._starts[which]
             if column.is_hashed:
                 unknown = compress(keys, (numbers < 0).tolist())
@@ -53,7 +48,7 @@ class FeatureMaker:
                 counts.data[numbers[counts.indices] < 0] = 0
                 counts.eliminate_zeros()
             if column.kind == "text":
-                values = (1 + np.log(counts.data)) * self._idf[which][numbers[counts.indices]]
+                values = (1 + np.log(counts.data)) * column.idf_array[numbers[counts.indices]]
                 rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
                 counts.data = values / np.sqrt(np.bincount(rows, values**2))[rows]
             parts = counts.data, places[counts.indices], counts.indptr

@@ -21,6 +21,8 @@ from streamhs.support.wording import name_key
 # These scripts put no spaces between words, so each character counts as one, as does each emoji.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{So}]"
 _BETWEEN_WORDS = r"[^\pL\pM\pN\p{So}]+"
+# The same for ASCII in lower case. Compiling the pattern above takes milliseconds on each call.
+_BETWEEN_ASCII_WORDS = "[^a-z0-9]+"
 _LONGEST_WORD = 32
 _LONGEST_CATEGORY = 100
 # Terms take about 50 times the bytes of their text while they are counted.
@@ -81,9 +83,11 @@ def _categories(cells: pa.Array) -> tuple[Any, pa.Array]:
 def _words_and_pairs(cells: pa.Array) -> tuple[Any, pa.Array]:
     folded = [unicodedata.normalize("NFKC", cell or "").casefold() for cell in cells.tolist()]
     text = pa.array(["" if cell.strip() in MISSING_LABELS else cell for cell in folded])
-    if not all(map(str.isascii, folded)):
+    is_ascii = all(map(str.isascii, folded))
+    if not is_ascii:
         text = pc.replace_substring_regex(text, UNSPACED, r" \0 ")
-    lists = pc.ascii_split_whitespace(pc.replace_substring_regex(text, _BETWEEN_WORDS, " "))
+    between = _BETWEEN_ASCII_WORDS if is_ascii else _BETWEEN_WORDS
+    lists = pc.ascii_split_whitespace(pc.replace_substring_regex(text, between, " "))
     words = pc.utf8_slice_codeunits(lists.flatten(), 0, _LONGEST_WORD)
     is_word = pc.not_equal(words, "")
     words, rows = words.filter(is_word), pc.list_parent_indices(lists).filter(is_word).to_numpy()

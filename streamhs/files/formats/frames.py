@@ -44,7 +44,8 @@ class FrameTable(ArrowTable):
             advance(min(step, self.size - start))
 
     def _slice(self, start: int, n_rows: int, positions: Sequence[int]) -> list[pa.Array]:
-        rows, names = self._frame[start : start + n_rows], self._frame.columns
+        rows, names = self._frame, self._frame.columns
+        rows = rows[start : start + n_rows] if start or n_rows < self.size else rows
         return [_as_arrow(rows.get_column(names[position])) for position in positions]
 
 
