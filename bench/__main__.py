@@ -10,7 +10,17 @@ from bench.harness import Options, save
 
 HERE = Path(__file__).parent
 QUICK = ("throughput", "fits", "synthetic", "real", "claims", "startup", "ingest")
-OTHERS = ("append", "scaling", "beyond_ram", "audit", "plan", "release", "encoded", "serving")
+OTHERS = (
+    "trust",
+    "append",
+    "scaling",
+    "beyond_ram",
+    "audit",
+    "plan",
+    "release",
+    "encoded",
+    "serving",
+)
 
 
 def main() -> None:

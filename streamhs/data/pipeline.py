@@ -111,6 +111,11 @@ class SamplePipeline(Pipeline):
     """Yields rows that are already in memory, such as the pilot."""
 
     block: Block
+    whole_mean_weight: float = 1.0
+
+    @property
+    def mean_weight(self) -> float:
+        return self.whole_mean_weight
 
     def rows(self, wanted: Positions, verify: bool = False) -> Block:
         if isinstance(wanted, range):

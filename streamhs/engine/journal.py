@@ -29,6 +29,8 @@ CHECKPOINT_FORMAT_VERSION = 1
 PIECE_BYTES = 4 * MIB
 
 _SIGNATURE, _SIGNATURE_OFFSET = b"stHS", 68  # Where SQLite's header names the file's owner.
+# Whose checksums had been verified when a result was saved.
+_NO_ROWS, _ALL_ROWS, _OWN_ROWS = range(3)
 _REMEDY = "Give another checkpoint path, or delete it to start afresh."
 _STORAGE_FAULTS = tuple(f"SQLITE_{s}" for s in ("FULL", "IOERR", "BUSY", "CANTOPEN", "READONLY"))
 _TABLES = (
@@ -70,9 +72,9 @@ class Journal:
                 run = CHECKPOINT_FORMAT_VERSION, data, json.dumps(options)
                 database.execute("INSERT INTO run VALUES (?, ?, ?)", run)
             self._check_run(database.execute("SELECT * FROM run").fetchone(), data, options)
-            # A sample from before the first full pass may hold damage that was repaired since.
             query = "SELECT coalesce(max(number) + 1, 0) FROM passes WHERE verified"
             (self._saved,) = database.execute(query).fetchone()
+            (self._trusted,) = database.execute(f"{query} = {_ALL_ROWS}").fetchone()
         if self._saved:
             notice(f"Resuming from {path}.")
 
@@ -81,8 +83,8 @@ class Journal:
         if self._next >= self._saved:
             return None
         with self._transaction() as database:
-            query = "SELECT request, result, crc32c FROM passes WHERE number = ?"
-            asked, layout, checksum = database.execute(query, (self._next,)).fetchone()
+            query = "SELECT request, result, crc32c, verified FROM passes WHERE number = ?"
+            asked, layout, checksum, verified = database.execute(query, (self._next,)).fetchone()
             if asked != digest((job.key, spans)):
                 if not self._has_more_passes:
                     warn(
@@ -91,6 +93,8 @@ class Journal:
                     )
                 self._saved = self._next
                 return None
+            if not verified and self._next >= self._trusted:
+                return None  # It may hold damage that was repaired since.
             query = "SELECT bytes FROM pieces WHERE number = ? ORDER BY rowid"
             pieces = (piece for (piece,) in database.execute(query, (self._next,)))
             arrays: list[Any] = []
@@ -103,22 +107,34 @@ class Journal:
         return job.restored(result)
 
     def record(
-        self, job: Any, spans: list[Span], result: Any, verified: bool, replaces: bool = False
+        self,
+        job: Any,
+        spans: list[Span],
+        result: Any,
+        verified: bool,
+        replaces: bool = False,
+        spans_verified: bool = False,
     ) -> None:
         """Add a result. `verified` says that the store's checksums have all been checked.
 
         One that `replaces` the last lets a solver of very many steps keep only its latest state.
         """
-        self._next = self._saved = self._next - replaces
+        if replaces:
+            self._next = self._saved = self._next - 1
         arrays: list[Any] = []
         request, layout = digest((job.key, spans)), json.dumps(_outline(job.stored(result), arrays))
+        entry = self._next, request, layout, _checksum(layout, arrays)
+        level = _ALL_ROWS if verified else _OWN_ROWS if spans_verified else _NO_ROWS
         with self._transaction() as database:
-            for table in ("passes", "pieces"):
-                database.execute(f"DELETE FROM {table} WHERE number >= ?", (self._next,))
-            entry = self._next, request, layout, _checksum(layout, arrays), verified
-            database.execute("INSERT INTO passes VALUES (?, ?, ?, ?, ?)", entry)
-            pieces = ((self._next, piece.data) for piece in _pieces(arrays))
-            database.executemany("INSERT INTO pieces VALUES (?, ?)", pieces)
+            query = "SELECT number, request, result, crc32c FROM passes WHERE number = ?"
+            # If a sample that was read again is as it was, the results after it still hold.
+            if self._next >= self._saved or database.execute(query, entry[:1]).fetchone() != entry:
+                self._saved = self._next
+                for table in ("passes", "pieces"):
+                    database.execute(f"DELETE FROM {table} WHERE number >= ?", (self._next,))
+                database.execute("INSERT INTO passes VALUES (?, ?, ?, ?, ?)", (*entry, level))
+                pieces = ((self._next, piece.data) for piece in _pieces(arrays))
+                database.executemany("INSERT INTO pieces VALUES (?, ?)", pieces)
         self._next += 1
 
     def _check_run(self, run: tuple[int, str, str], data: str, options: dict[str, Any]) -> None:

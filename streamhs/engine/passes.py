@@ -92,12 +92,12 @@ class Passes:
         spans: list[Span] | None = None,
         advance: Advance | None = None,
     ) -> R:
-        """One pass, over all the rows or over `spans`. The first full one verifies checksums.
+        """One pass, over all the rows or over `spans`. Checksums are verified in the first.
 
         Progress is shown under `title`, or else added to a display that is open, by `advance`.
         The result is None where `spans` hold only rows of weight 0.
         """
-        ledger, is_full = self.ledger, spans is None
+        ledger = self.ledger
         if spans is None:
             ledger.passes, ledger.sampled = ledger.passes + 1, []
             spans, title = self.spans, f"Pass {ledger.passes}: {title}".rstrip(": ")
@@ -112,10 +112,10 @@ class Passes:
             combined = self.scheduler.reduce(work, spans, plan, advance or _unseen)
         result: Any = None if combined is None else job.finish(combined)
         ledger.count(spans)
-        ledger.is_verified |= is_full
         if self.journal and result is not None:
             ledger.check_unchanged()
-            self.journal.record(job, spans, result, ledger.is_verified)
+            vouched = ledger.vouches_for(spans)
+            self.journal.record(job, spans, result, ledger.is_verified, spans_verified=vouched)
         return result  # type: ignore[no-any-return]
 
     def take(self, positions: Array) -> Block:
@@ -139,7 +139,6 @@ class Passes:
         with progress(title, self.dataset.n_rows * self.plan.row_bytes) as advance:
             for first in range(0, len(spans), at_once):
                 yield from self.run(job, title, spans[first : first + at_once], advance) or []
-        self.ledger.is_verified = True
 
     def scan_labels(self, job: Job[R], pipeline: Pipeline | None = None) -> R:
         """A pass that reads no features. It is too cheap to count, or to save."""
@@ -179,8 +178,13 @@ class Passes:
     def over(self, block: Block) -> Self:
         """Passes over some rows in memory. They read nothing, and count for nothing here."""
         dataset = self.dataset.holding_only(block.features)
+        whole = self.pipeline
         pipeline = SamplePipeline(
-            dataset, self.pipeline.coding, self.pipeline.class_costs, block=block
+            dataset,
+            whole.coding,
+            whole.class_costs,
+            block=block,
+            whole_mean_weight=whole.mean_weight,
         )
         plan = MemoryPlan.of(dataset, self.plan.memory, SAMPLE_BLOCK_BYTES)
         threads = 1 if block.features.nbytes < THREADS_PAY_FROM else wanted_threads(self.n_jobs)

@@ -18,6 +18,8 @@ class Loss(IntEnum):
     """e^−m, continued as a straight line where it would overflow"""
     RAMP = 3
     """A smooth step from 1 at m ≤ −1 to 0 at m ≥ 1. Rows outside that band have no pull."""
+    TEMPERED = 4
+    """2·(1 − √σ(m)). Its slope is the logistic one times √σ(m), which fades for wrong rows."""
 
 
 # Rounding the corner over ±0.01 gives L-BFGS a gradient, and adds at most 0.0025 to a row's loss.
@@ -80,6 +82,8 @@ def curvatures(margins: Array, weights: Array, loss: Loss) -> Array:
     if loss == Loss.HINGE:  # As a steep logistic loss that bends at the corner.
         margins, weights = 4 * (margins - 1), 4 * weights
     slopes = loss_values(margins, Loss.LOGISTIC)[1]
+    if loss == Loss.TEMPERED:
+        weights = weights * (1 + slopes) ** 0.5
     return np.asarray(weights * -slopes * (1 + slopes))
 
 
@@ -105,7 +109,7 @@ def _log1p(x: float) -> float:
 
 
 @loop
-def _evaluate(margins: Array, count: int, loss: int, values: Array, slopes: Array) -> None:
+def evaluate_loss(margins: Array, count: int, loss: int, values: Array, slopes: Array) -> None:
     if loss == Loss.LOGISTIC:
         for i in range(count):
             small = fast_exp(-min(abs(margins[i]), EXPONENT_LIMIT))
@@ -121,6 +125,11 @@ def _evaluate(margins: Array, count: int, loss: int, values: Array, slopes: Arra
         for i in range(count):
             slopes[i] = -fast_exp(min(max(-margins[i], -EXPONENT_LIMIT), EXPONENT_LIMIT))
             values[i] = -slopes[i] * (1 + max(-margins[i] - EXPONENT_LIMIT, 0.0))
+    elif loss == Loss.TEMPERED:
+        for i in range(count):
+            odds = fast_exp(min(max(-margins[i], -EXPONENT_LIMIT), EXPONENT_LIMIT))
+            root = 1 / np.sqrt(1 + odds)
+            values[i], slopes[i] = 2 * (1 - root), -odds * root**3
     else:
         for i in range(count):
             m = min(max(margins[i], -1.0), 1.0)
@@ -132,7 +141,7 @@ def _evaluate(margins: Array, count: int, loss: int, values: Array, slopes: Arra
 @kernel
 def _loss_values(margins: Array, loss: int) -> tuple[Array, Array]:
     values, slopes = np.empty(len(margins)), np.empty(len(margins))
-    _evaluate(margins, len(margins), loss, values, slopes)
+    evaluate_loss(margins, len(margins), loss, values, slopes)
     return values, slopes
 
 
@@ -161,7 +170,7 @@ def _loss_sums(
             margins[i] = scores[i] if labels[i] else -scores[i]
             margin_sum += margins[i]
             errors += costs[i] if (scores[i] > 0) != (labels[i] != 0) else 0.0
-        _evaluate(margins, len(labels), loss, values, slopes)
+        evaluate_loss(margins, len(labels), loss, values, slopes)
         for i in range(len(labels)):
             total += costs[i] * values[i]
             slopes[i] *= costs[i] if labels[i] else -costs[i]

@@ -1,4 +1,4 @@
-"""From a score to the probability of a label, and to the probability that a label is a flip.
+"""From a score to the probability of a label.
 
 The true class is the second with probability σ(score / scale). On each side of the boundary, a
 share of the labels, its floor, is then flipped.
@@ -17,6 +17,10 @@ SLOW_SHARE = 1e-3
 DISTANCES = np.geomspace(1e-5, 1e2, 96)
 # A pseudo-count for right and for wrong labels keeps a floor above 0, however few the rows.
 PSEUDO_COUNT = 0.5
+# Floors are two more numbers to fit, so they must add this much log-likelihood (Akaike's rule).
+FLOORS_EARN = 2.0
+# Stands in for a floor of 0, whose logarithm could not be taken.
+NO_FLOOR = 1e-9
 
 
 class Calibration(NamedTuple):
@@ -36,52 +40,19 @@ class Calibration(NamedTuple):
         floor = np.where(scores > 0, self.positive_floor, self.negative_floor)
         return np.asarray(0.5 + (0.5 - floor) * curve)
 
-    def flip_probability(self, margins: Array, codes: Array) -> Array:
-        """A / (A + B), for rows with these labels and these values of m = y·score.
-
-        A = ρ_(−y)·σ(−m / scale) and B = (1 − ρ_y)·σ(m / scale), where ρ are the floors.
-        """
-        floors = np.array(self[1:])
-        odds = np.log(floors[::-1] / (1 - floors))[codes] - margins / self.scale
-        return _sigmoid(odds)
-
     @classmethod
-    def fit(cls, scores: Array, codes: Array, weights: Array) -> Self:
+    def fit(cls, scores: Array, codes: Array, weights: Array, has_floors: bool = True) -> Self:
         """Maximum likelihood, on the rows binned by their distance from the boundary."""
         distances = np.abs(scores)
         unit = float(np.median(distances) or distances.max() or 1.0)
-        bins = 2 * np.searchsorted(unit * DISTANCES, distances) + (scores > 0)
-        total, second, moment = (
-            np.bincount(bins, weights * factor, 2 * len(DISTANCES) + 2)
-            for factor in (1.0, codes, scores)
-        )
-        used = total > 0
-        counts = np.array([np.maximum(total - second, 0), second])[:, used]
-        return cls.of_histogram(moment[used] / total[used], counts, unit, centred=True)
-
-    @classmethod
-    def of_histogram(cls, scores: Array, counts: Array, unit: float, centred: bool) -> Self:
-        """Maximum likelihood, for (2, bins) counts by label. `unit` is a typical |score|.
-
-        Unequal flips move the point where labels are even. If `centred`, it is held at score 0,
-        as `probability` needs; otherwise 0 is where the true classes are even.
-        """
-        from scipy.optimize import minimize  # Slow to import, and predicting does not need it.
-
-        n, side = float(counts.sum()), (scores > 0).astype(np.intp)
-        right, wrong = (counts[label, np.arange(len(side))] for label in (side, 1 - side))
-        # Pseudo-counts far out keep the floors above 0, and those close by do so for the scale.
-        bins = _Bins(
-            np.append(np.abs(scores) / unit, [1 / (1 + n), 1e9] * 2),
-            np.append(side, [0, 0, 1, 1]),
-            np.append(side if centred else 1 - side, [0, 0, 1, 1]),
-            *(np.append(column, [PSEUDO_COUNT] * 4) for column in (right, wrong)),
-        )
-        ranges = np.log([[DISTANCES[0] / 10, DISTANCES[-1] * 10], *2 * [[0.01 / (1 + n), 0.5]]])
-        start, options = bins.coarse_best(ranges), {"ftol": 1e-12}
-        best = minimize(bins.cost, start, jac=True, bounds=ranges, options=options).x
-        scale, *floors = np.minimum(np.exp(best), [np.inf, 0.5, 0.5]).tolist()
-        return cls(scale * unit, *floors)
+        bins, n = _Bins.of(scores / unit, codes, weights), float(weights.sum())
+        scales = np.log([DISTANCES[0] / 10, DISTANCES[-1] * 10])
+        cost, fitted = bins.minimum(scales, np.log([NO_FLOOR, NO_FLOOR]))
+        if has_floors:
+            floored = bins.with_far_rows().minimum(scales, np.log([0.01 / (1 + n), 0.499]))[1]
+            if bins.cost(np.log(floored))[0] < cost - FLOORS_EARN:
+                return cls(float(floored[0]) * unit, *floored[1:].tolist())
+        return cls(float(fitted[0]) * unit)
 
 
 class _Bins(NamedTuple):
@@ -89,29 +60,55 @@ class _Bins(NamedTuple):
 
     distance: Array
     side: Array
-    facing: Array
-    """The side whose floor applies to the rows of the other true class."""
     right: Array
     wrong: Array
 
+    @classmethod
+    def of(cls, scores: Array, codes: Array, weights: Array) -> Self:
+        bins = 2 * np.searchsorted(DISTANCES, np.abs(scores)) + (scores > 0)
+        total, wrong, moment = (
+            np.bincount(bins, weights * factor)
+            for factor in (1.0, (scores > 0) != codes, np.abs(scores))
+        )
+        used = np.flatnonzero(total > 0)
+        right = np.maximum(total - wrong, 0)
+        found = cls(moment[used] / total[used], used % 2, right[used], wrong[used])
+        # Mixed labels close by keep the scale above 0 where the classes are separable.
+        return found._with_rows_at(1 / (1 + total.sum()))
+
+    def with_far_rows(self) -> Self:
+        return self._with_rows_at(1e9)
+
     def cost(self, logs: Array) -> tuple[float, Array]:
         z = self.distance / math.exp(logs[0])
-        floor, other = np.exp(logs[1:])[self.side], np.exp(logs[1:])[self.facing]
-        overlap = _sigmoid(-z)
-        miss = floor * (1 - overlap) + (1 - other) * overlap
+        floor, overlap = np.exp(logs[1:])[self.side], _sigmoid(-z)
+        miss = floor + (1 - 2 * floor) * overlap
         slope = self.right / (1 - miss) - self.wrong / miss
-        by_scale = slope @ ((1 - floor - other) * overlap * (1 - overlap) * z)
-        by_floors = np.bincount(self.side, slope * (1 - overlap) * floor)
-        by_floors -= np.bincount(self.facing, slope * overlap * other)
+        by_scale = slope @ ((1 - 2 * floor) * overlap * (1 - overlap) * z)
+        by_floors = np.bincount(self.side, slope * (1 - 2 * overlap) * floor)
         return float(self._costs(miss).sum()), np.append(by_scale, by_floors)
 
-    def coarse_best(self, ranges: Array) -> Array:
-        """A start from a grid, as there are two minima: overlap with few flips, and the reverse."""
-        scales, floors = np.linspace(ranges[:2, 0], ranges[:2, 1], 20).T
+    def minimum(self, scale_range: Array, floor_range: Array) -> tuple[float, Array]:
+        """The least cost within these ranges of logarithms, and the scale and floors there."""
+        from scipy.optimize import minimize  # Slow to import, and predicting does not need it.
+
+        # Start from a grid, as there are two minima: overlap with few flips, and the reverse.
+        scales, floors = (np.unique(np.linspace(a, b, 20)) for a, b in (scale_range, floor_range))
         floor, overlap = np.exp(floors)[:, None], _sigmoid(-self.distance / np.exp(scales)[:, None])
         by_side = self._costs(floor + (1 - 2 * floor) * overlap[:, None]) @ np.eye(2)[self.side]
         best = by_side.min(axis=1).sum(axis=1).argmin()
-        return np.append(scales[best], floors[by_side[best].argmin(axis=0)])
+        start = np.append(scales[best], floors[by_side[best].argmin(axis=0)])
+        bounds = [scale_range, floor_range, floor_range]
+        found = minimize(self.cost, start, jac=True, bounds=bounds, options={"ftol": 1e-10})
+        return float(found.fun), np.exp(found.x)
+
+    def _with_rows_at(self, distance: float) -> Self:
+        return type(self)(
+            np.append(self.distance, [distance] * 2),
+            np.append(self.side, [0, 1]),
+            np.append(self.right, [PSEUDO_COUNT] * 2),
+            np.append(self.wrong, [PSEUDO_COUNT] * 2),
+        )
 
     def _costs(self, miss: Array) -> Array:
         return np.asarray(-self.right * np.log1p(-miss) - self.wrong * np.log(miss))

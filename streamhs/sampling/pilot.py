@@ -89,12 +89,6 @@ def _runs(size: int, n_rows: int, seed: int) -> Array:
     return np.asarray(starts[:, None] + np.arange(length)).ravel()
 
 
-def sampling_weights(passes: Passes, pilot: Block) -> Array:
-    """How many rows each of the pilot's stands for, in proportion, whatever the class costs."""
-    costs = passes.pipeline.class_costs
-    return pilot.weights if costs is None else np.asarray(pilot.weights / costs[pilot.codes])
-
-
 @dataclass(frozen=True)
 class _FindClasses(Job[Array]):
     """The positions and the codes of a random share of each class's rows, as a (2, n) array."""

@@ -5,7 +5,7 @@ score; the transform turns it into coefficients for the stored features, and the
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -39,9 +39,12 @@ class Whitening:
     scale: Array
     basis: Array
     gains: Array
+    is_constant: Array | bool = False
+    """The columns that had one value in the sample, so that their scale is only a stand-in."""
 
     @classmethod
-    def of(cls, sample: Block, matrix_bytes: int, seed: int) -> Self:
+    def of(cls, sample: Block, matrix_bytes: int, seed: int, shrinks: bool = False) -> Self:
+        """If it `shrinks`, a covariance from under 2d rows, being mostly noise, is mixed with I."""
         if isinstance(sample.features, CsrMatrix):
             return cls.by_column(sample.features, sample.weights)
         d = sample.features.shape[1]
@@ -50,7 +53,7 @@ class Whitening:
         X = sample.features
         share = sample.weights * _outlier_discount(X)
         share /= share.sum()
-        mean, scale = _mean_and_scale(X, share)
+        mean, scale, is_constant = _mean_and_scale(X, share)
 
         def slices() -> Iterator[Array]:
             for part, rows in X.slices():
@@ -69,15 +72,17 @@ class Whitening:
             basis = basis @ turn
             rest = max((d - variances.sum()) / (d - len(variances)), 0.01)
             variances = np.append(np.maximum(variances, rest), np.full(d, rest))
+        if shrinks:
+            variances += max(1 - sample.n_rows / (2 * d), 0) * (1 - variances)
         # Below this a direction holds only rounding, which must not be blown up to variance 1.
         is_real = variances > variances.max() * (1e-14 if X.dtype == np.float64 else 1e-12)
         gains = np.where(is_real, variances, 1.0) ** -0.5
-        return cls(mean.astype(X.precision), scale, basis, gains)
+        return cls(mean.astype(X.precision), scale, basis, gains, is_constant)
 
     @classmethod
     def by_column(cls, X: CsrMatrix, weights: Array) -> Self:
         """Only standardise: turning sparse columns toward each other would fill them in."""
-        mean, scale = _mean_and_scale(X, weights / weights.sum(dtype=float))
+        mean, scale, _ = _mean_and_scale(X, weights / weights.sum(dtype=float))
         # A column that the sample lacks is like one that it holds once.
         usual = np.median(np.abs(X.values[: 2**16])) if len(X.values) else 0.0
         scale[~X.used_columns()] = (usual or 1.0) / np.sqrt(X.shape[0])
@@ -89,11 +94,20 @@ class Whitening:
         d = sample.features.shape[1]
         mean, scale = np.zeros(d), np.ones(d)
         if centred:
-            mean, scale = _mean_and_scale(
+            mean, scale, _ = _mean_and_scale(
                 sample.features, np.full(sample.n_rows, 1 / sample.n_rows)
             )
         centre = mean.astype(sample.features.precision)
         return cls(centre, np.full(d, scale.max()), np.empty((d, 0)), np.ones(d))
+
+    def widened(self, rows: Block) -> Self:
+        """The same coordinates, with a scale from `rows` for the columns that seemed constant."""
+        if not np.any(self.is_constant):
+            return self
+        shares = rows.weights / rows.weights.sum(dtype=float)
+        _, scale, is_constant = _mean_and_scale(rows.features, shares)
+        scale = np.where(self.is_constant & ~is_constant, scale, self.scale)
+        return replace(self, scale=scale, is_constant=self.is_constant & is_constant)
 
     @property
     def is_full(self) -> bool:
@@ -148,12 +162,17 @@ def affordable_rows(n_features: int) -> int:
     return max(COVARIANCE_WORK // n_features**2, 8 * min(n_features, FULL_WHITENING_LIMIT))
 
 
-def _mean_and_scale(X: Matrix, shares: Array) -> tuple[Array, Array]:
+def _mean_and_scale(X: Matrix, shares: Array) -> tuple[Array, Array, Array]:
+    """Also gives a mask of the constant columns."""
     mean, variance = X.column_moments(shares)
     if not np.isfinite(variance).all():
         column = np.isfinite(variance).argmin()
         raise InputError(f"Column {column} of X is too large to square. Rescale it.")
-    return mean, np.where(variance > 0, np.sqrt(variance), np.maximum(np.abs(mean), 1))
+    return (
+        mean,
+        np.where(variance > 0, np.sqrt(variance), np.maximum(np.abs(mean), 1)),
+        variance == 0,
+    )
 
 
 def _outlier_discount(X: Matrix) -> Array:

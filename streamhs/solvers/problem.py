@@ -15,7 +15,7 @@ from streamhs.model.linear import Linear
 from streamhs.sampling.whitening import Whitening, affordable_rows
 from streamhs.solvers.lbfgs import Descent, Probe, minimize
 from streamhs.solvers.result import Round
-from streamhs.solvers.sums import HeldOut, LossSums, SumLoss
+from streamhs.solvers.sums import LossSums, SumLoss
 from streamhs.support.types import Array
 
 # Up to this width a curvature matrix costs less than the evaluations it saves in memory.
@@ -57,7 +57,6 @@ class Problem:
     sample: Block
     """Some rows like those of `passes`, from which the curvature is estimated."""
     frame: Whitening
-    held_out: HeldOut | None = None
 
     @property
     def n_scores(self) -> int:
@@ -71,7 +70,7 @@ class Problem:
         """The same problem on other rows, which are in memory."""
         stride = -(-block.n_rows // sample_rows)
         sample = block if stride == 1 else block.take(np.arange(0, block.n_rows, stride))
-        return replace(self, passes=self.passes.over(block), sample=sample, held_out=None)
+        return replace(self, passes=self.passes.over(block), sample=sample)
 
     def scores(self, point: Array, block: Block | None = None) -> Array:
         rows = self.sample if block is None else block
@@ -125,7 +124,7 @@ class Problem:
             return minimize(evaluate, start, precondition, tolerance, evaluations, longest_move)
 
     def _sums(self, objective: Objective, linear: Linear) -> LossSums:
-        job = SumLoss(linear.scaled(objective.sharpness), objective.loss, self.held_out)
+        job = SumLoss(linear.scaled(objective.sharpness), objective.loss)
         return self.passes.run(job, f"{objective.loss.name.lower()} loss")
 
     def _units(self, objective: Objective) -> Array:

@@ -8,24 +8,10 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.engine.job import Footprint, Summing
 from streamhs.kernels.band_gradient import BINS, band_sums
-from streamhs.kernels.draws import uniforms
 from streamhs.kernels.losses import Loss
 from streamhs.kernels.matrix import finite
 from streamhs.model.linear import Linear
 from streamhs.support.types import Array
-
-# Rows are held out in fours, which is how many are scored at once.
-HELD_OUT_RUN = 4
-
-
-class HeldOut(NamedTuple):
-    """A random share of the rows, which every process knows without being told."""
-
-    share: float
-    seed: int
-
-    def mask(self, block: Block) -> Array:
-        return uniforms(block.position_array // HELD_OUT_RUN, self.seed) <= self.share
 
 
 class Moments(NamedTuple):
@@ -101,19 +87,16 @@ class LossSums(NamedTuple):
 class SumLoss(Summing[LossSums]):
     linear: Linear
     loss: Loss
-    without: HeldOut | None = None
     sums = LossSums
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return "SumLoss", self.linear.key, int(self.loss), self.without
+        return "SumLoss", self.linear.key, int(self.loss), None  # Format 1 has a fourth part.
 
     def footprint(self, block_rows: int) -> Footprint:
         return Footprint(result=self.linear.coef.nbytes, scratch=2 * self.linear.coef.nbytes)
 
     def map(self, block: Block) -> LossSums:
-        if self.without is not None:
-            block = block.scaled(~self.without.mask(block))
         return LossSums(
             *block.features.loss_sums(block.codes, block.uneven_weights, self.loss, *self.linear)
         )

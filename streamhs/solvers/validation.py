@@ -3,8 +3,10 @@
 import numpy as np
 
 from streamhs.data.block import Block
+from streamhs.engine.passes import Passes
 from streamhs.model.classes import Label
 from streamhs.model.linear import predicted_codes
+from streamhs.model.probabilities import Calibration
 from streamhs.solvers.result import Fit, Validation
 from streamhs.support.events import warn
 from streamhs.support.gaussian import error_interval
@@ -26,6 +28,13 @@ def validate(
     method = "rows in cross-validation" if folds > 1 else "held-out rows"
     baselines = float(weights @ (logistic != codes)), _majority_error(codes, weights)
     return Validation(method, len(codes), error, interval, *baselines)
+
+
+def calibration_for(passes: Passes, scores: Array, codes: Array, weights: Array) -> Calibration:
+    """For two classes. Class costs are not flips, so with them there are no floors."""
+    counts = weights * (max(passes.pipeline.mean_weight, 1) / weights.mean(dtype=float))
+    has_floors = passes.pipeline.class_costs is None
+    return Calibration.fit(scores.astype(float), codes, counts, has_floors)
 
 
 def warn_if_poor(fit: Fit, pilot: Block, classes: tuple[Label, ...]) -> None:

@@ -23,13 +23,13 @@ from streamhs.model.fitted import Model
 from streamhs.model.probabilities import Calibration
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.sampling.class_pilot import draw_class_pilot
-from streamhs.sampling.pilot import draw_pilot, sampling_weights
+from streamhs.sampling.pilot import draw_pilot
 from streamhs.solvers import auto, convex, opgd, steps
 from streamhs.solvers.result import Fit
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.steps import sparse
 from streamhs.solvers.used_columns import on_used_columns
-from streamhs.solvers.validation import warn_if_poor
+from streamhs.solvers.validation import calibration_for, warn_if_poor
 from streamhs.storage.targets import check_file_target
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
@@ -112,9 +112,8 @@ def _solve(passes: Passes, settings: Settings) -> tuple[Fit, Calibration | Softm
     warn_of_row_ids(passes.dataset, pilot)
     fit = SOLVERS[settings.solver](rows, pilot, settings)
     warn_if_poor(fit, pilot, passes.classes)
-    scores = fit.linear.scores(pilot.features)[0].astype(float)
-    counts = sampling_weights(passes, pilot) * max(passes.pipeline.mean_weight, 1)
-    return fit, fit.calibration or Calibration.fit(scores, pilot.codes, counts)
+    scores = fit.linear.scores(pilot.features)[0]
+    return fit, fit.calibration or calibration_for(passes, scores, pilot.codes, pilot.weights)
 
 
 def _class_costs(settings: Settings, coding: Coding, passes: Passes) -> Array | None:

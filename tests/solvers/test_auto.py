@@ -7,11 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from streamhs import HalfspaceClassifier, Oracle
-from streamhs.data.block import Block
 from streamhs.data.synthetic import ADVERSARIES
-from streamhs.kernels.dense import DenseMatrix
-from streamhs.model.linear import Linear
-from streamhs.solvers.auto.working_set import Collect
 from streamhs.support.gaussian import disagreement
 
 # With this budget, 200,000 rows of 16 features do not fit in memory.
@@ -161,22 +157,3 @@ def test_real_data_with_its_own_labels_is_no_worse_than_logistic_regression():
     X, y = load_breast_cancer(return_X_y=True)
     theirs = cross_val_score(make_pipeline(StandardScaler(), LogisticRegression()), X, y).mean()
     assert cross_val_score(HalfspaceClassifier(), X, y).mean() > theirs - 0.01
-
-
-def test_an_overfull_working_set_keeps_the_nearest_then_the_earliest():
-    X = np.array([[3.0], [1], [-1], [0.5], [1], [9], [-0.1]])
-    rows = Block(DenseMatrix(X), np.zeros(7, np.uint8), None, range(7))
-    job = Collect(Linear(np.ones((1, 1)), np.zeros(1), np.zeros(1)), radius=5, capacity=4)
-    for cut in range(1, 7):
-        kept = job.finish(
-            job.combine(job.map(rows.cut(slice(cut))), job.map(rows.cut(slice(cut, 7))))
-        )
-        assert kept.rows.positions.tolist() == [1, 2, 3, 6]
-
-
-def test_the_logistic_baseline_has_every_row_or_says_that_it_has_not():
-    X, y, _ = Oracle(64, 0.05, "far").sample(60_000)
-    loaded, streamed = (HalfspaceClassifier(memory=m).fit(X, y) for m in ("100MB", "32MB"))
-    assert loaded.validation_["logistic_sample"] is None
-    assert 0 < streamed.validation_["logistic_sample"] < 15_000
-    assert loaded.validation_["logistic_error"] < streamed.validation_["logistic_error"]

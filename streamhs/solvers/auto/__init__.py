@@ -1,4 +1,4 @@
-"""The default solver: search a pilot sample, then refine on the rows near the boundary."""
+"""The default solver: search a pilot sample, then learn from all the rows in one pass."""
 
 from streamhs.solvers.auto.solver import solve
 

@@ -1,9 +1,10 @@
-"""Band rounds: descents on a smooth ramp whose band halves from one round to the next."""
+"""A fitted halfspace on the way from the logistic loss to a narrow band."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamhs.kernels.losses import Loss
 from streamhs.solvers.lbfgs import CONVERGED
 from streamhs.solvers.problem import Objective, Problem, normalised
 from streamhs.solvers.result import Round
@@ -13,6 +14,8 @@ from streamhs.support.types import Array
 # Half-widths in standard deviations of the score. The widest band holds most of the rows.
 WIDEST = 2.0
 NARROWEST = 1e-5
+# The tempered loss pulls on rows about this far from the boundary, in its own scores.
+TEMPERED_REACH = 4.0
 EVALUATIONS = 30
 
 
@@ -52,12 +55,26 @@ class Candidate(NamedTuple):
         return cls(objective, point, end.value, record, descent.reason == CONVERGED)
 
     @property
-    def narrower(self) -> Objective:
-        return self.objective._replace(width=self.objective.width / 2)
+    def next(self) -> Objective:
+        """One step more robust: logistic, tempered, and then ever narrower bands."""
+        loss, ridge, width, *_ = self.objective
+        if loss == Loss.LOGISTIC:
+            return Objective(Loss.TEMPERED, ridge)
+        if loss == Loss.TEMPERED:
+            reach = TEMPERED_REACH / (float(np.linalg.norm(self.point[:-1])) or 1.0)
+            return Objective(Loss.RAMP, self.band_ridge, min(reach, WIDEST))
+        return Objective(loss, ridge, width / 2)
+
+    @property
+    def band_ridge(self) -> float:
+        """The ramp's points have norm 1, and its curvature is about half the logistic loss's."""
+        return self.objective.ridge * float(np.square(self.point[:-1]).sum()) / 2
 
     @property
     def is_too_thin(self) -> bool:
         """Whether the next band would hold too few rows to place a boundary."""
+        if not self.objective.width:
+            return not self.point[:-1].any()
         in_band = self.record.band_count or 0
         return in_band < 2 * len(self.point) + 8 or self.objective.width < NARROWEST
 

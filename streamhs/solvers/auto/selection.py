@@ -1,90 +1,74 @@
-"""Choosing among halfspaces by their mistakes on held-out rows."""
+"""Choosing among halfspaces by how they do on held-out rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamhs.data.block import Block
-from streamhs.engine.job import Summing
-from streamhs.model.linear import Linear
-from streamhs.solvers.result import Validation
-from streamhs.solvers.sums import HeldOut
-from streamhs.support.gaussian import error_interval
+from streamhs.model.probabilities import Calibration
 from streamhs.support.types import Array
 
-# A later candidate has a narrower band, and so more variance. It must win by this many standard
-# errors of the difference.
+# In standard errors of the difference. A later candidate has a narrower band, and so more
+# variance: it must win by a little. Chance alone rarely gives a clear win.
 CAUTION = 0.5
+CLEARLY = 2.0
 
 
-class Mistakes(NamedTuple):
-    """Sums over held-out rows, for k candidates."""
+@dataclass
+class Contest:
+    """The scores that some candidates give the same held-out rows."""
 
-    rows: int
-    class_weight: Array
-    """The weight of each class."""
-    squared_weight: float
-    errors: Array
-    """(k,) the weight that each candidate gets wrong."""
-    shared: Array
-    """(k, k) the squared weight that both of a pair get wrong."""
+    codes: Array
+    weights: Array
+    scores: list[Array] = field(default_factory=list)
+    mistakes: list[Array] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, scores: Array | Sequence[Array], codes: Array, weights: Array) -> Self:
-        weights = weights.astype(np.float64)
-        wrong = ((np.asarray(scores) > 0) != codes) * weights
-        by_class = np.bincount(codes, weights, 2).astype(np.float64)
-        squared = float(np.square(weights).sum())
-        shared = np.einsum("in,jn->ij", wrong, wrong)  # No BLAS: workers do not limit its threads.
-        return cls(len(codes), by_class, squared, wrong.sum(axis=1), shared)
+    def enter(self, scores: Array) -> None:
+        self.scores.append(scores)
+        self.mistakes.append(self._mistakes(scores))
 
-    def among(self, candidates: list[int]) -> Self:
-        shared = self.shared[np.ix_(candidates, candidates)]
-        return self._replace(errors=self.errors[candidates], shared=shared)
-
-    def deviation(self, a: int, b: int) -> float:
-        """The standard error of the difference between two candidates' errors."""
-        return float(max(self.shared[a, a] + self.shared[b, b] - 2 * self.shared[a, b], 0) ** 0.5)
-
-    def choose(self, caution: float = CAUTION) -> int:
+    def choose(self, caution: float = CAUTION, among: list[int] | None = None) -> int:
         """The first candidate that is about as good as the best."""
-        best = int(self.errors.argmin())
-        excess = self.errors - self.errors[best]
-        return next(k for k in range(best + 1) if excess[k] <= caution * self.deviation(k, best))
+        among = among or list(range(len(self.scores)))
+        return among[int(np.argmax(self.lags(among) <= caution))]
 
-    def plausibility(self) -> Array:
-        """For each candidate, from 1 down to 0: how well it could be the best but for chance."""
-        best = int(self.errors.argmin())
-        deviations = np.array([self.deviation(k, best) for k in range(len(self.errors))])
-        lag = (self.errors - self.errors[best]) / np.maximum(deviations, 1e-12)
-        return np.asarray(np.exp(-(lag**2) / 2))
+    def lags(self, among: list[int] | None = None) -> Array:
+        """How many standard errors each candidate's error is above the best one's."""
+        mistakes = [self.mistakes[k] for k in among] if among else self.mistakes
+        best = min(mistakes, key=np.sum)
+        return np.array([lag(own, best) for own in mistakes])
 
-    def last_is_clearly_worse(self) -> bool:
-        best = int(self.errors.argmin())
-        return bool(self.errors[-1] - self.errors[best] > 2 * self.deviation(-1, best))
+    def has_peaked(self) -> bool:
+        """Whether the last candidate is clearly worse than the best, or the last two are worse."""
+        lags = self.lags()
+        return bool(lags[-1] > CLEARLY or (len(lags) > 2 and lags[-2:].min() > CAUTION))
 
-    def validation(self, method: str, chosen: int, logistic: int) -> Validation:
-        total = float(self.class_weight.sum())
-        error = min(float(self.errors[chosen]) / total, 1.0)
-        interval = error_interval(error, total**2 / self.squared_weight)
-        baselines = float(self.errors[logistic]) / total, float(self.class_weight.min()) / total
-        return Validation(method, self.rows, error, interval, *baselines)
+    def sound_rankers(self, among: list[int] | None = None) -> list[int]:
+        """The candidates but those that rank the rows clearly worse, for no clear gain in error.
+
+        Error looks only at the boundary. Where a class is rare or mostly unlabelled, it cannot
+        tell a good ranking from none. The likelihood of the calibrated scores can.
+        """
+        among = among or list(range(len(self.scores)))
+        surprises = {k: self._surprises(self.scores[k]) for k in among}
+        likeliest = min(among, key=lambda k: surprises[k].sum())
+        constant = min((self._mistakes(score) for score in (-1.0, 1.0)), key=np.sum)
+        return [
+            k
+            for k in among
+            if lag(surprises[k], surprises[likeliest]) <= CLEARLY
+            or all(lag(m, self.mistakes[k]) > CLEARLY for m in (self.mistakes[likeliest], constant))
+        ]
+
+    def _mistakes(self, scores: Array | float) -> Array:
+        return np.asarray(self.weights * ((scores > 0) != self.codes), float)
+
+    def _surprises(self, scores: Array) -> Array:
+        second = Calibration.fit(scores, self.codes, self.weights).probability(scores)
+        chances = np.maximum(np.where(self.codes, second, 1 - second), 1e-12)
+        return np.asarray(-self.weights * np.log(chances))
 
 
-@dataclass(frozen=True)
-class Judge(Summing[Mistakes]):
-    """The mistakes of each of several scores on the held-out rows of the whole data."""
-
-    linear: Linear
-    held_out: HeldOut
-    sums = Mistakes
-
-    @property
-    def key(self) -> tuple[Any, ...]:
-        return "Judge", self.linear.key, self.held_out
-
-    def map(self, block: Block) -> Mistakes:
-        rows = block.take(self.held_out.mask(block))
-        return Mistakes.of(self.linear.scores(rows.features), rows.codes, rows.weights)
+def lag(losses: Array, others: Array) -> float:
+    """By how many standard errors the sum of these losses exceeds that of the same rows' others."""
+    differences = losses - others
+    return float(differences.sum() / max(np.linalg.norm(differences), 1e-12))

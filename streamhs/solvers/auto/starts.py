@@ -35,7 +35,7 @@ def band_path(
                 fits += _reached_from(_scattered_starts(problem, starts, seed), problem, best)
         fits = _contenders(fits)
         yield fits[0]
-        objective, points = fits[0].narrower, [fit.point for fit in fits]
+        objective, points = fits[0].next, [fit.point for fit in fits]
 
 
 def _reached_from(starts: list[Array], problem: Problem, known: Candidate) -> list[Candidate]:

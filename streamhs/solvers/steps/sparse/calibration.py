@@ -9,8 +9,8 @@ from streamhs.engine.passes import Passes
 from streamhs.model.linear import Linear
 from streamhs.model.probabilities import Calibration
 from streamhs.model.softmax import SoftmaxCalibration
-from streamhs.sampling.pilot import sampling_weights
 from streamhs.solvers.steps.outcomes import calibrate
+from streamhs.solvers.validation import calibration_for
 
 
 def calibrate_for(
@@ -20,5 +20,5 @@ def calibrate_for(
         return calibrate(fits)
     scores = np.concatenate([linear.scores(rows.features)[0] for linear, rows in fits])
     codes = np.concatenate([rows.codes for _, rows in fits])
-    weights = np.concatenate([sampling_weights(passes, rows) for _, rows in fits])
-    return Calibration.fit(scores, codes, weights)
+    weights = np.concatenate([rows.weights for _, rows in fits])
+    return calibration_for(passes, scores, codes, weights)

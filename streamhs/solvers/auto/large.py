@@ -1,0 +1,250 @@
+"""Large data: search a pilot, then learn from all the rows in waves that grow.
+
+Two models learn side by side. Plain logistic regression feels every row, so it has no blind spot.
+The robust one starts from the pilot's choice, and its band narrows as the rows allow.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.engine.passes import Passes
+from streamhs.engine.task_graph import Span
+from streamhs.kernels.draws import uniforms
+from streamhs.model.linear import Linear
+from streamhs.sampling.held_out import HeldOut, Role
+from streamhs.sampling.pilot import pilot_size
+from streamhs.sampling.waves import growing_waves
+from streamhs.solvers.auto.candidate import Candidate
+from streamhs.solvers.auto.search import FOLDS, PLAIN, Search, frame_for, refitted
+from streamhs.solvers.auto.selection import CLEARLY, Contest
+from streamhs.solvers.auto.summary import Part, Summary
+from streamhs.solvers.auto.wave import Anchors, ReadWave
+from streamhs.solvers.lbfgs import CONVERGED
+from streamhs.solvers.problem import Problem, normalised
+from streamhs.solvers.result import PASS_LIMIT, Fit, Round
+from streamhs.solvers.validation import calibration_for, validate
+from streamhs.support.types import Array
+
+# Choosing rows are sampled as training rows are, and join them once the choice is made.
+CHOOSING_SHARE = 1 / 4
+# This many rows give an error to within 0.005.
+REPORTING_ROWS = 2**15
+# The sample holds this many values, or this many rows for each feature, as memory allows.
+SAMPLE_VALUES = 2**22
+SAMPLE_ROWS_PER_FEATURE = 128
+# A pilot only has to find the valley. Beyond this many values, one fold is enough for that.
+CROSS_VALIDATED_VALUES = 2**20
+# Waves are read again if that would gain more than this share of a constant model's loss.
+WORTH_READING = 1e-4
+# The search is done again if this share of the mistakes are on rows unlike any in the pilot.
+MISLED_SHARE = 0.02
+
+TRAINING, LEARNING, ALL = [Role.TRAINING], [Role.TRAINING, Role.CHOOSING], list(Role)
+
+
+def solve_large(passes: Passes, pilot: Block, seed: int, max_passes: int) -> Fit:
+    reporting = _reporting_rows(passes)
+    held_out = HeldOut.of(passes.class_counts, reporting, CHOOSING_SHARE, seed)
+    learning = Learning.after_one_pass(passes, pilot, held_out, [], 0, "wave")
+    if max_passes >= 2 and learning.was_misled():
+        pilot, history = learning.better_pilot(), learning.history
+        del learning  # The next sample needs its memory.
+        stage = "read again: the pilot missed some columns"
+        learning = Learning.after_one_pass(passes, pilot, held_out, history, 1, stage)
+
+    while stale := learning.stale_parts():
+        rows = sum(part.n_rows for part in learning.summary.parts[:stale])
+        if learning.rows_read + rows > max_passes * passes.dataset.n_rows:
+            return learning.finished(PASS_LIMIT)
+        learning.read_again(stale)
+    return learning.finished(CONVERGED)
+
+
+@dataclass
+class Learning:
+    passes: Passes
+    held_out: HeldOut
+    summary: Summary
+    inverse_scale: Array
+    """Of the pilot's columns, and huge for those that were constant in it."""
+    logistic: Candidate
+    robust: Candidate
+    history: list[Round]
+    rows_read: int
+
+    @classmethod
+    def after_one_pass(
+        cls,
+        passes: Passes,
+        pilot: Block,
+        held_out: HeldOut,
+        history: list[Round],
+        made: int,
+        stage: str,
+    ) -> Self:
+        frame = frame_for(passes, pilot, held_out.seed)
+        roles = held_out.roles(pilot)
+        problem = Problem(passes, pilot, frame).on(pilot.scaled(roles != Role.REPORTING))
+        fits, searched = _search(problem, held_out.seed)
+        huge = float(np.finfo(frame.centre.dtype).max) ** 0.75
+        inverse_scale = np.minimum(1 / frame.scale + huge * frame.is_constant, huge)
+        models = inverse_scale, *fits, history + searched
+        learning = cls(passes, held_out, Summary(problem), *models, made * passes.dataset.n_rows)
+
+        stand_ins = {role: pilot.take(roles == role) for role in LEARNING}
+        waves = growing_waves(passes, pilot.n_rows, held_out.seed)
+        learning.summary.stand_ins = stand_ins
+        for spans, capacity in zip(waves, _capacities(passes, waves), strict=True):
+            learning.read(spans, capacity, learning.choosing_rows())
+            learning.summary.stand_ins = {} if spans is waves[-1] else learning.topped_up(stand_ins)
+            learning.learn(stage)
+        return learning
+
+    def read(self, spans: list[Span], capacity: int, like: Block) -> None:
+        fits, n_rows = [self.logistic, self.robust], sum(span.n_rows for span in spans)
+        linear = self._linear([fit.point * fit.objective.sharpness for fit in fits])
+        anchors = Anchors(linear, self.robust.objective.loss, self.inverse_scale)
+        counted = -(-n_rows * self.passes.n_rows // self.passes.dataset.n_rows)
+        job = ReadWave.aimed(anchors, self.held_out, like, capacity, counted)
+        number = self.rows_read // self.passes.dataset.n_rows + 1
+        wave = self.passes.run(job, f"Pass {number}: wave {len(self.summary.parts) + 1}", spans)
+        self.rows_read += n_rows
+        if wave is None:  # Its rows all have weight 0.
+            return
+        summary = self.summary
+        summary.parts.append(Part.of(spans, capacity, wave, fits, summary.like))
+        if any(sample.is_novel.any() for sample in wave.samples):
+            frame = summary.like.frame.widened(Block.joined(summary.blocks(*ALL)))
+            summary.like = replace(summary.like, frame=frame)
+
+    def learn(self, stage: str) -> None:
+        """Fit both models to the training rows so far, and narrow the band while that helps."""
+        self.logistic = self._refitted(self.logistic, stage, TRAINING)
+        path = [self._refitted(self.robust, stage, TRAINING)]
+        rows = self.choosing_rows()
+        contest = Contest(rows.codes, rows.weights)
+        contest.enter(self.summary.like.scores(path[0].point, rows))
+        while not (path[-1].is_too_thin or contest.has_peaked()):
+            path.append(self._refitted(path[-1]._replace(objective=path[-1].next), stage, TRAINING))
+            contest.enter(self.summary.like.scores(path[-1].point, rows))
+        self.robust = path[contest.choose()]
+        self.history += [self.logistic.record, self.robust.record]
+
+    def choosing_rows(self) -> Block:
+        blocks = self.summary.blocks(Role.CHOOSING)
+        has_none = not any(rows.n_rows for rows in blocks)
+        return Block.joined(self.summary.blocks(*ALL) if has_none else blocks)
+
+    def topped_up(self, stand_ins: dict[Role, Block]) -> dict[Role, Block]:
+        """The pilot, weighted to make up for a class that the waves so far have too little of."""
+        own = sum(np.bincount(rows.codes, rows.weights, 2) for rows in stand_ins.values())
+        ratios = self.summary.class_weights / np.maximum(own, 1e-12)
+        factors = 1 + np.where(own, ratios[own > 0].max() - ratios, 0)
+        return {role: rows.scaled(factors[rows.codes]) for role, rows in stand_ins.items()}
+
+    def was_misled(self) -> bool:
+        """Whether the robust model errs on columns that the pilot missed. It cannot mend that."""
+        samples = list(self.summary.samples(LEARNING))
+        if not any(sample.is_novel.any() for sample in samples):
+            return False
+        rows = [sample.rows for sample in samples]
+        scores = np.concatenate([self.summary.like.scores(self.robust.point, r) for r in rows])
+        is_wrong = (scores > 0) != np.concatenate([r.codes for r in rows])
+        mistakes = is_wrong * np.concatenate([r.weights for r in rows])
+        on_novel = mistakes[np.concatenate([sample.is_novel for sample in samples])].sum()
+        return bool(on_novel > MISLED_SHARE * mistakes.sum() + 2)
+
+    def better_pilot(self) -> Block:
+        """A sample of the sample with nearly even weights, and a quarter more for novel rows."""
+        samples, size = list(self.summary.samples(LEARNING)), pilot_size(self.passes)
+        total = sum(sample.rows.weights.sum(dtype=float) for sample in samples)
+        novel = sum(int(sample.is_novel.sum()) for sample in samples)
+        blocks = []
+        for rows, _, is_novel, _ in samples:
+            chances = np.minimum(size * (0.75 * rows.weights / total + 0.25 * is_novel / novel), 1)
+            is_drawn = uniforms(rows.position_array, self.held_out.seed + 2) <= chances
+            blocks.append(rows.take(is_drawn).scaled(1 / chances[is_drawn]))
+        pilot = Block.joined(blocks)
+        return pilot.scaled(np.full(pilot.n_rows, 1 / pilot.weights.mean(dtype=float)))
+
+    def stale_parts(self) -> int:
+        """How many of the oldest parts are worth reading again."""
+        weights = self.summary.class_weights
+        constant_loss = -weights @ np.log(np.maximum(weights / weights.sum(), 1e-300))
+        # Sampling alone costs about d/2 in loss, so a quarter of that is not worth a pass either.
+        limit = max(WORTH_READING * constant_loss, self.passes.n_features / 8)
+        shortfalls = np.maximum(*map(self.summary.shortfalls, (self.logistic, self.winner())))
+        if shortfalls.sum() <= limit:
+            return 0
+        return int(np.sum(np.cumsum(shortfalls[::-1]) > limit / 2))
+
+    def read_again(self, count: int) -> None:
+        like, parts = self.choosing_rows(), self.summary.parts
+        spans = sorted(span for part in parts[:count] for span in part.spans)
+        capacity = sum(part.capacity for part in parts[:count])
+        del parts[:count]
+        self.read(spans, capacity, like)
+        self.learn("read again: the model has moved too far for the rows that were kept")
+
+    def winner(self) -> Candidate:
+        """Logistic regression, unless the robust model is clearly better."""
+        fits, rows = [self.logistic, self.robust], self.choosing_rows()
+        contest = Contest(rows.codes, rows.weights)
+        for fit in fits:
+            contest.enter(self.summary.like.scores(normalised(fit.point), rows))
+        return fits[contest.choose(CLEARLY, contest.sound_rankers())]
+
+    def finished(self, stop_reason: str) -> Fit:
+        """The choosing rows join in, the reporting rows report, and then they join in too."""
+        winner = self.winner()
+        logistic = self._refitted(self.logistic, "all but the reporting rows", LEARNING)
+        is_logistic = winner is self.logistic
+        fit = logistic if is_logistic else self._refitted(winner, logistic.record.stage, LEARNING)
+
+        rows = self.held_out.standing_for_all(Block.joined(self.summary.blocks(Role.REPORTING)))
+        scores = self._linear([normalised(fit.point), logistic.point]).scores(rows.features)
+        validation = validate(rows.codes, rows.weights, scores[0] > 0, scores[1] > 0)
+        calibration = calibration_for(self.passes, scores[0], rows.codes, rows.weights)
+
+        fit = self._refitted(fit, "all rows", ALL)
+        linear = self._linear([normalised(fit.point)])
+        return Fit(linear, stop_reason, [*self.history, fit.record], validation, calibration)
+
+    def _refitted(self, fit: Candidate, stage: str, roles: list[Role]) -> Candidate:
+        fit = self.summary.minimised(fit.objective, fit.point, stage, *roles)
+        # The record is about the rows that the sample stands for.
+        weight = max(sum(float(r.weights.sum()) for r in self.summary.blocks(*roles)), 1)
+        loss = (fit.record.loss or 0) * fit.record.rows / weight
+        return fit._replace(record=fit.record._replace(rows=round(weight), loss=loss))
+
+    def _linear(self, points: list[Array]) -> Linear:
+        return self.summary.like.frame.linear(np.array(points))
+
+
+def _search(pilot: Problem, seed: int) -> tuple[tuple[Candidate, Candidate], list[Round]]:
+    """Plain logistic regression and the best robust model for the pilot, and the rounds tried."""
+    is_cheap = pilot.sample.n_rows * pilot.passes.n_features <= CROSS_VALIDATED_VALUES
+    search = Search.run(pilot, FOLDS if is_cheap else 1, seed)
+    chosen = search.best_robust()
+    logistic, robust = (refitted(pilot, search.candidates[k], "pilot") for k in (PLAIN, chosen))
+    return (logistic, robust), [*search.history(), robust.record]
+
+
+def _reporting_rows(passes: Passes) -> int:
+    return min(REPORTING_ROWS, passes.plan.working_rows // 4)
+
+
+def _capacities(passes: Passes, waves: list[list[Span]]) -> list[int]:
+    """The rows that each wave may keep. In proportion to √size, their errors add up to least."""
+    d = passes.n_features
+    wanted = max(SAMPLE_VALUES // (d + 16), SAMPLE_ROWS_PER_FEATURE * d)
+    room = min(wanted, passes.plan.working_rows - _reporting_rows(passes))
+    sizes = np.array([sum(span.n_rows for span in spans) for spans in waves])
+    capacities: list[int] = []
+    for k, size in enumerate(sizes):
+        share = (room - sum(capacities)) * size**0.5 / np.sqrt(sizes[k:]).sum()
+        capacities.append(int(max(min(share, size), 1)))
+    return capacities

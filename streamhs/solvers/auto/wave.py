@@ -1,0 +1,164 @@
+"""A wave: the exact gradient of some spans, and a bounded sample of the rows that matter most."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.engine.job import Footprint, TrainingJob
+from streamhs.kernels.losses import Loss, loss_values
+from streamhs.kernels.matrix import finite
+from streamhs.kernels.wave_sums import NOVEL, draw_rows, wave_sums
+from streamhs.model.linear import Linear
+from streamhs.sampling.held_out import HeldOut, Role
+from streamhs.support.types import Array
+
+# The rates rest on an estimate, so they aim a little below the capacity.
+FILL = 0.9
+# Against a wrong estimate, a block keeps no more than this many times its share for each reason.
+CROWDING = 4
+# Any block may keep this part of the capacity, since a rare class may lie in one stretch.
+STRETCH_PART = 1 / 64
+
+
+class Sample(NamedTuple):
+    """The rows kept of one role. Each counts for the rows like it that were not kept."""
+
+    rows: Block
+    chances: Array
+    """The probability with which each was kept."""
+    is_novel: Array
+    """Whether each has a value far beyond any in the pilot."""
+    missed: Array
+    """(2, d + 1): the gradient of all the rows less that of the sample, for the two anchors."""
+
+
+class Wave(NamedTuple):
+    class_weights: Array
+    samples: tuple[Sample, ...]
+    """By `Role`."""
+
+
+class _Kept(NamedTuple):
+    rows: Block
+    chances: Array
+    keys: Array
+    """Each row's draw over its chance. Those with the lowest stay when there are too many."""
+    is_novel: Array
+
+    def below(self, limit: float) -> "_Kept":
+        stays = self.keys <= limit
+        return self if stays.all() else _Kept(self.rows.take(stays), *(a[stays] for a in self[1:]))
+
+
+class _Partial(NamedTuple):
+    gradients: Array
+    class_weights: Array
+    pieces: list[_Kept]
+    thinning: float
+    """What all chances have been multiplied by, to stay within the capacity."""
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """The two models at which a wave is read: a logistic one, and one with a robust `loss`."""
+
+    linear: Linear
+    loss: Loss
+    inverse_scale: Array
+
+    def sums(self, block: Block, roles: Array) -> tuple[Array, Array, Array]:
+        coef, offsets, centre = self.linear
+        rows = block.features.to_array(), block.codes, block.weights, roles
+        return wave_sums(*rows, centre, self.inverse_scale, coef, offsets, self.loss)
+
+    def gradients(self, block: Block) -> Array:
+        margins = block.signs * self.linear.scores(block.features)
+        slopes = [loss_values(margins[0], Loss.LOGISTIC)[1], loss_values(margins[1], self.loss)[1]]
+        pulls = block.signs * block.weights * slopes
+        sums = block.features.weighted_sums(pulls, self.linear.centre)
+        return np.column_stack([sums, pulls.sum(axis=1)])
+
+
+@dataclass(frozen=True)
+class ReadWave(TrainingJob[Wave]):
+    """Keeps all the reporting rows, and about `capacity` others of `n_rows`."""
+
+    anchors: Anchors
+    held_out: HeldOut
+    rates: Array
+    capacity: int
+    n_rows: int
+
+    @classmethod
+    def aimed(cls, anchors: Anchors, held_out: HeldOut, like: Block, capacity: int, n: int) -> Self:
+        """With rates that fill the capacity, if the wave's rows are `like` these."""
+        if n <= capacity:
+            return cls(anchors, held_out, np.array([1e30, 0, 0, 0]), capacity, n)
+        reasons = anchors.sums(like, np.full(like.n_rows, Role.REPORTING, np.uint8))[2]
+        reasons = np.vstack([np.ones(like.n_rows), reasons])
+        counts = like.weights * (n / like.weights.sum(dtype=float))
+        # The reasons share evenly. They overlap, and chances stop at 1, which leaves more room.
+        rates = capacity / len(reasons) / np.maximum(reasons @ counts, 1e-9)
+        chances = (rates[:, None] * reasons).max(axis=0)
+        gain = 1.0
+        for _ in range(4):
+            gain *= FILL * capacity / float(np.minimum(gain * chances, 1) @ counts)
+        return cls(anchors, held_out, gain * rates, capacity, n)
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        anchors = self.anchors.linear.key, int(self.anchors.loss), self.anchors.inverse_scale
+        return "ReadWave", anchors, self.held_out, self.rates, self.capacity
+
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint(3 * self.anchors.linear.coef.nbytes, 2 * self.anchors.linear.coef.nbytes)
+
+    def map(self, block: Block) -> _Partial:
+        numbered = block._replace(positions=block.position_array)
+        roles = self.held_out.roles(numbered)
+        gradients, class_weights, reasons = self.anchors.sums(block, roles)
+        finite(class_weights)
+        most = self.capacity * max(CROWDING * block.n_rows / self.n_rows, STRETCH_PART)
+        rows = reasons, block.weights, roles, numbered.position_array
+        index, chances, keys = draw_rows(*rows, self.rates, most, self.held_out.seed + 1)
+        kept = _Kept(block.take(index), chances, keys, reasons[0, index] >= NOVEL)
+        return self._within_capacity(_Partial(gradients, class_weights, [kept], 1.0))
+
+    def combine(self, earlier: _Partial, later: _Partial) -> _Partial:
+        sums = earlier.gradients + later.gradients, earlier.class_weights + later.class_weights
+        thinning = min(earlier.thinning, later.thinning)
+        return self._within_capacity(_Partial(*sums, earlier.pieces + later.pieces, thinning))
+
+    def finish(self, combined: _Partial) -> Wave:
+        pieces = [piece.below(combined.thinning) for piece in combined.pieces]
+        rows = Block.joined([piece.rows for piece in pieces])
+        chances, _, is_novel = (np.concatenate([piece[k] for piece in pieces]) for k in (1, 2, 3))
+        roles = self.held_out.roles(rows)
+        chances = np.where(roles == Role.REPORTING, 1, chances * combined.thinning)
+        rows, samples = rows.scaled(1 / chances), []
+        for role in Role:
+            own, missed = rows.take(is_own := roles == role), combined.gradients[role]
+            if role != Role.REPORTING:
+                missed = missed - self.anchors.gradients(own)
+            samples.append(Sample(own, chances[is_own], is_novel[is_own], missed))
+        return Wave(combined.class_weights, tuple(samples))
+
+    def stored(self, result: Wave) -> tuple[Any, ...]:
+        return result.class_weights, tuple((s.rows.stored(), *s[1:]) for s in result.samples)
+
+    def restored(self, fields: Sequence[Any]) -> Wave:
+        samples = (Sample(Block.restored(rows), *rest) for rows, *rest in fields[1])
+        return Wave(fields[0], tuple(samples))
+
+    def _within_capacity(self, partial: _Partial) -> _Partial:
+        if sum(len(piece.keys) for piece in partial.pieces) <= self.capacity:
+            return partial
+        keys = np.concatenate([piece.keys for piece in partial.pieces])
+        if len(keys := keys[keys > 0]) <= self.capacity:  # A key of 0 marks a reporting row.
+            return partial
+        last = self.capacity - 1
+        limit = min(float(np.partition(keys, last)[last]), partial.thinning)
+        return partial._replace(pieces=[p.below(limit) for p in partial.pieces], thinning=limit)
