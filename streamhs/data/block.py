@@ -55,10 +55,11 @@ class Block(NamedTuple):
         rest: list[Any] = [None if part is None else part[rows] for part in self[1:]]
         return type(self)(self.features.cut(rows), *rest)
 
-    def take(self, selection: Array) -> Self:
-        """A copy of the rows that a mask or a list of indexes selects."""
+    def take(self, selection: Array, features: Matrix | None = None) -> Self:
+        """A copy of the rows that a mask or a list of indexes selects, or `features` for theirs."""
         index = np.flatnonzero(selection) if selection.dtype == bool else selection
-        return type(self)(self.features.take(index), *(_taken(part, index) for part in self[1:]))
+        features = self.features.take(index) if features is None else features
+        return type(self)(features, *(_taken(part, index) for part in self[1:]))
 
     def scaled(self, factors: Array) -> Self:
         """The same rows, each counting `factors` times as much."""

@@ -6,7 +6,11 @@ None checks an index: `CsrMatrix` is only made of arrays that were checked.
 import numpy as np
 
 from streamhs.kernels.compiler import inlined, kernel
+from streamhs.kernels.simd import prefetch
 from streamhs.support.types import Array
+
+# Rows that are read in a random order are fetched this far ahead, a cache line at a time.
+ROWS_AHEAD, LINE_VALUES = 4, 16
 
 
 @inlined
@@ -77,28 +81,44 @@ def take_rows(
 
 @kernel
 def standardise(
-    starts: Array, indices: Array, values: Array, slots: Array, gains: Array, centres: Array
+    starts: Array,
+    indices: Array,
+    values: Array,
+    rows: Array,
+    usual_gain: np.float32,
+    is_unusual: Array,
+    gains: Array,
+    slots: Array,
+    centres: Array,
 ) -> tuple[Array, Array, Array]:
-    """The rows with each value times its column's gain, less a centre in a few columns.
+    """These rows with each value times its column's gain, less a centre in a few columns.
 
+    `is_unusual` has a bit for each column, which stays in the cache as `gains` and `slots` do not.
     `slots` has each column's place in `centres`, or −1. Row c of `centres` is a column's number and
     its centre. Those columns are filled in, and come first in every row.
     """
-    n, few = len(starts) - 1, len(centres)
-    new_starts, size = np.zeros(n + 1, np.int64), len(values) + n * few
+    n, few = len(rows), len(centres)
+    size = (starts[rows + 1] - starts[rows]).sum() + n * few
+    new_starts = np.zeros(n + 1, np.int64)
     new_indices, new_values = np.empty(size, np.int32), np.empty(size, np.float32)
-    moved, end = np.empty(few), 0
+    moved, end = np.empty(few), np.uintp(0)
     for i in range(n):
-        first, end = end, end + few
+        coming = rows[min(i + ROWS_AHEAD, n - 1)]
+        for p in range(starts[coming], starts[coming + 1], LINE_VALUES):
+            prefetch(indices, p)
+            prefetch(values, p)
+        first, end = new_starts[i], end + np.uintp(few)
         for c in range(few):
             moved[c] = -centres[c, 1]
-        for p in entries(starts, i):
-            j = np.uint32(indices[p])
-            if slots[j] >= 0:
-                moved[slots[j]] += values[p]
-            else:
-                new_indices[end], new_values[end] = j, values[p] * gains[j]
-                end += 1
+        for p in entries(starts, rows[i]):
+            j, gain = np.uint32(indices[p]), usual_gain
+            if is_unusual[j >> 3] >> (j & 7) & 1:
+                if slots[j] >= 0:
+                    moved[slots[j]] += values[p]
+                    continue
+                gain = gains[j]
+            new_indices[end], new_values[end] = j, values[p] * gain
+            end += np.uintp(1)
         for c in range(few):
             column = np.int32(centres[c, 0])
             new_indices[first + c], new_values[first + c] = column, moved[c] * gains[column]

@@ -15,7 +15,7 @@ import numpy as np
 from streamhs.kernels.compiler import inlined, kernel
 from streamhs.kernels.csr_loops import entries
 from streamhs.kernels.losses import EXPONENT_LIMIT, fast_exp
-from streamhs.kernels.simd import LANES, load, spread, store
+from streamhs.kernels.simd import LANES, load, prefetch, spread, store
 from streamhs.support.types import Array
 
 MEAN, VARIANCE = 0, 1
@@ -68,7 +68,9 @@ def step_one_score(
 ) -> None:
     """`state` is (d + 1, 2, 1), with the offset last. `noise` is the floor and its information."""
     table = state.reshape(-1, 2)
-    for i in order:
+    for turn, i in enumerate(order):
+        for p in entries(starts, order[min(turn + 1, len(order) - 1)]):
+            prefetch(state, 2 * np.intp(indices[p]))
         score, variance = table[-1, MEAN], table[-1, VARIANCE]
         for p in entries(starts, i):
             j, x = np.uint32(indices[p]), np.float32(values[p])
@@ -149,6 +151,26 @@ def _move(state: Array, place: int, width: int, x: np.float32, step: Any, gain: 
     reach = variance * spread(x)
     store(state, place, load(state, place) + reach * step)
     store(state, place + width, variance / (spread(np.float32(1)) + reach * spread(x) * gain))
+
+
+@kernel
+def add_ridge(state: Array, ridge: float) -> None:
+    """Add to each coefficient's precision, as evidence that it is 0. The offsets have no ridge."""
+    for j in range(len(state) - 1):
+        for c in range(state.shape[2]):
+            kept = 1 / (1 + ridge * state[j, VARIANCE, c])
+            state[j, MEAN, c] *= kept
+            state[j, VARIANCE, c] *= kept
+
+
+@kernel
+def shrunk_means(state: Array, n_scores: int, ridge: float) -> Array:
+    """The (d, k) means that `add_ridge` would leave."""
+    means = np.empty((len(state) - 1, n_scores))
+    for j in range(len(means)):
+        for c in range(n_scores):
+            means[j, c] = state[j, MEAN, c] / (1 + ridge * state[j, VARIANCE, c])
+    return means
 
 
 def table_width(n_scores: int) -> int:

@@ -18,7 +18,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 8
 
-_WORD = ir.IntType(32)
+_WORD, _BYTES = ir.IntType(32), ir.IntType(8).as_pointer()
 _FAST = ("reassoc", "contract")
 
 instruction: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
@@ -94,6 +94,19 @@ def spread(_: Any, value: Any) -> Any:
         return builder.shuffle_vector(first, empty, _mask([0] * LANES))
 
     return Vector(value)(value), generate
+
+
+@instruction
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to load the value at `index` into the cache, for reads that the CPU cannot foresee."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, arguments, 1), _BYTES)
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES, _WORD, _WORD, _WORD])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [_BYTES], kind)
+        builder.call(hint, [address, _WORD(0), _WORD(3), _WORD(1)])  # To read, keep near, data.
+
+    return types.void(array, index), generate
 
 
 def _define(operation: Callable[[Any, Any], Any], opcode: str) -> None:

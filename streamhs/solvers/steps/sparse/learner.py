@@ -1,13 +1,21 @@
 """One candidate model of sparse rows: a mean and a variance for each coefficient."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.kernels.csr import sparse
-from streamhs.kernels.row_steps import MEAN, VARIANCE, step_many_scores, step_one_score, table_width
+from streamhs.kernels.row_steps import (
+    MEAN,
+    VARIANCE,
+    add_ridge,
+    shrunk_means,
+    step_many_scores,
+    step_one_score,
+    table_width,
+)
 from streamhs.kernels.tiles import readable
 from streamhs.model.linear import Linear
 from streamhs.solvers.softmax import prior_offsets
@@ -47,8 +55,13 @@ class RowLearner:
 
     @property
     def linear(self) -> Linear:
-        means = self.table[:, MEAN, : self.n_scores].astype(float)
-        return Linear(means[:-1].T, means[-1], np.zeros(len(means) - 1))
+        return self.linear_with(self.ridge)
+
+    def linear_with(self, ridge: float) -> Linear:
+        """About what another ridge would have led to, were the columns independent."""
+        coef = shrunk_means(self.table, self.n_scores, (ridge - self.ridge) * self.epochs)
+        offset = self.table[-1, MEAN, : self.n_scores].astype(float)
+        return Linear(coef.T, offset, np.zeros(len(coef)))
 
     def sweep(self, rows: Block, order: Array, shifts: Array, learns_floor: bool = False) -> None:
         """A step for each row that `order` lists. `shifts` are added to the scores."""
@@ -58,17 +71,12 @@ class RowLearner:
         step(*arrays, *labels, readable(order), shifts, self.table, self.noise, learns_floor)
 
     def start_epoch(self) -> None:
-        self._add_ridge(self.ridge)
+        add_ridge(self.table, self.ridge)
         self.epochs += 1
 
-    def with_ridge(self, ridge: float) -> Self:
-        """About what another ridge would have led to, were the columns independent."""
-        other = replace(self, ridge=ridge, table=self.table.copy())
-        other._add_ridge((ridge - self.ridge) * self.epochs)
-        return other
-
-    def _add_ridge(self, ridge: float) -> None:
-        self.table[:-1] /= 1 + np.float32(ridge) * self.table[:-1, VARIANCE, None]
+    def move_ridge(self, ridge: float) -> None:
+        add_ridge(self.table, (ridge - self.ridge) * self.epochs)
+        self.ridge = ridge
 
 
 def first_floor(class_counts: tuple[int, ...]) -> float:

@@ -48,9 +48,6 @@ class RowRace:
         shifts = class_shifts(wave.codes[order], self.class_counts)
         shifts = np.diff(shifts) if len(shifts) == 2 else shifts
 
-        def prepared(rows: Array) -> Block:
-            return self.units.standardised(wave.take(rows))
-
         def sweep(rows: Block, learner: RowLearner) -> None:
             while learner.epochs < epoch:
                 learner.start_epoch()
@@ -59,15 +56,15 @@ class RowRace:
 
         pieces = min(wave.features.nbytes // PIECE_BYTES + 1, len(order))
         first, *later = np.array_split(order, pieces)
-        piece = prepared(first)
+        piece = self.units.standardised(wave, first)
         for rows in (*later, order[:0]):
             sweeps = self.pool.map(partial(sweep, piece), self.learners)
-            piece = self.pool.submit(prepared, rows).result()
+            piece = self.pool.submit(self.units.standardised, wave, rows).result()
             list(sweeps)
 
     def review(self) -> None:
         """Tune each ridge and name the leader."""
-        outcomes = [self._tune(learner) for learner in self.learners]
+        outcomes = list(self.pool.map(self._tune, self.learners))
         earlier, self.soft_errors = self.soft_errors, tuple(o.soft_error for o in outcomes)
         self.leader = int(np.argmin(self.soft_errors))
         best, n, least = self.learners[self.leader], self.choosing.n_rows, min(self.soft_errors)
@@ -89,10 +86,9 @@ class RowRace:
 
     def _tune(self, learner: RowLearner) -> Outcomes:
         now = Outcomes.of([(learner.linear, self.choosing)])
-        for factor in (RIDGE_STEP, 1 / RIDGE_STEP):
-            other = learner.with_ridge(learner.ridge * factor)
-            if (then := Outcomes.of([(other.linear, self.choosing)])).lead_over(now) > CLEAR_LEAD:
-                learner.ridge, learner.table = other.ridge, other.table
-                return then
-            del other
+        for ridge in (learner.ridge * RIDGE_STEP, learner.ridge / RIDGE_STEP):
+            other = Outcomes.of([(learner.linear_with(ridge), self.choosing)])
+            if other.lead_over(now) > CLEAR_LEAD:
+                learner.move_ridge(ridge)
+                return other
         return now

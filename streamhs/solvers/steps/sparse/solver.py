@@ -30,7 +30,7 @@ HELD_OUT_ROWS = 40_000
 # The share of the soft error that another epoch is made for, and the fewest epochs. Where a pass
 # is this few multiplications, less is worth one.
 PATIENCE, LONG_PATIENCE, SHORT_PASS = (0.015, 1), (0.001, 6), 2**25
-# Those of two learners, and one to try another ridge in.
+# Those of two learners, and as much again as one for the models that they are judged by.
 TABLES = 3
 
 

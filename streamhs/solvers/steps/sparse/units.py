@@ -5,7 +5,7 @@ coefficients. Only a column that is far out of line with the rest is rescaled, a
 seldom 0 is centred, so that rows stay about as sparse as they were.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.kernels.csr import CsrMatrix, places_of, sparse, variances
 from streamhs.kernels.csr_loops import standardise
+from streamhs.kernels.tiles import readable
 from streamhs.model.linear import Linear
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
@@ -27,12 +28,15 @@ SAMPLED_VALUES = 2**19
 
 @dataclass(frozen=True)
 class Units:
+    usual_gain: np.float32
     gains: Array
     """(d,) float32: what each column is multiplied by."""
     centres: Array
     """(c, 2): the number and the mean of each column that is centred."""
     slots: Array
     """(d,) each column's place in `centres`, or −1."""
+    is_unusual: Array
+    """A bit for each column: whether it is centred or has another gain."""
     squared_length: float
     """Of a typical row, in these units."""
 
@@ -57,16 +61,23 @@ class Units:
         is_odd = is_tiny | (sizes > usual * LEEWAY)
         gains[used[is_odd]] = 1 / np.maximum(sizes[is_odd], 1e-38)
         centres = np.column_stack([used, means])[is_centred]
-        units = cls(gains, centres, places_of(used[is_centred], d), 1.0)
+        bits = np.packbits(places_of(used[is_odd | is_centred], d) >= 0, bitorder="little")
+        units = cls(np.float32(1 / usual), gains, centres, places_of(used[is_centred], d), bits, 1)
         # The few columns that are larger than the rest must not set the ridge for all.
-        lengths = np.minimum(np.square(units.applied(X).values), 4).sum(dtype=float)
-        return cls(gains, centres, units.slots, max(lengths / X.shape[0], 1.0))
+        lengths = np.minimum(np.square(units.applied(X, np.arange(X.shape[0])).values), 4).sum(
+            dtype=float
+        )
+        return replace(units, squared_length=max(lengths / X.shape[0], 1.0))
 
-    def applied(self, X: CsrMatrix) -> CsrMatrix:
-        return CsrMatrix(*standardise(*X.arrays, self.slots, self.gains, self.centres), X.shape[1])
+    def applied(self, X: CsrMatrix, rows: Array) -> CsrMatrix:
+        own = self.usual_gain, self.is_unusual, self.gains, self.slots, self.centres
+        starts, indices, values = X.arrays
+        return CsrMatrix(*standardise(starts, indices, values, readable(rows), *own), X.shape[1])
 
-    def standardised(self, block: Block) -> Block:
-        return block._replace(features=self.applied(sparse(block.features)))
+    def standardised(self, block: Block, rows: Array | None = None) -> Block:
+        """All the block's rows in these units, or those that `rows` lists."""
+        rows = np.arange(block.n_rows) if rows is None else rows
+        return block.take(rows, features=self.applied(sparse(block.features), rows))
 
     def stored(self, linear: Linear) -> Linear:
         """Scores in these units as the same scores of the stored features."""
