@@ -20,6 +20,9 @@ OTHERS = (
     "release",
     "encoded",
     "serving",
+    "classes",
+    "thousand_classes",
+    "real_labels",
 )
 
 

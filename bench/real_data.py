@@ -52,8 +52,10 @@ def real_sets(folder: Path, wide: bool = True) -> Iterator[RealSet]:
     if wide and not FASHION.is_dir():
         print("Skipping Fashion-MNIST: install Debian's dataset-fashion-mnist.", file=sys.stderr)
     elif wide:
-        X = _idx("images-idx3", 16).reshape(-1, 784)
-        yield RealSet("Fashion-MNIST", X, np.isin(_idx("labels-idx1", 8), FASHION_TOPS).astype(int))
+        X = fashion_part("images-idx3", 16).reshape(-1, 784)
+        yield RealSet(
+            "Fashion-MNIST", X, np.isin(fashion_part("labels-idx1", 8), FASHION_TOPS).astype(int)
+        )
 
 
 def corrupt(X: NDArray, y: NDArray, noise: str, seed: int) -> NDArray:
@@ -77,7 +79,7 @@ def corrupt(X: NDArray, y: NDArray, noise: str, seed: int) -> NDArray:
     return noisy
 
 
-def _idx(kind: str, header: int) -> NDArray:
+def fashion_part(kind: str, header: int) -> NDArray:
     parts = (FASHION / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
     arrays = [
         np.frombuffer(gzip.decompress(p.read_bytes()), np.uint8, offset=header) for p in parts
