@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from streamhs.data.sparse_reader import is_sparse
@@ -19,12 +20,14 @@ from streamhs.model.classes import Label, label_order
 from streamhs.model.file import load_model, save_model
 from streamhs.model.fitted import Model
 from streamhs.model.linear import predicted_codes
+from streamhs.solvers.online import Stream
 from streamhs.solvers.settings import Settings
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
 from streamhs.workflows.predict import predict_array
 from streamhs.workflows.train import train
+from streamhs.workflows.update import update
 
 
 class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -70,6 +73,8 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         For "convex": keeps ‖coef‖ within this.
     encode : "auto", dict or None
         Uses the categories and text of a frame or file, as in {"review": "text"}.
+    warm_start : bool
+        Whether `fit` starts from the fitted model, and keeps the loss and ridge that it chose.
 
     Attributes
     ----------
@@ -88,6 +93,8 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     # Pickles of release 0.1.0 have none of their own.
     encode: str | Mapping[str | int, str] | None = None
+    warm_start: bool = False
+    _stream: Stream | None = None
 
     def __init__(
         self,
@@ -109,6 +116,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         alpha: float = 0.0,
         norm_bound: float | None = None,
         encode: str | Mapping[str | int, str] | None = None,
+        warm_start: bool = False,
     ) -> None:
         self.solver = solver
         self.epsilon = epsilon
@@ -127,18 +135,29 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.alpha = alpha
         self.norm_bound = norm_bound
         self.encode = encode
+        self.warm_start = warm_start
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train. A weight of 2 means the row twice, and a row of weight 0 counts nowhere."""
-        request = as_request(X, y, sample_weight)
-        if self.encode is not None:
-            request = replace(request, options=replace(request.options, encode=self.encode))
-        options = {field.name: getattr(self, field.name) for field in fields(Settings)}
-        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
-            options["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
-        settings = Settings(**options)
+        request, settings = self._request(X, y, sample_weight), self._settings()
+        earlier = model_of(self) if self.warm_start and hasattr(self, "_model") else None
         with self._display():
-            return self._adopt(train(request, settings, self.n_jobs, self.checkpoint))
+            return self._adopt(train(request, settings, self.n_jobs, self.checkpoint, earlier))
+
+    @available_if(lambda self: self.solver == "auto")  # type: ignore[untyped-decorator]
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from one more batch. The first call needs `classes`, every label that will come.
+
+        It carries on from `fit` or `load` too. Very small batches wait to be learned together.
+        """
+        request, settings = self._request(X, y, sample_weight), self._settings()
+        model, stream = model_of(self) if hasattr(self, "_model") else None, self._stream
+        if model and not all(map(np.array_equal, model.linear, self._model.linear)):
+            stream = None  # The user has edited the coefficients, so they are the start.
+        with self._display():
+            return self._adopt(*update(request, settings, self.n_jobs, classes, model, stream))
 
     def decision_function(self, X: Any) -> Any:
         """coef·x + intercept, by class. Two classes share a score, positive for `classes_[1]`."""
@@ -168,8 +187,20 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _adopt(self, model: Model) -> Self:
-        self._model, sign = model, _sign(model)
+    def _request(self, X: Any, y: Any, sample_weight: Any) -> Request:
+        request = as_request(X, y, sample_weight)
+        if self.encode is None:
+            return request
+        return replace(request, options=replace(request.options, encode=self.encode))
+
+    def _settings(self) -> Settings:
+        options = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            options["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
+        return Settings(**options)
+
+    def _adopt(self, model: Model, stream: Stream | None = None) -> Self:
+        self._model, self._stream, sign = model, stream, _sign(model)
         self.coef_, self.intercept_ = sign * model.coef, sign * model.intercept
         self.classes_ = model.labels(np.arange(len(model.classes)))[::sign]
         self.n_features_in_ = model.coef.shape[1]

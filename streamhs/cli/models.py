@@ -52,18 +52,22 @@ def fit(
     reading: Reading,
     running: Running,
     checkpoint: Annotated[str | None, typer.Option(help="Save to and resume from here.")] = None,
+    warm_start: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Start from this model, without a search.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model."""
     settings = training.settings(running.memory)
     keep_inputs(out, *data, checkpoint, reading.corrections)
     check_file_target(out)
-    from streamhs.model.file import save_model
+    from streamhs.model.file import load_model, save_model
     from streamhs.workflows.train import train
 
+    earlier = None if warm_start is None else load_model(warm_start)
     with running.started():
         started = time.perf_counter()
-        model = train(reading.request(data), settings, running.threads, checkpoint)
+        model = train(reading.request(data), settings, running.threads, checkpoint, earlier)
     save_model(model, out)
 
     account, n_classes = model.training, len(model.classes)
@@ -128,7 +132,7 @@ def _error_lines(account: dict[str, Any]) -> dict[str, str]:
         return {}
     errors = [record["errors"] for record in account["history"]]
     kept = min(errors) if account["options"]["solver"] == "opgd" else errors[-1]
-    return {"Training error": percent(kept / account["rows"])}
+    return {"Training error": percent(kept / account["history"][-1]["rows"])}
 
 
 def _costs(text: str | None) -> str | dict[str, float] | None:

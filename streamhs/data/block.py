@@ -55,6 +55,10 @@ class Block(NamedTuple):
         rest: list[Any] = [None if part is None else part[rows] for part in self[1:]]
         return type(self)(self.features.cut(rows), *rest)
 
+    def thinned(self, most: int) -> Self:
+        """No more than this many rows, evenly spread."""
+        return self.cut(slice(None, None, -(-self.n_rows // most)))
+
     def take(self, selection: Array, features: Matrix | None = None) -> Self:
         """A copy of the rows that a mask or a list of indexes selects, or `features` for theirs."""
         index = np.flatnonzero(selection) if selection.dtype == bool else selection

@@ -82,6 +82,11 @@ class Passes:
         return isinstance(self.pipeline, SamplePipeline)
 
     @property
+    def rows_in_memory(self) -> Block:
+        assert isinstance(self.pipeline, SamplePipeline)
+        return self.pipeline.block
+
+    @property
     def spans(self) -> list[Span]:
         return [Span(start, stop) for start, stop in pairwise(self.plan.bounds.tolist())]
 

@@ -5,7 +5,7 @@ The types here name the keys that streamhs reads. Other keys are accepted.
 """
 
 import json
-from typing import Annotated, Any, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
@@ -69,6 +69,24 @@ class _Round(Struct):
     loss: Finite | None = None
 
 
+class _Tuning(Struct):
+    ridge: _NotNegative
+    share: Annotated[float, Meta(gt=0, le=1000)]
+    loss: Literal["logistic", "tempered", "ramp"]
+    width: _NotNegative
+    length: _NotNegative
+    q: Annotated[float, Meta(ge=0, le=1)]
+    floor: Annotated[float, Meta(ge=0, lt=1)]
+    epochs: Annotated[int, Meta(ge=0)]
+
+
+class _Recipe(Struct):
+    tunings: Annotated[list[_Tuning], Meta(min_length=1)]
+    rows: Annotated[int, Meta(gt=0)]
+    error: Annotated[float, Meta(ge=0, le=1)]
+    is_sparse: bool
+
+
 class _Training(TypedDict, total=False):
     streamhs: str
     options: _Options
@@ -78,6 +96,7 @@ class _Training(TypedDict, total=False):
     stop_reason: str
     validation: _Validation | None
     history: list[_Round]
+    recipe: _Recipe
     merged_labels: list[_Label]
 
 

@@ -36,6 +36,9 @@ class Linear(NamedTuple):
     def scaled(self, factor: float) -> Self:
         return self._replace(coef=self.coef * factor, offset=self.offset * factor)
 
+    def in_float64(self) -> Self:
+        return self._replace(coef=self.coef.astype(float), offset=self.offset.astype(float))
+
     def scores(self, features: "Matrix") -> Array:
         """Of shape (k, n)."""
         return features.scores(*self)

@@ -113,6 +113,12 @@ class Whitening:
     def is_full(self) -> bool:
         return bool(self.basis.shape[0] == self.basis.shape[1])
 
+    @property
+    def inverse_scale(self) -> Array:
+        """It is huge for the constant columns, so that any other value there stands out."""
+        huge = float(np.finfo(self.centre.dtype).max) ** 0.75
+        return np.asarray(np.minimum(1 / self.scale + huge * self.is_constant, huge))
+
     def origin(self, n_scores: int = 1) -> Array:
         return np.zeros(n_scores * (len(self.gains) + 1))
 
@@ -124,6 +130,15 @@ class Whitening:
         if not self.is_full:
             coef += self._beside_basis(stretched[:, size:])
         return Linear(coef / self.scale, rows[:, -1].copy(), self.centre)
+
+    def point(self, linear: Linear) -> Array:
+        """The reverse of `linear`."""
+        standardised = linear.coef * self.scale
+        along = standardised @ self.basis
+        if not self.is_full:
+            along = np.hstack([along, self._beside_basis(standardised)])
+        offsets = linear.offset + linear.coef @ (self.centre.astype(float) - linear.centre)
+        return np.column_stack([along / self.gains, offsets]).ravel()
 
     def whitened(self, centred: Array) -> Array:
         """Rows x − centre in these coordinates. A gradient in coef transforms alike."""

@@ -28,7 +28,7 @@ RESTARTS = 4
 BOUND_TOLERANCE = 1e-4
 
 
-def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
+def solve(passes: Passes, pilot: Block, settings: Settings, start: Fit | None = None) -> Fit:
     n, bound = passes.n_rows, settings.norm_bound
     # Projecting onto the ball is exact only in coordinates that treat all features alike.
     if settings.whiten and not (settings.optimizer == "gd" and bound):
@@ -41,13 +41,15 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
         passes.plan.require_state(n_bytes, len(passes.class_counts))
     objective = Objective(Loss[settings.loss.upper()], settings.alpha * n, in_user_units=True)
     limit = settings.max_passes or settings.own_pass_limit
+    # With a bound, most of the work is to find its multiplier, which no model holds.
+    given = None if start is None or bound else frame.point(start.linear)
 
     if settings.optimizer == "gd":
-        point, descents = problem.origin, []
-        if passes.made < limit:
-            descents.append(_gradient_descent(problem, objective, bound, limit - passes.made))
+        point, descents = problem.origin if given is None else given, []
+        if (left := limit - passes.made) > 0:
+            descents.append(_gradient_descent(problem, objective, bound, point, left))
     else:
-        point, descents = _quasi_newton(problem, objective, bound, limit)
+        point, descents = _quasi_newton(problem, objective, bound, given, limit)
     linear = frame.linear(descents[-1].point if descents else point)
     if bound and (norm := float(np.linalg.norm(linear.coef))) > bound:
         linear = linear.scaled(bound / norm)
@@ -60,13 +62,14 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
 
 
 def _quasi_newton(
-    problem: Problem, objective: Objective, bound: float | None, limit: int
+    problem: Problem, objective: Objective, bound: float | None, start: Array | None, limit: int
 ) -> tuple[Array, list[Descent]]:
-    """Solve on the pilot, then on all the rows from there. Returns the latter's start too."""
+    """Solve on all the rows, from `start` or the pilot's solution. Returns that point too."""
     passes, pilot = problem.passes, problem.on(problem.sample)
     share, mean_weight = pilot.passes.n_rows / passes.n_rows, problem.sample.weights.mean()
     tolerance = TOLERANCE * passes.n_rows * float(mean_weight)
-    point = pilot.first_guess(objective._replace(ridge=objective.ridge * share))
+    weaker = objective._replace(ridge=objective.ridge * share)
+    point = pilot.first_guess(weaker) if start is None else start
     descents: list[Descent] = []
 
     def on_pilot(extra_ridge: float) -> float | None:
@@ -92,7 +95,8 @@ def _quasi_newton(
 
     # A ridge this strong holds any bounded-slope loss within the ball.
     strongest = passes.n_rows * float(mean_weight) / bound**2 if bound else 0.0
-    extra_ridge = _ridge_for_bound(on_pilot, bound, 0.0, strongest)
+    needs_pilot = start is None or share == 1
+    extra_ridge = _ridge_for_bound(on_pilot, bound, 0.0, strongest) if needs_pilot else 0.0
     _ridge_for_bound(on_all_rows, bound, extra_ridge, strongest)
     return point, descents
 
@@ -125,11 +129,11 @@ def _ridge_for_bound(
 
 
 def _gradient_descent(
-    problem: Problem, objective: Objective, bound: float | None, evaluations: int
+    problem: Problem, objective: Objective, bound: float | None, start: Array, evaluations: int
 ) -> Descent:
-    """Projected gradient descent from 0. The step grows while it works, and halves when not."""
+    """Projected gradient descent. The step grows while it works, and halves when not."""
     n, frame = problem.passes.n_rows, problem.frame
-    descent, step = Descent.at(problem.evaluate(objective, problem.origin)), 1.0
+    descent, step = Descent.at(problem.evaluate(objective, start)), 1.0
     for _ in range(evaluations - 1):
         here = descent.end
         point = here.point - step / n * here.gradient

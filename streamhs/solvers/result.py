@@ -6,8 +6,11 @@ from typing import NamedTuple
 from streamhs.model.linear import Linear
 from streamhs.model.probabilities import Calibration
 from streamhs.model.softmax import SoftmaxCalibration
+from streamhs.solvers.recipe import Recipe
 
 PASS_LIMIT = "reached max_passes"
+WARM_START = "warm start"
+STREAMING = "learned from the batches so far"
 
 
 class Round(NamedTuple):
@@ -49,6 +52,7 @@ class Fit:
     validation: Validation | None = None
     calibration: Calibration | SoftmaxCalibration | None = None
     """From held-out rows. Without one, it is fitted to the pilot."""
+    recipe: Recipe | None = None
 
     @property
     def is_cut_short(self) -> bool:

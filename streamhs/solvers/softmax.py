@@ -80,8 +80,7 @@ class SoftmaxProblem(Problem):
         return LossSums(sums.loss, sums.gradient, sums.errors, self.passes.n_rows)
 
     def _preconditioner(self, objective: Objective, point: Array) -> Callable[[Array], Array]:
-        frame, sample = self.frame, self.sample
-        rows = sample.cut(slice(None, None, -(-sample.n_rows // CURVATURE_ROWS)))
+        frame, rows = self.frame, self.sample.thinned(CURVATURE_ROWS)
         rows = rows.scaled(np.full(rows.n_rows, self.passes.n_rows / rows.n_rows))
         linear, units = frame.linear(point), self._units(objective) / frame.scale
         bends = SumSoftmax(linear, objective.q).map(rows).curvatures

@@ -12,7 +12,6 @@ from streamhs.engine.passes import Passes
 from streamhs.kernels.csr import sparse
 from streamhs.model.linear import Linear
 from streamhs.solvers.result import Fit
-from streamhs.solvers.settings import Settings
 from streamhs.support.types import Array
 
 # With fewer bytes of rows than this for each coefficient, the pass that finds the columns pays.
@@ -22,25 +21,27 @@ MODEL_COPIES = 2
 
 
 def on_used_columns(
-    solve: Callable[[Passes, Settings], tuple[Fit, Any]], passes: Passes, settings: Settings
-) -> tuple[Fit, Any]:
+    solve: Callable[[Passes, Fit | None], Fit], passes: Passes, start: Fit | None
+) -> Fit:
     """`solve`, which is spared the empty columns of sparse rows where that is worth a pass."""
     if not passes.dataset.is_sparse:
-        return solve(passes, settings)
+        return solve(passes, start)
     d, k, n_classes = passes.n_features, passes.n_scores, len(passes.class_counts)
     passes.plan.require_state(MODEL_COPIES * 8 * k * d, n_classes, share=1.0)
     if passes.n_rows <= passes.plan.working_rows:
         passes = passes.loaded()
     elif passes.n_rows * passes.dataset.row_bytes >= BYTES_PER_COEFFICIENT * k * d:
-        return solve(passes, settings)
+        return solve(passes, start)
 
     is_used = passes.run(FindUsed(d), "finding the columns in use")
     used = np.flatnonzero(is_used) if is_used.any() else np.zeros(1, np.intp)
-    passes = passes.with_columns(used)
-    fit, rest = solve(passes, settings)
+    if start:
+        own = Linear(start.linear.coef[:, used], start.linear.intercept, np.zeros(len(used)))
+        start = replace(start, linear=own)
+    fit = solve(passes.with_columns(used), start)
     coef = np.zeros((k, d))
     coef[:, used] = fit.linear.coef
-    return replace(fit, linear=Linear(coef, fit.linear.intercept, np.zeros(d))), rest
+    return replace(fit, linear=Linear(coef, fit.linear.intercept, np.zeros(d)))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,16 @@ from streamhs.engine.ledger import Ledger
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.engine.passes import Passes
 from streamhs.inputs.opening import Request
-from streamhs.model.classes import label_key
+from streamhs.model.classes import Label, label_key
 from streamhs.model.fitted import Model
 from streamhs.model.probabilities import Calibration
+from streamhs.model.schema import Schema
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.sampling.class_pilot import draw_class_pilot
 from streamhs.sampling.pilot import draw_pilot
-from streamhs.solvers import auto, convex, opgd, steps
+from streamhs.solvers import convex, default, opgd
 from streamhs.solvers.result import Fit
 from streamhs.solvers.settings import Settings
-from streamhs.solvers.steps import sparse
 from streamhs.solvers.used_columns import on_used_columns
 from streamhs.solvers.validation import calibration_for, warn_if_poor
 from streamhs.storage.targets import check_file_target
@@ -37,8 +38,7 @@ from streamhs.support.paths import PathLike
 from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
 from streamhs.support.version import __version__
-
-SOLVERS = {"auto": auto.solve, "opgd": opgd.solve, "convex": convex.solve}
+from streamhs.workflows.warm_start import matched, reading_like
 
 # Rewriting a store costs about three slow passes, and is not worth a word on small data.
 REWRITE_PAYS_FROM = 256 * MIB
@@ -49,17 +49,24 @@ def train(
     settings: Settings,
     n_jobs: int | None = None,
     checkpoint: PathLike | None = None,
+    earlier: Model | None = None,
 ) -> Model:
+    """`earlier` is a model to start from."""
     if checkpoint is not None:
         check_file_target(checkpoint)
     for name in settings.unused():
         warn(f"{name}={getattr(settings, name)!r} has no effect on solver={settings.solver!r}.")
-    if settings.positive is None:
-        settings = replace(settings, positive=request.options.positive)
+    if earlier and settings.solver == "opgd":
+        warn("A warm start has no effect on solver='opgd'.")
+        earlier = None
+    for positive in (request.options.positive, earlier.schema.positive if earlier else None):
+        if settings.positive is None:
+            settings = replace(settings, positive=positive)
     request = replace(request, options=replace(request.options, positive=settings.positive))
 
     make_dense = must_be_dense if settings.solver == "opgd" else is_better_dense
-    with open_passes(request, settings.memory, n_jobs, make_dense=make_dense) as passes:
+    like = reading_like(earlier)
+    with open_passes(request, settings.memory, n_jobs, like, make_dense=make_dense) as passes:
         schema = passes.dataset.schema
         positive = schema.positive if settings.positive is None else settings.positive
         coding = read_labels(passes).for_training(positive)
@@ -67,70 +74,83 @@ def train(
         if len(coding.classes) > 2:
             counts = dict(zip(coding.classes, coding.counts, strict=True))
             warn_of_odd_labels(counts, passes.dataset.where("y"))
+        start = matched(earlier, schema, coding.classes) if earlier else None
         passes = passes.coded(coding)
-        passes = passes.piped(class_costs=_class_costs(settings, coding, passes))
-        options = _options(settings, passes)
+        passes = passes.piped(class_costs=_scaled_costs(settings, coding, passes))
         if checkpoint is not None:
-            journal = Journal(
-                checkpoint, _fingerprint(passes, coding), options, settings.own_pass_limit
-            )
-            passes = replace(passes, journal=journal)
+            marks = _fingerprint(passes, coding, start), _options(settings, passes)
+            passes = replace(passes, journal=Journal(checkpoint, *marks, settings.own_pass_limit))
         _advise_on_layout(passes)
         _advise_on_rows(passes, settings)
 
-        fit, calibration = on_used_columns(_solve, passes, settings)
+        fit = on_used_columns(partial(_solve, settings), passes, start)
+    schema = replace(like or schema, positive=None if positive is None else coding.classes[1])
+    return described(fit, passes, settings, schema, list(coding.counts))
 
+
+def described(
+    fit: Fit, passes: Passes, settings: Settings, schema: Schema, counts: list[int]
+) -> Model:
+    """The model of a fit to these counts of rows, with an account of its training."""
+    coding = passes.pipeline.coding
+    assert coding is not None
     training = {
         "streamhs": __version__,
-        "options": options,
-        "rows": passes.n_rows,
-        "class_counts": list(coding.counts),
+        "options": _options(settings, passes),
+        "rows": sum(counts),
+        "class_counts": counts,
         "passes": passes.ledger.rows_read / passes.dataset.n_rows,
         **_account(fit),
-        **({"weighted": True} if passes.pipeline.weight_sums else {}),
+        **({"recipe": fit.recipe.to_json()} if fit.recipe else {}),
+        **({"weighted": True} if passes.dataset.weights else {}),
         **({"merged_labels": list(coding.merged)} if coding.merged else {}),
     }
-    schema = replace(schema, positive=None if positive is None else coding.classes[1])
-    return Model(
-        fit.linear.coef, fit.linear.intercept, coding.classes, schema, calibration, training
-    )
+    calibration = fit.calibration or (SoftmaxCalibration if len(counts) > 2 else Calibration)()
+    linear = fit.linear
+    return Model(linear.coef, linear.intercept, coding.classes, schema, calibration, training)
 
 
-def _solve(passes: Passes, settings: Settings) -> tuple[Fit, Calibration | SoftmaxCalibration]:
-    rows = passes
-    if settings.solver == "auto" and passes.n_rows <= passes.plan.working_rows:
+def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
+    rows, is_auto = passes, settings.solver == "auto"
+    if is_auto and passes.n_rows <= passes.plan.working_rows:
         rows = passes.loaded()
-    takes_row_steps = settings.solver == "auto" and passes.dataset.is_sparse
-    if len(passes.classes) > 2 or takes_row_steps:
+    if passes.n_scores > 1 or (is_auto and passes.dataset.is_sparse):
         pilot = draw_class_pilot(rows, settings.random_state)
-        warn_of_row_ids(passes.dataset, pilot)
-        solver = sparse if takes_row_steps else steps if settings.solver == "auto" else convex
-        fit = solver.solve(rows, pilot, settings)
-        warn_if_poor(fit, pilot, passes.classes)
-        return fit, fit.calibration or SoftmaxCalibration()
-    pilot = draw_pilot(rows, settings.random_state, thrifty=settings.solver == "auto")
+    else:
+        pilot = draw_pilot(rows, settings.random_state, thrifty=is_auto)
     warn_of_row_ids(passes.dataset, pilot)
-    fit = SOLVERS[settings.solver](rows, pilot, settings)
+    if settings.solver == "opgd":
+        fit = opgd.solve(rows, pilot, settings)
+    else:
+        fit = (default if is_auto else convex).solve(rows, pilot, settings, start)
     warn_if_poor(fit, pilot, passes.classes)
-    scores = fit.linear.scores(pilot.features)[0]
-    return fit, fit.calibration or calibration_for(passes, scores, pilot.codes, pilot.weights)
+    if fit.calibration is None and passes.n_scores == 1:
+        scores = fit.linear.scores(pilot.features)[0]
+        fit.calibration = calibration_for(passes, scores, pilot.codes, pilot.weights)
+    return fit
 
 
-def _class_costs(settings: Settings, coding: Coding, passes: Passes) -> Array | None:
+def class_costs(settings: Settings, classes: tuple[Label, ...]) -> Array | None:
+    """The costs that `class_weight` lists, if it is a dict."""
+    if not isinstance(settings.class_weight, Mapping):
+        return None
+    given = {label_key(_plain(label)): cost for label, cost in settings.class_weight.items()}
+    keys = [label_key(label) for label in classes]
+    if set(given) - set(keys):
+        raise InputError(
+            f"class_weight names {list(settings.class_weight)}, but the classes are "
+            f"{list(classes)}. Use those as its keys."
+        )
+    return np.array([given.get(key, 1.0) for key in keys], float)
+
+
+def _scaled_costs(settings: Settings, coding: Coding, passes: Passes) -> Array | None:
     if settings.class_weight is None:
         return None
     weights = passes.pipeline.weight_sums
     counts = weights.by_class if weights else np.array(coding.counts)
-    costs = counts.sum() / (len(counts) * counts)
-    if isinstance(settings.class_weight, Mapping):
-        given = {label_key(_plain(label)): cost for label, cost in settings.class_weight.items()}
-        keys = [label_key(label) for label in coding.classes]
-        if set(given) - set(keys):
-            raise InputError(
-                f"class_weight names {list(settings.class_weight)}, but the classes are "
-                f"{list(coding.classes)}. Use those as its keys."
-            )
-        costs = np.array([given.get(key, 1.0) for key in keys], float)
+    if (costs := class_costs(settings, coding.classes)) is None:
+        costs = counts.sum() / (len(counts) * counts)
     if settings.solver == "auto":  # Its tolerances count in rows, so only the ratio may matter.
         costs *= counts.sum() / (costs @ counts)
     return np.asarray(costs)
@@ -148,13 +168,15 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _fingerprint(passes: Passes, coding: Coding) -> str:
+def _fingerprint(passes: Passes, coding: Coding, start: Fit | None) -> str:
     dataset = passes.dataset
     marks = [reader.fingerprint() for reader in dataset.readers]
     if None in marks:
         marks.append(str(replace(passes, ledger=Ledger(dataset)).run(Checksum(), "checksum")))
     if corrections := dataset.corrections:
         marks.append(digest((corrections.positions, repr(corrections.values.tolist()))))
+    if start:
+        marks.append(digest(start.linear.key))
     return digest((dataset.features.shape, dataset.dtype, coding.key, marks))
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from streamhs.kernels.losses import Loss
 from streamhs.solvers.lbfgs import CONVERGED
 from streamhs.solvers.problem import Objective, Problem, normalised
-from streamhs.solvers.result import Round
+from streamhs.solvers.recipe import Tuning
+from streamhs.solvers.result import WARM_START, Round
 from streamhs.support.gaussian import normal_mass
 from streamhs.support.types import Array
 
@@ -53,6 +54,18 @@ class Candidate(NamedTuple):
             mass = normal_mass(-width - point[-1], width - point[-1])
             record = record._replace(band=(-width, width), normal_mass=mass)
         return cls(objective, point, end.value, record, descent.reason == CONVERGED)
+
+    @classmethod
+    def at(cls, tuning: Tuning, point: Array) -> Self:
+        """This halfspace, as the start of a fit with an earlier one's settings."""
+        objective = Objective(Loss[tuning.loss.upper()], tuning.ridge, tuning.width)
+        start = tuning.length * normalised(point)
+        return cls(objective, start, np.inf, Round(WARM_START, 0, 0.0, 0.0), converged=False)
+
+    def tuning(self, share: float = 1.0) -> Tuning:
+        loss, ridge, width, *_ = self.objective
+        length = float(np.linalg.norm(self.point[:-1]))
+        return Tuning(float(ridge), float(share), loss.name.lower(), float(width), length)
 
     @property
     def next(self) -> Objective:

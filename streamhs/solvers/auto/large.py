@@ -21,9 +21,10 @@ from streamhs.solvers.auto.candidate import Candidate
 from streamhs.solvers.auto.search import FOLDS, PLAIN, Search, frame_for, refitted
 from streamhs.solvers.auto.selection import CLEARLY, Contest
 from streamhs.solvers.auto.summary import Part, Summary
-from streamhs.solvers.auto.wave import Anchors, ReadWave
+from streamhs.solvers.auto.wave import Anchors, ReadWave, Wave
 from streamhs.solvers.lbfgs import CONVERGED
 from streamhs.solvers.problem import Problem, normalised
+from streamhs.solvers.recipe import Recipe
 from streamhs.solvers.result import PASS_LIMIT, Fit, Round
 from streamhs.solvers.validation import calibration_for, validate
 from streamhs.support.types import Array
@@ -88,33 +89,43 @@ class Learning:
         frame = frame_for(passes, pilot, held_out.seed)
         roles = held_out.roles(pilot)
         problem = Problem(passes, pilot, frame).on(pilot.scaled(roles != Role.REPORTING))
-        fits, searched = _search(problem, held_out.seed)
-        huge = float(np.finfo(frame.centre.dtype).max) ** 0.75
-        inverse_scale = np.minimum(1 / frame.scale + huge * frame.is_constant, huge)
-        models = inverse_scale, *fits, history + searched
+        fits, searched = search_pilot(problem, held_out.seed)
+        models = frame.inverse_scale, *fits, history + searched
         learning = cls(passes, held_out, Summary(problem), *models, made * passes.dataset.n_rows)
 
         stand_ins = {role: pilot.take(roles == role) for role in LEARNING}
         waves = growing_waves(passes, pilot.n_rows, held_out.seed)
         learning.summary.stand_ins = stand_ins
-        for spans, capacity in zip(waves, _capacities(passes, waves), strict=True):
+        for spans, capacity in zip(waves, capacities(passes, waves), strict=True):
             learning.read(spans, capacity, learning.choosing_rows())
             learning.summary.stand_ins = {} if spans is waves[-1] else learning.topped_up(stand_ins)
             learning.learn(stage)
         return learning
 
     def read(self, spans: list[Span], capacity: int, like: Block) -> None:
-        fits, n_rows = [self.logistic, self.robust], sum(span.n_rows for span in spans)
-        linear = self._linear([fit.point * fit.objective.sharpness for fit in fits])
-        anchors = Anchors(linear, self.robust.objective.loss, self.inverse_scale)
+        n_rows = sum(span.n_rows for span in spans)
         counted = -(-n_rows * self.passes.n_rows // self.passes.dataset.n_rows)
-        job = ReadWave.aimed(anchors, self.held_out, like, capacity, counted)
+        job = ReadWave.aimed(self._anchors(), self.held_out, like, capacity, counted)
         number = self.rows_read // self.passes.dataset.n_rows + 1
         wave = self.passes.run(job, f"Pass {number}: wave {len(self.summary.parts) + 1}", spans)
         self.rows_read += n_rows
-        if wave is None:  # Its rows all have weight 0.
-            return
-        summary = self.summary
+        if wave is not None:  # Otherwise its rows all have weight 0.
+            self._keep(spans, capacity, wave)
+
+    def thin(self, rows: Block, capacity: int, salt: int) -> Part:
+        """Read weighted rows in memory as a wave. Each `salt` draws an independent sample."""
+        counted = round(rows.weights.sum(dtype=float))
+        job = ReadWave.aimed(self._anchors(), self.held_out, rows, capacity, counted)
+        wave = self.passes.over(rows).run(replace(job, n_rows=rows.n_rows, salt=salt))
+        self._keep([], capacity, wave)
+        return self.summary.parts[-1]
+
+    def _anchors(self) -> Anchors:
+        points = [fit.point * fit.objective.sharpness for fit in (self.logistic, self.robust)]
+        return Anchors(self._linear(points), self.robust.objective.loss, self.inverse_scale)
+
+    def _keep(self, spans: list[Span], capacity: int, wave: Wave) -> None:
+        summary, fits = self.summary, [self.logistic, self.robust]
         summary.parts.append(Part.of(spans, capacity, wave, fits, summary.like))
         if any(sample.is_novel.any() for sample in wave.samples):
             frame = summary.like.frame.widened(Block.joined(summary.blocks(*ALL)))
@@ -122,13 +133,13 @@ class Learning:
 
     def learn(self, stage: str) -> None:
         """Fit both models to the training rows so far, and narrow the band while that helps."""
-        self.logistic = self._refitted(self.logistic, stage, TRAINING)
-        path = [self._refitted(self.robust, stage, TRAINING)]
+        self.logistic = self.refitted(self.logistic, stage, TRAINING)
+        path = [self.refitted(self.robust, stage, TRAINING)]
         rows = self.choosing_rows()
         contest = Contest(rows.codes, rows.weights)
         contest.enter(self.summary.like.scores(path[0].point, rows))
         while not (path[-1].is_too_thin or contest.has_peaked()):
-            path.append(self._refitted(path[-1]._replace(objective=path[-1].next), stage, TRAINING))
+            path.append(self.refitted(path[-1]._replace(objective=path[-1].next), stage, TRAINING))
             contest.enter(self.summary.like.scores(path[-1].point, rows))
         self.robust = path[contest.choose()]
         self.history += [self.logistic.record, self.robust.record]
@@ -170,12 +181,16 @@ class Learning:
         pilot = Block.joined(blocks)
         return pilot.scaled(np.full(pilot.n_rows, 1 / pilot.weights.mean(dtype=float)))
 
-    def stale_parts(self) -> int:
-        """How many of the oldest parts are worth reading again."""
+    def worth_reading(self) -> float:
+        """The gain in loss that pays for reading rows again."""
         weights = self.summary.class_weights
         constant_loss = -weights @ np.log(np.maximum(weights / weights.sum(), 1e-300))
         # Sampling alone costs about d/2 in loss, so a quarter of that is not worth a pass either.
-        limit = max(WORTH_READING * constant_loss, self.passes.n_features / 8)
+        return float(max(WORTH_READING * constant_loss, self.passes.n_features / 8))
+
+    def stale_parts(self) -> int:
+        """How many of the oldest parts are worth reading again."""
+        limit = self.worth_reading()
         shortfalls = np.maximum(*map(self.summary.shortfalls, (self.logistic, self.winner())))
         if shortfalls.sum() <= limit:
             return 0
@@ -200,20 +215,21 @@ class Learning:
     def finished(self, stop_reason: str) -> Fit:
         """The choosing rows join in, the reporting rows report, and then they join in too."""
         winner = self.winner()
-        logistic = self._refitted(self.logistic, "all but the reporting rows", LEARNING)
+        logistic = self.refitted(self.logistic, "all but the reporting rows", LEARNING)
         is_logistic = winner is self.logistic
-        fit = logistic if is_logistic else self._refitted(winner, logistic.record.stage, LEARNING)
+        fit = logistic if is_logistic else self.refitted(winner, logistic.record.stage, LEARNING)
 
         rows = self.held_out.standing_for_all(Block.joined(self.summary.blocks(Role.REPORTING)))
         scores = self._linear([normalised(fit.point), logistic.point]).scores(rows.features)
         validation = validate(rows.codes, rows.weights, scores[0] > 0, scores[1] > 0)
         calibration = calibration_for(self.passes, scores[0], rows.codes, rows.weights)
 
-        fit = self._refitted(fit, "all rows", ALL)
+        fit = self.refitted(fit, "all rows", ALL)
         linear = self._linear([normalised(fit.point)])
-        return Fit(linear, stop_reason, [*self.history, fit.record], validation, calibration)
+        history, recipe = [*self.history, fit.record], Recipe((fit.tuning(),))
+        return Fit(linear, stop_reason, history, validation, calibration, recipe)
 
-    def _refitted(self, fit: Candidate, stage: str, roles: list[Role]) -> Candidate:
+    def refitted(self, fit: Candidate, stage: str, roles: list[Role]) -> Candidate:
         fit = self.summary.minimised(fit.objective, fit.point, stage, *roles)
         # The record is about the rows that the sample stands for.
         weight = max(sum(float(r.weights.sum()) for r in self.summary.blocks(*roles)), 1)
@@ -224,7 +240,7 @@ class Learning:
         return self.summary.like.frame.linear(np.array(points))
 
 
-def _search(pilot: Problem, seed: int) -> tuple[tuple[Candidate, Candidate], list[Round]]:
+def search_pilot(pilot: Problem, seed: int) -> tuple[tuple[Candidate, Candidate], list[Round]]:
     """Plain logistic regression and the best robust model for the pilot, and the rounds tried."""
     is_cheap = pilot.sample.n_rows * pilot.passes.n_features <= CROSS_VALIDATED_VALUES
     search = Search.run(pilot, FOLDS if is_cheap else 1, seed)
@@ -237,14 +253,14 @@ def _reporting_rows(passes: Passes) -> int:
     return min(REPORTING_ROWS, passes.plan.working_rows // 4)
 
 
-def _capacities(passes: Passes, waves: list[list[Span]]) -> list[int]:
+def capacities(passes: Passes, waves: list[list[Span]]) -> list[int]:
     """The rows that each wave may keep. In proportion to √size, their errors add up to least."""
     d = passes.n_features
     wanted = max(SAMPLE_VALUES // (d + 16), SAMPLE_ROWS_PER_FEATURE * d)
     room = min(wanted, passes.plan.working_rows - _reporting_rows(passes))
     sizes = np.array([sum(span.n_rows for span in spans) for spans in waves])
-    capacities: list[int] = []
+    shares: list[int] = []
     for k, size in enumerate(sizes):
-        share = (room - sum(capacities)) * size**0.5 / np.sqrt(sizes[k:]).sum()
-        capacities.append(int(max(min(share, size), 1)))
-    return capacities
+        share = (room - sum(shares)) * size**0.5 / np.sqrt(sizes[k:]).sum()
+        shares.append(int(max(min(share, size), 1)))
+    return shares

@@ -12,6 +12,7 @@ from streamhs.solvers.auto.search import FOLDS, PLAIN, FoldFits, Search, refitte
 from streamhs.solvers.auto.selection import CLEARLY, Contest
 from streamhs.solvers.lbfgs import CONVERGED
 from streamhs.solvers.problem import Problem, normalised
+from streamhs.solvers.recipe import Recipe, Tuning
 from streamhs.solvers.result import Fit, Round
 from streamhs.solvers.validation import calibration_for, validate
 from streamhs.support.types import Array
@@ -22,6 +23,7 @@ def solve_small(problem: Problem, seed: int) -> Fit:
     scores, logistic_scores = np.zeros((2, rows.n_rows))
     points: list[Array] = []
     history: list[Round] = []
+    tunings: list[Tuning] = []
     for is_unseen in folds:
         seen, unseen = problem.on(rows.take(~is_unseen)), rows.take(is_unseen)
         search = Search.run(seen, FOLDS, seed)
@@ -35,6 +37,7 @@ def solve_small(problem: Problem, seed: int) -> Fit:
         logistic_scores[is_unseen] = problem.scores(logistic.point, unseen)
         point, fits = _blended(problem, blend)
         points.append(point)
+        tunings += [fit.tuning(share) for fit, (share, _) in zip(fits, blend, strict=True)]
 
     reports = np.any(folds, axis=0)
     predicted = scores[reports] > 0, logistic_scores[reports] > 0
@@ -44,6 +47,7 @@ def solve_small(problem: Problem, seed: int) -> Fit:
         history + [fit.record for fit in fits],
         validate(rows.codes[reports], rows.weights[reports], *predicted, folds=len(folds)),
         calibration_for(problem.passes, scores, rows.codes, rows.weights),
+        Recipe(tuple(tunings)),
     )
 
 

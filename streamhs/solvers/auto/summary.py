@@ -45,6 +45,13 @@ class Tether(NamedTuple):
         gradient = self.strength * (move - along * self.anchor)
         return float(gradient @ move) / 2, gradient
 
+    def joined(self, other: "Tether") -> "Tether":
+        """One tether that pulls about as both do."""
+        strength = self.strength + other.strength
+        share = other.strength / (strength or 1.0)
+        anchor = self.anchor + share * (other.anchor - self.anchor)
+        return Tether(anchor, strength, self.slack + share * (other.slack - self.slack))
+
 
 class Correction(NamedTuple):
     """What a wave adds to its sample. It holds only for the objective that it was read with."""
@@ -52,6 +59,9 @@ class Correction(NamedTuple):
     missed: Array
     """By role: the gradient that the sample missed."""
     tether: Tether
+
+    def joined(self, other: "Correction") -> "Correction":
+        return Correction(self.missed + other.missed, self.tether.joined(other.tether))
 
 
 @dataclass(frozen=True)

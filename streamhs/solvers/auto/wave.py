@@ -91,6 +91,7 @@ class ReadWave(TrainingJob[Wave]):
     rates: Array
     capacity: int
     n_rows: int
+    salt: int = 0
 
     @classmethod
     def aimed(cls, anchors: Anchors, held_out: HeldOut, like: Block, capacity: int, n: int) -> Self:
@@ -123,7 +124,9 @@ class ReadWave(TrainingJob[Wave]):
         finite(class_weights)
         most = self.capacity * max(CROWDING * block.n_rows / self.n_rows, STRETCH_PART)
         rows = reasons, block.weights, roles, numbered.position_array
-        index, chances, keys = draw_rows(*rows, self.rates, most, self.held_out.seed + 1)
+        index, chances, keys = draw_rows(
+            *rows, self.rates, most, self.held_out.seed + 1 + self.salt
+        )
         kept = _Kept(block.take(index), chances, keys, reasons[0, index] >= NOVEL)
         return self._within_capacity(_Partial(gradients, class_weights, [kept], 1.0))
 

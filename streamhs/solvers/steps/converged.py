@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.data.pipeline import SamplePipeline
 from streamhs.engine.memory_plan import STATE
 from streamhs.engine.passes import Passes
 from streamhs.kernels.losses import Loss
@@ -16,7 +15,8 @@ from streamhs.sampling.held_out import reporting_folds, stratified_folds
 from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.lbfgs import CONVERGED, Descent
 from streamhs.solvers.problem import Objective, Problem
-from streamhs.solvers.result import Fit
+from streamhs.solvers.recipe import Recipe, Tuning
+from streamhs.solvers.result import WARM_START, Fit
 from streamhs.solvers.softmax import DESCENT_VECTORS, SoftmaxProblem, SumSoftmax, prior_offsets
 from streamhs.solvers.steps.outcomes import CLEAR_LEAD, Outcomes, calibrate, stage
 from streamhs.solvers.validation import validate
@@ -67,8 +67,7 @@ def is_small(passes: Passes) -> bool:
 
 def solve(passes: Passes, frame: Whitening, seed: int) -> Fit:
     """Choose and fit on all the rows. Rows report only on a search that left them out."""
-    assert isinstance(passes.pipeline, SamplePipeline)
-    rows = passes.pipeline.block
+    rows = passes.rows_in_memory
     whole = SoftmaxProblem(passes, rows, frame)
     everything, folds = np.arange(rows.n_rows), reporting_folds(rows.n_rows, seed)
     splits = [_Split.of(everything, fold) for fold in folds]
@@ -89,7 +88,17 @@ def solve(passes: Passes, frame: Whitening, seed: int) -> Fit:
     objective = choice.objective(passes.n_features)
     name = stage(objective.q, objective.ridge)
     history = [record._replace(stage=name) for record in descent.rounds]
-    return Fit(frame.linear(descent.point), CONVERGED, history, validation, calibration)
+    recipe = Recipe((Tuning(objective.ridge, q=objective.q),))
+    return Fit(frame.linear(descent.point), CONVERGED, history, validation, calibration, recipe)
+
+
+def resume(passes: Passes, frame: Whitening, start: Linear, tuning: Tuning) -> Fit:
+    problem = SoftmaxProblem(passes, passes.rows_in_memory, frame).on(passes.rows_in_memory)
+    objective = Objective(Loss.LOGISTIC, tuning.ridge, q=tuning.q)
+    tolerance = FINAL_TOLERANCE * max(passes.n_rows, 1000)
+    descent = problem.descend(objective, frame.point(start), tolerance)
+    history = [record._replace(stage=WARM_START) for record in descent.rounds]
+    return Fit(frame.linear(descent.point), CONVERGED, history)
 
 
 class _Split(NamedTuple):

@@ -63,6 +63,11 @@ class Learner:
         gap = np.subtract(self.point, self.average, out=slope)
         self.average += np.multiply(gap, _newest_share(self.steps - self.unaveraged), out=gap)
 
+    def grow(self, factor: float) -> None:
+        """The data now has this many times as many rows."""
+        self.squares *= factor**2
+        self.bends *= factor
+
     def start_new_average(self) -> None:
         self.unaveraged = self.steps
 

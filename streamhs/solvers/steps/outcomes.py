@@ -12,6 +12,7 @@ from scipy.special import expit
 from streamhs.data.block import Block
 from streamhs.model.linear import Linear
 from streamhs.model.softmax import Rankings, SoftmaxCalibration
+from streamhs.solvers.result import Round
 from streamhs.support.types import Array
 
 # A mistake is softened over the rows nearest to a tie: this many for each mistake that is made.
@@ -52,6 +53,10 @@ class Outcomes:
     def soft_error(self) -> float:
         """The error with near ties counted in part, which tells models apart on fewer rows."""
         return float(self.shares @ self._mistakes)
+
+    def round(self, stage: str, step: float = 0.0) -> Round:
+        n = len(self.margins)
+        return Round(stage, n, self.error * n, step, loss=self.soft_error)
 
     def lead_over(self, other: "Outcomes") -> float:
         """By how many standard errors the soft error is below that of another on the same rows."""

@@ -40,6 +40,9 @@ class Whitened(Preconditioner):
     def linear(self, point: Array) -> Linear:
         return self._frame.linear(point)
 
+    def point(self, linear: Linear) -> Array:
+        return self._frame.point(linear).reshape(len(linear.coef), -1).astype(self.penalties.dtype)
+
     def slope(self, gradient: Array) -> Array:
         return np.hstack([self._frame.whitened(gradient[:, :-1]), gradient[:, -1:]])
 

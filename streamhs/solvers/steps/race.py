@@ -110,11 +110,9 @@ class Race:
         self.learners, outcomes = [self.learners[i] for i in kept], [outcomes[i] for i in kept]
         self.soft_errors = tuple(outcome.soft_error for outcome in outcomes)
         self.leader = int(np.argmin(self.soft_errors))
-        best, n = self.learners[self.leader], choosing.n_rows
-        errors, loss = outcomes[self.leader].error * n, self.soft_errors[self.leader]
-        self.history.append(
-            Round(stage(best.q, best.ridge), n, errors, best.steps**-0.5, loss=loss)
-        )
+        best = self.learners[self.leader]
+        name = stage(best.q, best.ridge)
+        self.history.append(outcomes[self.leader].round(name, best.steps**-0.5))
 
     def stored(self) -> tuple[Any, ...]:
         learners = tuple(tuple(vars(learner).values()) for learner in self.learners)

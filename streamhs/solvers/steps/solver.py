@@ -11,6 +11,7 @@ from streamhs.kernels.matrix import tile_bytes
 from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.lbfgs import CONVERGED
+from streamhs.solvers.recipe import Recipe, Tuning
 from streamhs.solvers.result import PASS_LIMIT, Fit
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.softmax import prior_offsets
@@ -47,17 +48,16 @@ COVARIANCE_ROWS_PER_FEATURE = 24
 
 def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     seed = settings.random_state
-    stride = pilot.n_rows // max(COVARIANCE_ROWS_PER_FEATURE * passes.n_features, 2**13) or 1
-    whitening = Whitening.of(pilot.cut(slice(None, None, stride)), passes.plan.matrix_bytes, seed)
+    whitening = whitening_of(passes, pilot, seed)
     if converged.is_small(passes):
         return converged.solve(passes, whitening, seed)
     frame = Whitened(whitening)
     choosing, reporting = held_out_rows(passes, pilot, HELD_OUT_ROWS, seed)
     start = np.zeros((len(passes.class_counts), len(frame.penalties)), frame.penalties.dtype)
     start[:, -1] = prior_offsets(pilot, len(start))
-    qs, parts, threads = _budget(passes, start)
+    qs, parts, threads = budget(passes, start)
     ridge = FIRST_RIDGE * passes.n_features
-    race = Race([Learner.at(start, q, ridge, _reach(passes), frame) for q in qs])
+    race = Race([Learner.at(start, q, ridge, first_reach(passes), frame) for q in qs])
     del start, whitening
 
     limit = EPOCHS_IN_MEMORY if passes.in_memory else settings.max_passes or settings.own_pass_limit
@@ -65,7 +65,7 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     epochs = max(limit // waves.readings, 1)
     with ThreadPoolExecutor(threads) as pool:
         verify_all(passes, pool)
-        stepper = Stepper(frame, np.array(passes.class_counts), _step_rows(passes), parts, pool)
+        stepper = Stepper(frame, np.array(passes.class_counts), step_rows(passes), parts, pool)
         course = Course(passes, waves, stepper, seed)
         held = np.union1d(choosing.position_array, reporting.position_array)
         course.run(race, epochs, held, choosing)
@@ -84,9 +84,15 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
             race.learners[0].start_new_average()
             race.is_settled = False
             course.run(race, min(done + -(-done // 2), epochs), held[:0], None)
-    linear = frame.linear(race.learners[0].average)
-    linear = linear._replace(coef=linear.coef.astype(float), offset=linear.offset.astype(float))
-    return Fit(linear, reason, race.history, validation, calibration)
+    (learner,) = race.learners
+    recipe = Recipe((Tuning(learner.ridge, q=learner.q, epochs=done),))
+    linear = frame.linear(learner.average).in_float64()
+    return Fit(linear, reason, race.history, validation, calibration, recipe)
+
+
+def whitening_of(passes: Passes, pilot: Block, seed: int) -> Whitening:
+    stride = pilot.n_rows // max(COVARIANCE_ROWS_PER_FEATURE * passes.n_features, 2**13) or 1
+    return Whitening.of(pilot.cut(slice(None, None, stride)), passes.plan.matrix_bytes, seed)
 
 
 def held_out_rows(passes: Passes, pilot: Block, wanted: int, seed: int) -> tuple[Block, Block]:
@@ -108,19 +114,19 @@ def verify_all(passes: Passes, pool: Executor) -> None:
     list(pool.map(passes.dataset.features.verify, bounds[:-1], bounds[1:]))
 
 
-def _step_rows(passes: Passes) -> int:
+def step_rows(passes: Passes) -> int:
     # With fewer rows than features, whitening the gradient would cost more than finding it.
     fewest = max(FEWEST_STEP_ROWS, min(passes.n_features, 2 * PART_ROWS))
     return min(max(passes.n_rows // STEPS_PER_PASS, fewest), MOST_STEP_ROWS)
 
 
-def _reach(passes: Passes) -> float:
+def first_reach(passes: Passes) -> float:
     """A step that sees fewer rows than there are coefficients is noisier, and must be shorter."""
     size = len(passes.class_counts) * passes.n_features
-    return float(REACH * min(_step_rows(passes) / size, 1) ** 0.25)
+    return float(REACH * min(step_rows(passes) / size, 1) ** 0.25)
 
 
-def _budget(passes: Passes, point: Array) -> tuple[tuple[float, ...], int, int]:
+def budget(passes: Passes, point: Array) -> tuple[tuple[float, ...], int, int]:
     """The learners' q, the parts of a step and the threads that there is memory for."""
     plan, (k, d) = passes.plan, point.shape
     learner = LEARNER_ARRAYS * point.nbytes
@@ -128,11 +134,11 @@ def _budget(passes: Passes, point: Array) -> tuple[tuple[float, ...], int, int]:
     qs = QS[: int(MATRICES * plan.memory // learner)]
     # No thread reads while steps are taken, so their share of the budget is free.
     room = BLOCKS * plan.memory - len(qs) * point.nbytes
-    parts = min(_step_rows(passes) // PART_ROWS, MOST_PARTS, room // 2 // (len(qs) * point.nbytes))
+    parts = min(step_rows(passes) // PART_ROWS, MOST_PARTS, room // 2 // (len(qs) * point.nbytes))
     parts = 1 << max(int(parts), 1).bit_length() - 1  # A power of 2 divides evenly among threads.
     room -= len(qs) * parts * point.nbytes
     thread = (SUM_ARRAYS - 1) * point.nbytes + 2 * tile_bytes(k, d, point.itemsize)
-    thread += _step_rows(passes) // parts * plan.row_bytes
+    thread += step_rows(passes) // parts * plan.row_bytes
     return qs, parts, max(min(wanted_threads(passes.n_jobs), int(room // thread)), 1)
 
 

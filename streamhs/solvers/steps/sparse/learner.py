@@ -18,6 +18,7 @@ from streamhs.kernels.row_steps import (
 )
 from streamhs.kernels.tiles import readable
 from streamhs.model.linear import Linear
+from streamhs.solvers.recipe import Tuning
 from streamhs.solvers.softmax import prior_offsets
 from streamhs.support.types import Array
 
@@ -48,6 +49,18 @@ class RowLearner:
         table[:, VARIANCE] = 1 / ridge
         table[-1, MEAN, :k], table[-1, VARIANCE] = offsets, OFFSET_VARIANCE
         return cls(ridge, k, table, np.array([floor, FLOOR_ROWS]))
+
+    @classmethod
+    def resumed(cls, linear: Linear, tuning: Tuning, sample: Block, n_rows: int) -> Self:
+        """About as a learner would be that had reached this model on `n_rows` like the sample's."""
+        k, d = linear.coef.shape
+        learner = cls.at(first_offsets(sample, max(k, 2)), d, tuning.ridge, tuning.floor)
+        first = learner.table[:, VARIANCE].copy()
+        learner.sweep(sample, np.random.default_rng(0).permutation(sample.n_rows), np.zeros(k))
+        gained = first / learner.table[:, VARIANCE] - 1
+        learner.table[:, VARIANCE] = first / (1 + gained * (n_rows / sample.n_rows))
+        learner.table[:-1, MEAN, :k], learner.table[-1, MEAN, :k] = linear.coef.T, linear.offset
+        return learner
 
     @property
     def floor(self) -> float:

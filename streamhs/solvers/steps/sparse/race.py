@@ -67,9 +67,8 @@ class RowRace:
         outcomes = list(self.pool.map(self._tune, self.learners))
         earlier, self.soft_errors = self.soft_errors, tuple(o.soft_error for o in outcomes)
         self.leader = int(np.argmin(self.soft_errors))
-        best, n, least = self.learners[self.leader], self.choosing.n_rows, min(self.soft_errors)
-        errors = outcomes[self.leader].error * n
-        self.history.append(Round(stage(best.floor, best.ridge), n, errors, 0.0, loss=least))
+        best = self.learners[self.leader]
+        self.history.append(outcomes[self.leader].round(stage(best.floor, best.ridge)))
         epochs, within = divmod(self.waves, self.waves_per_epoch)
         if epochs >= self.fewest_epochs and not within:
             self.is_settled = hope(earlier, self.soft_errors, epochs) <= self.enough

@@ -4,9 +4,11 @@ Two kinds of model are tuned: logistic regression, solved to convergence, and ro
 stop early. Their mean is used, unless one of them is clearly better alone.
 """
 
+import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -24,7 +26,8 @@ from streamhs.sampling.held_out import reporting_folds, stratified_folds
 from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.lbfgs import CONVERGED
 from streamhs.solvers.problem import Objective, Problem
-from streamhs.solvers.result import Fit, Round
+from streamhs.solvers.recipe import Recipe, Tuning
+from streamhs.solvers.result import WARM_START, Fit, Round
 from streamhs.solvers.softmax import DESCENT_VECTORS, SoftmaxProblem
 from streamhs.solvers.steps.converged import CHOOSING_ROWS, FOLDS
 from streamhs.solvers.steps.outcomes import CLEAR_LEAD, Outcomes
@@ -81,18 +84,12 @@ def is_small(passes: Passes) -> bool:
 
 def solve(passes: Passes, units: Units, seed: int) -> Fit:
     """Choose and fit on all the rows. Rows report only on a search that left them out."""
-    rows = passes.run(Gather(), "loading")
-    rows = units.standardised(rows._replace(features=sparse(rows.features).summed()))
-    descents = _spare_vectors(passes) // DESCENT_VECTORS
-    threads = min(
-        wanted_threads(passes.n_jobs), descents or _spare_vectors(passes) // SWEEP_VECTORS
-    )
-    folds, choices = reporting_folds(rows.n_rows, seed), Counter[Candidate]()
+    folds, choices = reporting_folds(passes.n_rows, seed), Counter[Candidate]()
     history: list[Round] = []
     starts: dict[Candidate, Linear] = {}
     fits, plain = [], []
-    with ThreadPoolExecutor(threads) as pool:
-        fitter = _Fitter(passes, rows, units.squared_length, descents > 0, seed, pool)
+    with _open_fitter(passes, units, seed) as fitter:
+        rows = fitter.rows
         for fold in folds:
             logistic, chosen = _Search.on(fitter, ~fold).run(history)
             near = {trial.candidate: fitter.blend(trial.models) for trial in (logistic, *chosen)}
@@ -113,7 +110,31 @@ def solve(passes: Passes, units: Units, seed: int) -> Fit:
         # Where the searches disagree, the mean of their choices varies less than any one.
         models = fitter.fit_each(starts, np.ones(rows.n_rows, bool), FINAL_TOLERANCE)
     linear = fitter.blend([models[candidate] for candidate in choices.elements()])
-    return Fit(units.stored(linear), CONVERGED, history, validation, calibration)
+    tunings = (Tuning(c.ridge, n, floor=c.floor, epochs=c.epochs) for c, n in choices.items())
+    recipe = Recipe(tuple(tunings))
+    return Fit(units.stored(linear), CONVERGED, history, validation, calibration, recipe)
+
+
+def resume(passes: Passes, units: Units, seed: int, start: Linear, recipe: Recipe) -> Fit:
+    with _open_fitter(passes, units, seed) as fitter:
+        choices = Counter({fitter.nearest(t): math.ceil(t.share) for t in recipe.tunings})
+        starts = dict.fromkeys(choices, units.own(start))
+        models = fitter.fit_each(starts, np.ones(passes.n_rows, bool), FINAL_TOLERANCE)
+    linear = fitter.blend([models[candidate] for candidate in choices.elements()])
+    history = [Outcomes.of([(linear, fitter.rows)]).round(WARM_START)]
+    return Fit(units.stored(linear), CONVERGED, history)
+
+
+@contextmanager
+def _open_fitter(passes: Passes, units: Units, seed: int) -> Iterator["_Fitter"]:
+    rows = passes.run(Gather(), "loading")
+    rows = units.standardised(rows._replace(features=sparse(rows.features).summed()))
+    descents = _spare_vectors(passes) // DESCENT_VECTORS
+    threads = min(
+        wanted_threads(passes.n_jobs), descents or _spare_vectors(passes) // SWEEP_VECTORS
+    )
+    with ThreadPoolExecutor(threads) as pool:
+        yield _Fitter(passes, rows, units.squared_length, descents > 0, seed, pool)
 
 
 def _spare_vectors(passes: Passes) -> int:
@@ -132,6 +153,13 @@ class _Fitter:
     can_descend: bool
     seed: int
     pool: Executor
+
+    def nearest(self, tuning: Tuning) -> Candidate:
+        """The tuning may come from a race, or from a fit that had more memory."""
+        if not tuning.epochs and self.can_descend:
+            return Candidate(tuning.ridge)
+        epochs = EPOCHS[0] if 0 < tuning.epochs <= EPOCHS[0] else EPOCHS[-1]
+        return Candidate(tuning.ridge, tuning.floor, epochs)
 
     def fit_each(
         self, starts: dict[Candidate, Linear], kept: Array, tolerance: float
@@ -163,10 +191,7 @@ class _Fitter:
         rows, frame = self.rows.scaled(kept), self._frame
         kind = Problem if self.passes.n_scores == 1 else SoftmaxProblem
         problem = kind(self.passes.over(rows), rows, frame)
-        point = problem.origin
-        if start is not None:
-            offsets = start.offset + start.coef @ (frame.centre - start.centre)
-            point = np.column_stack([start.coef / frame.gains, offsets]).ravel()
+        point = problem.origin if start is None else frame.point(start)
         objective = Objective(Loss.LOGISTIC, ridge)
         # A weak ridge leaves little loss, and what is left to gain must be small beside that.
         tolerance *= problem.evaluate(objective, point).value
@@ -212,9 +237,7 @@ class _Search:
         plain = self._descended if self.fitter.can_descend else partial(self._swept, 0.0)
         logistic = self._walk(plain)
         for (ridge, floor, _), _, outcomes in (logistic, robust):
-            n = len(outcomes.margins)
-            errors, loss = outcomes.error * n, outcomes.soft_error
-            history.append(Round(stage(floor, ridge), n, errors, 0.0, loss=loss))
+            history.append(outcomes.round(stage(floor, ridge)))
 
         pairs = zip(logistic.models, robust.models, strict=True)
         both = self._outcomes([self.fitter.blend(list(pair)) for pair in pairs])

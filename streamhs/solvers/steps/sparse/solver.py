@@ -9,6 +9,7 @@ from streamhs.engine.memory_plan import BLOCKS, STATE, wanted_threads
 from streamhs.engine.passes import Passes
 from streamhs.kernels.row_steps import table_width
 from streamhs.solvers.lbfgs import CONVERGED
+from streamhs.solvers.recipe import Recipe, Tuning
 from streamhs.solvers.result import PASS_LIMIT, Fit
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.steps.course import feed
@@ -39,9 +40,7 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     if small.is_small(passes):
         return small.solve(passes, units, seed)
     counts, d, k = passes.class_counts, passes.n_features, passes.n_scores
-    passes.plan.require_state(
-        8 * d * (TABLES * table_width(k) + k + 1), len(counts), share=STATE + BLOCKS / 2
-    )
+    require_tables(passes)
     choosing, reporting = map(units.standardised, held_out_rows(passes, pilot, HELD_OUT_ROWS, seed))
     held = np.union1d(choosing.position_array, reporting.position_array)
     offsets = first_offsets(pilot, len(counts))
@@ -70,4 +69,10 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     for _ in range(winner.epochs):
         winner.sweep(rest, order, 0 * offsets)
     reason = CONVERGED if race.is_settled else PASS_LIMIT
-    return Fit(units.stored(winner.linear), reason, race.history, validation, calibration)
+    recipe = Recipe((Tuning(winner.ridge, floor=winner.floor, epochs=winner.epochs),))
+    return Fit(units.stored(winner.linear), reason, race.history, validation, calibration, recipe)
+
+
+def require_tables(passes: Passes) -> None:
+    n_bytes = 8 * passes.n_features * (TABLES * table_width(passes.n_scores) + passes.n_scores + 1)
+    passes.plan.require_state(n_bytes, len(passes.class_counts), share=STATE + BLOCKS / 2)

@@ -84,3 +84,8 @@ class Units:
         coef = np.multiply(linear.coef, self.gains, order="C")
         shift = coef[:, self.centres[:, 0].astype(int)] @ self.centres[:, 1]
         return Linear(coef, linear.intercept - shift, np.zeros(len(self.gains)))
+
+    def own(self, linear: Linear) -> Linear:
+        """The reverse of `stored`."""
+        shift = linear.coef[:, self.centres[:, 0].astype(int)] @ self.centres[:, 1]
+        return Linear(linear.coef / self.gains, linear.intercept + shift, np.zeros(len(self.gains)))

@@ -1,0 +1,124 @@
+"""A stream of many classes, or of sparse rows: one robust learner steps through each wave."""
+
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.engine.passes import Passes
+from streamhs.model.linear import Linear
+from streamhs.solvers.online.record import TrackRecord
+from streamhs.solvers.online.stand_ins import thinned_by_class, topped_up
+from streamhs.solvers.recipe import Recipe, Tuning
+from streamhs.solvers.result import STREAMING, Fit, Round
+from streamhs.solvers.steps.learner import Learner
+from streamhs.solvers.steps.preconditioner import Whitened
+from streamhs.solvers.steps.race import Stepper, class_shifts
+from streamhs.solvers.steps.solver import FIRST_RIDGE, budget, step_rows, whitening_of
+from streamhs.solvers.steps.sparse.learner import RowLearner, first_floor
+from streamhs.solvers.steps.sparse.solver import ROBUST_SPREAD, require_tables
+from streamhs.solvers.steps.sparse.units import Units
+from streamhs.solvers.steps.warm import resumed_learner
+from streamhs.support.types import Array
+
+# However clean the pilot was, later labels may not be.
+LEAST_Q = 0.35
+# The part of the stream's capacity that is spent on stand-ins.
+STAND_IN_SHARE = 1 / 4
+# What is assumed of a model that was never validated.
+UNKNOWN_ERROR = 0.25
+
+
+class _Dense(NamedTuple):
+    frame: Whitened
+    learner: Learner
+    step_rows: int
+    n_rows: int
+
+    @classmethod
+    def of(cls, pilot: Block, passes: Passes, start: Fit, counts: Array, seed: int) -> Self:
+        frame, n_rows = Whitened(whitening_of(passes, pilot, seed)), int(counts.sum())
+        tuning = start.recipe.main if start.recipe else Tuning(FIRST_RIDGE * passes.n_features)
+        tuning = tuning._replace(q=max(tuning.q, LEAST_Q), epochs=1)
+        learner = resumed_learner(passes, pilot, frame, start.linear, tuning, n_rows)
+        budget(passes, learner.point)  # Refuses a model that is too large.
+        return cls(frame, learner, step_rows(passes), n_rows)
+
+    @property
+    def linear(self) -> Linear:
+        return self.frame.linear(self.learner.average)
+
+    def after(self, wave: Block, order: Array, counts: Array) -> Self:
+        learner, n_rows = deepcopy(self.learner), int(counts.sum())
+        learner.grow(n_rows / self.n_rows)
+        with ThreadPoolExecutor(1) as pool:
+            Stepper(self.frame, counts, self.step_rows, 1, pool).learn([learner], wave, order)
+        return self._replace(learner=learner, n_rows=n_rows)
+
+
+class _Sparse(NamedTuple):
+    units: Units
+    learner: RowLearner
+
+    @classmethod
+    def of(cls, pilot: Block, passes: Passes, start: Fit, counts: Array, seed: int) -> Self:
+        require_tables(passes)
+        units = Units.of(pilot)
+        recipe = start.recipe or Recipe((Tuning(units.squared_length / ROBUST_SPREAD),))
+        tuning = max(recipe.tunings, key=lambda tuning: (tuning.floor > 0, tuning.share))
+        tuning = tuning._replace(floor=tuning.floor or first_floor(tuple(counts + 1)))
+        rows, linear = units.standardised(pilot), units.own(start.linear)
+        return cls(units, RowLearner.resumed(linear, tuning, rows, int(counts.sum())))
+
+    @property
+    def linear(self) -> Linear:
+        return self.units.stored(self.learner.linear)
+
+    def after(self, wave: Block, order: Array, counts: Array) -> Self:
+        learner, shifts = deepcopy(self.learner), class_shifts(wave.codes, counts)
+        shifts = np.diff(shifts) if len(shifts) == 2 else shifts
+        learner.sweep(self.units.standardised(wave), order, shifts, learns_floor=True)
+        return self._replace(learner=learner)
+
+
+@dataclass(frozen=True)
+class Stepped:
+    fit: Fit
+    steps: _Dense | _Sparse
+    record: TrackRecord
+    stand_ins: Block
+    most_stand_ins: int
+    seed: int
+
+    @classmethod
+    def of(
+        cls, pilot: Block, passes: Passes, start: Fit, counts: Array, capacity: int, seed: int
+    ) -> Self:
+        """At a model that was fitted to these `counts` of rows, which are like the pilot's."""
+        sample = pilot.scaled(np.full(pilot.n_rows, 1 / pilot.weights.mean(dtype=float)))
+        kind = _Sparse if passes.dataset.is_sparse else _Dense
+        steps = kind.of(sample, passes, start, counts, seed)
+        error = start.recipe.error if start.recipe else UNKNOWN_ERROR
+        size = int(STAND_IN_SHARE * capacity)
+        stand_ins = thinned_by_class(pilot, size, np.random.default_rng(seed))
+        record = TrackRecord.of(passes.n_scores, counts, error)
+        return cls(start, steps, record, stand_ins, size, seed)
+
+    def after(self, wave: Block, passes: Passes, counts: Array) -> Self:
+        """`counts` are of all the rows so far, with the wave's."""
+        random = np.random.default_rng([self.seed, counts.sum()])
+        record, trusted = self.record.tested(self.steps.linear, wave, random)
+        rows = topped_up(trusted, self.stand_ins, counts, random)
+        steps = self.steps.after(rows, random.permutation(rows.n_rows), counts)
+        stand_ins = Block.joined([self.stand_ins, trusted])
+        stand_ins = thinned_by_class(stand_ins, self.most_stand_ins, random)
+
+        errors = float(record.mistakes.sum() - self.record.mistakes.sum())
+        history = [Round("wave", wave.n_rows, errors, 0.0)]
+        calibration = record.calibration(passes.pipeline.class_costs is None)
+        calibration = calibration or self.fit.calibration
+        fit = Fit(steps.linear.in_float64(), STREAMING, history, None, calibration, self.fit.recipe)
+        return replace(self, fit=fit, steps=steps, record=record, stand_ins=stand_ins)

@@ -1,0 +1,97 @@
+"""From a model and one more batch of rows to the next model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.data.dataset import Dataset
+from streamhs.data.density import is_narrow
+from streamhs.data.labels import Census, Labels
+from streamhs.engine.gather import Gather
+from streamhs.engine.open_passes import open_passes, read_labels
+from streamhs.inputs.opening import Request
+from streamhs.kernels.csr import CsrMatrix
+from streamhs.kernels.dense import DenseMatrix
+from streamhs.model.classes import Label
+from streamhs.model.fitted import Model
+from streamhs.solvers.online import Stream
+from streamhs.solvers.settings import Settings
+from streamhs.support.errors import InputError
+from streamhs.workflows.train import class_costs, described
+from streamhs.workflows.warm_start import as_fit, class_order
+
+
+def update(
+    request: Request,
+    settings: Settings,
+    n_jobs: int | None,
+    classes: Any,
+    model: Model | None,
+    stream: Stream | None,
+) -> tuple[Model, Stream]:
+    """`model` is None at the first batch. `stream` is None where the model came from a fit."""
+    if settings.class_weight == "balanced":
+        raise InputError(
+            "class_weight='balanced' needs the share of each class, which a batch does not show. "
+            "Give partial_fit a dict of costs, such as compute_class_weight's."
+        )
+    positive = model.schema.positive if model else settings.positive
+    known = _classes(classes, positive, model)
+    earlier = as_fit(model) if model and not stream else None
+
+    def make_dense(dataset: Dataset) -> bool:
+        if stream:
+            return stream.dtype is not None
+        return not earlier.recipe.is_sparse if earlier and earlier.recipe else is_narrow(dataset)
+
+    like = model.schema if model else None
+    with open_passes(request, settings.memory, n_jobs, like, True, make_dense, known) as passes:
+        passes = passes.coded(read_labels(passes).for_model(known, positive))
+        # A weight means the same in every batch, so it is not taken over the batch's mean.
+        passes = passes.piped(weight_sums=None, class_costs=class_costs(settings, known))
+        if stream is None:
+            counts = model.training.get("class_counts") if model else [0] * len(known)
+            counts = np.array(counts or [passes.n_features] * len(known), int)
+            stream = Stream.of(passes, settings, earlier, counts)
+        for blocks in passes.stream(Gather().map, "Learning"):
+            stream = stream.with_rows(_in_layout(blocks[0], stream), passes)
+        stream = stream.updated(passes)
+    assert stream.fit is not None
+    fit = replace(stream.fit, validation=None)
+    schema = like or replace(passes.dataset.schema, positive=None if positive is None else known[1])
+    return described(fit, passes, settings, schema, stream.counts.tolist()), stream
+
+
+def _classes(given: Any, positive: Label | None, model: Model | None) -> tuple[Label, ...]:
+    if given is None:
+        if model is None:
+            raise InputError(
+                "classes must be passed on the first call to partial_fit, since a batch may lack "
+                "some. Give every label that will come, as in classes=np.unique(y)."
+            )
+        return model.classes
+    values = np.ravel(given if hasattr(given, "dtype") else np.array(list(given), object))
+    census = Census.of(values, range(len(values))) if len(values) else Census({}, {})
+    if len(census.counts) < 2:
+        raise InputError(f"classes={given!r} must list every label that will come, 2 or more.")
+    if model and tuple(values) == model.classes:
+        return model.classes
+    classes = Labels(census, None, "classes").for_training(positive).classes
+    if model:
+        class_order(model.classes, classes)
+    return model.classes if model else classes
+
+
+def _in_layout(rows: Block, stream: Stream) -> Block:
+    """Batches may come in any layout and type, and a stream keeps to its first."""
+    if stream.dtype is not None:
+        values = rows.features.to_array().astype(stream.dtype, copy=False)
+        return rows._replace(features=DenseMatrix(values))
+    if isinstance(rows.features, CsrMatrix):
+        return rows
+    from scipy.sparse import csr_array
+
+    values = rows.features.to_array()
+    return rows._replace(features=CsrMatrix.of(csr_array(values.astype(rows.features.precision))))
