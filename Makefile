@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST ?= .venv-oldest
+# Each process takes a long run of tests, so that few fixtures and kernels are made twice.
+PARALLEL := -n 2 --dist worksteal
 
 .PHONY: demo test test-oldest lint bench
 
@@ -9,10 +11,10 @@ demo: $(VENV)/.has-core
 	$(BIN)/streamhs demo
 
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q $(PARALLEL)
 
 test-oldest: $(OLDEST)/.has-dev
-	$(OLDEST)/bin/pytest -q $(or $(ARGS),-n 2)
+	$(OLDEST)/bin/pytest -q $(or $(ARGS),$(PARALLEL))
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -20,7 +20,7 @@ from streamhs.files.row_writer import HeldRows, RowWriter
 from streamhs.files.table import LateNumbersError, check_budget
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.model.encoder import Encoder
-from streamhs.model.schema import Reading, Schema
+from streamhs.model.schema import ReadingNotes, Schema
 from streamhs.storage.targets import check_store_target, keep_inputs
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
@@ -262,7 +262,7 @@ class _Conversion:
                 "Leave out the emptiest columns with --drop, or pass --missing mean."
             )
 
-    def _reading(self, summary: FeatureSummary) -> Reading:
+    def _reading(self, summary: FeatureSummary) -> ReadingNotes:
         if self._like:
             return self._like.reading
         reading = self._catalog.schema.reading | {"dtype": self._dtype.name}

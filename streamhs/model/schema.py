@@ -19,7 +19,7 @@ MAX_SPARSE_FEATURES = 2**26
 Position = Annotated[int, Meta(ge=0, le=2 * MAX_SPARSE_FEATURES)]
 
 
-class Reading(TypedDict, total=False):
+class ReadingNotes(TypedDict, total=False):
     """Notes on how a file was read."""
 
     n_columns: Position
@@ -45,7 +45,7 @@ class Schema:
     label_name: str | None = None
     positive: Label | None = None
     """The label that was set against all others, if one was."""
-    reading: Reading = field(default_factory=lambda: Reading())
+    reading: ReadingNotes = field(default_factory=lambda: ReadingNotes())
     weight_name: str | None = None
     encoder: Encoder | None = None
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.joined.encoders import joined_encoder, order_of_terms
-from streamhs.data.joined.readers import JoinedReader, JoinedSparseReader, Part, pick_columns
+from streamhs.data.joined.readers import JoinedReader, JoinedSparseReader, Segment, pick_columns
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
-from streamhs.model.schema import Reading, Schema
+from streamhs.model.schema import ReadingNotes, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 from streamhs.support.wording import counted, listing, quoted
@@ -33,7 +33,7 @@ def joined_features(parts: Sequence[Dataset]) -> tuple[Reader, Schema]:
     schema = replace(schema, reading=_reading(parts, orders, guide))
     if any(isinstance(part.features, SparseReader) for part in parts):
         return JoinedSparseReader(readers, dtype, schema.n_features), schema
-    dense = [Part(r) if c is None else Part(r, partial(pick_columns, c)) for r, c in readers]
+    dense = [Segment(r) if c is None else Segment(r, partial(pick_columns, c)) for r, c in readers]
     return JoinedReader(dense, dtype, (schema.n_features,)), schema
 
 
@@ -92,7 +92,9 @@ def _stored_columns(part: Dataset, order: Array | None) -> Array | None:
     return np.where(order < 0, -1, part.columns[order])
 
 
-def _reading(parts: Sequence[Dataset], orders: Sequence[Array | None], guide: Dataset) -> Reading:
+def _reading(
+    parts: Sequence[Dataset], orders: Sequence[Array | None], guide: Dataset
+) -> ReadingNotes:
     """The guide's notes, with the means of all the rows if every part knows its own."""
     reading = guide.schema.reading.copy()
     if any(part.schema.reading.get("dtype") == "float64" for part in parts):

@@ -11,7 +11,7 @@ import numpy as np
 from streamhs.data.dataset import Dataset
 from streamhs.data.joined.columns import joined_features
 from streamhs.data.joined.labels import joined_labels
-from streamhs.data.joined.readers import JoinedReader, Part, Positions
+from streamhs.data.joined.readers import JoinedReader, Positions, Segment
 from streamhs.data.kept_columns import TEXT
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
@@ -30,7 +30,7 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         schema = replace(schema, positive=positive)
         if all(merged := [part.attributes.get("merged_labels", []) for part in parts]):
             attributes["merged_labels"] = list(dict.fromkeys(chain.from_iterable(merged)))
-    weights = [Part(reader) for reader in _all_or_none(parts, "weights")]
+    weights = [Segment(reader) for reader in _all_or_none(parts, "weights")]
     return Dataset(
         features,
         labels,
@@ -70,7 +70,7 @@ def _row_numbers(parts: Sequence[Dataset]) -> Reader | None:
     if all(part.original_rows is None and source_rows(part) == part.n_rows for part in parts):
         return None
     numbers = [
-        Part(part.original_rows or Positions(part.n_rows), partial(np.add, first))
+        Segment(part.original_rows or Positions(part.n_rows), partial(np.add, first))
         for part, first in zip(parts, _first_rows(parts), strict=True)
     ]
     return JoinedReader(numbers, np.int64)
@@ -82,7 +82,7 @@ def _kept(parts: Sequence[Dataset]) -> dict[str, Reader]:
         if lacking := [part.name for part in parts if name not in part.kept]:
             notice(f"{lacking[0]} has no kept column {name!r}, so the outputs will have none.")
         else:
-            kept[name] = JoinedReader([Part(part.kept[name]) for part in parts], TEXT)
+            kept[name] = JoinedReader([Segment(part.kept[name]) for part in parts], TEXT)
     return kept
 
 

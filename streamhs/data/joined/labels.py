@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamhs.data.dataset import Dataset
-from streamhs.data.joined.readers import JoinedReader, Part
+from streamhs.data.joined.readers import JoinedReader, Segment
 from streamhs.data.labels import Census, Coding, Labels
 from streamhs.data.reader import Reader
 from streamhs.model.classes import Label, label_key, label_order, label_value, rest_label
@@ -64,9 +64,9 @@ def _as_numbers(parts: Sequence[Dataset]) -> JoinedLabels:
     for part in parts:
         if names := _names(part):
             numbers = _narrowed(np.array([label_value(name) for name in names]))
-            pieces.append(Part(_reader(part), partial(np.take, numbers)))
+            pieces.append(Segment(_reader(part), partial(np.take, numbers)))
         else:
-            pieces.append(Part(_reader(part)))
+            pieces.append(Segment(_reader(part)))
         dtypes.append(numbers.dtype if names else _reader(part).dtype)
     return JoinedLabels(JoinedReader(pieces, np.result_type(*dtypes)), None)
 
@@ -118,10 +118,10 @@ def _recoded(
     pieces = []
     for part, own in zip(parts, codes, strict=True):
         if all(value == code for value, code in own.items()) and _names(part):
-            pieces.append(Part(_reader(part)))
+            pieces.append(Segment(_reader(part)))
         else:
             coding = Coding(tuple(names), (), {value: code for value, code in own.items() if code})
-            pieces.append(Part(_reader(part), partial(_encode, coding)))
+            pieces.append(Segment(_reader(part), partial(_encode, coding)))
     return JoinedReader(pieces, _narrowed(np.arange(len(names))).dtype)
 
 

@@ -14,7 +14,7 @@ from streamhs.kernels.csr import CsrMatrix, places_of
 from streamhs.support.types import Array
 
 
-class Part(NamedTuple):
+class Segment(NamedTuple):
     reader: Reader
     convert: Callable[[Array], Array] = np.asarray
     """Puts its values in the terms that all the parts share. It travels to workers."""
@@ -22,7 +22,7 @@ class Part(NamedTuple):
 
 class JoinedReader(Reader):
     def __init__(
-        self, parts: Sequence[Part], dtype: DTypeLike, row_shape: tuple[int, ...] = ()
+        self, parts: Sequence[Segment], dtype: DTypeLike, row_shape: tuple[int, ...] = ()
     ) -> None:
         self._parts, readers = parts, [part.reader for part in parts]
         self._tops: list[int] = np.cumsum([0, *(reader.shape[0] for reader in readers)]).tolist()
@@ -102,7 +102,7 @@ class JoinedSparseReader(JoinedReader, SparseReader):
         """Each reader comes with the `columns` of `pick_columns`, unless they are in order."""
         self._readers = [r if isinstance(r, SparseReader) else _AsSparse(r) for r, _ in parts]
         self._columns = [columns for _, columns in parts]
-        super().__init__([Part(reader) for reader in self._readers], dtype, (n_columns,))
+        super().__init__([Segment(reader) for reader in self._readers], dtype, (n_columns,))
 
     read, take = SparseReader.read, SparseReader.take
 
@@ -129,13 +129,13 @@ class JoinedSparseReader(JoinedReader, SparseReader):
 
     def csr_arrays(self) -> tuple[Reader, Reader, Reader]:
         """The `indptr`, `indices` and `data` of all the rows. Every part must be stored so."""
-        indptr, indices, data, n_values = [Part(Positions(1))], [], [], 0
+        indptr, indices, data, n_values = [Segment(Positions(1))], [], [], 0
         for reader, places in zip(self._readers, self._places, strict=True):
             assert isinstance(reader, CsrReader)
             starts, columns, values = reader.arrays
-            indptr.append(Part(_AllButFirst(starts), partial(np.add, n_values)))
-            indices.append(Part(columns, np.asarray if places is None else places.take))
-            data.append(Part(values))
+            indptr.append(Segment(_AllButFirst(starts), partial(np.add, n_values)))
+            indices.append(Segment(columns, np.asarray if places is None else places.take))
+            data.append(Segment(values))
             n_values += reader.n_values
         dtype = data[0].reader.dtype
         return (
@@ -166,7 +166,7 @@ class JoinedSparseReader(JoinedReader, SparseReader):
 
 class _AsSparse(JoinedReader, SparseReader):
     def __init__(self, dense: Reader) -> None:
-        super().__init__([Part(dense)], dense.dtype, dense.shape[1:])
+        super().__init__([Segment(dense)], dense.dtype, dense.shape[1:])
 
     @property
     def n_values(self) -> int:

@@ -8,7 +8,7 @@ from itertools import combinations
 from streamhs.files.columns.vectors import SHORTENED
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import LABEL_NAMES, Columns, Kind, Selection
-from streamhs.model.schema import Reading, Schema
+from streamhs.model.schema import ReadingNotes, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.wording import counted, listing, quoted
 
@@ -159,12 +159,12 @@ def unused_numbers(
     return list(map(columns.title, unused))
 
 
-def layout_notes(columns: Columns, selection: Selection) -> Reading:
+def layout_notes(columns: Columns, selection: Selection) -> ReadingNotes:
     """What `select_like` needs to read a file of this layout that has no header."""
     if columns.label is not None and len(selection.features) == len(columns) - 1:
         return {}
     left_out = set(range(len(columns))) - {*selection.features, selection.label}
-    notes = Reading(n_columns=len(columns), label=selection.label, left_out=sorted(left_out))
+    notes = ReadingNotes(n_columns=len(columns), label=selection.label, left_out=sorted(left_out))
     return notes if selection.weight is None else notes | {"weight": selection.weight}
 
 

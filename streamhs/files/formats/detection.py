@@ -21,7 +21,7 @@ from streamhs.files.options import ReadOptions
 from streamhs.files.table import Table
 from streamhs.files.text.cells import is_numeral
 from streamhs.files.text.lines import Decoder, TextFile, wide_encoding
-from streamhs.model.schema import Reading, Schema
+from streamhs.model.schema import ReadingNotes, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, progress, warn
 
@@ -54,7 +54,7 @@ class Opener:
         self._memory = memory
         self._decoder = Decoder(options.encoding)
         self._told: set[str] = set()
-        self.notes: Reading = {}
+        self.notes: ReadingNotes = {}
         """Notes for the schema, so that a later file is read alike."""
 
     def open(self, file: Input, like: Schema | None) -> Table | None:
