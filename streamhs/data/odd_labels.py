@@ -1,11 +1,11 @@
 """Warns of labels that look like mistakes, since each would silently become a class."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from streamhs.model.classes import Label, label_key, label_order
 from streamhs.support.events import warn
-from streamhs.support.wording import counted, listing, quoted
+from streamhs.support.wording import counted, listing, name_key, quoted
 
 PLACEHOLDERS = {
     *("na", "n/a", "#n/a", "<na>", "nan", "none", "null", "nil", r"\n", "missing", "unknown"),
@@ -34,11 +34,12 @@ def warn_of_odd_labels(counts: Mapping[Label, int], where: str) -> None:
     def named(labels: Collection[Label]) -> list[str]:
         return [f"{quoted(label)} ({counted(counts[label], 'row')})" for label in labels]
 
-    if groups := _alike(counts):
+    if groups := _alike(counts, _loose_key):
         warn(
-            f"{where} has labels that differ only in case, spaces or spelling of a number, and "
-            f"each is taken for a class: {listing(' and '.join(named(g)) for g in groups)}. Give "
-            "them one spelling if they are one class."
+            f"{where} has labels that differ only in case, spaces, a final period or spelling of "
+            "a number, and each is taken for a class: "
+            f"{listing(' and '.join(named(g)) for g in groups)}. Give them one spelling if they "
+            "are one class."
         )
     if placeholders := _placeholders(counts):
         warn(
@@ -55,18 +56,22 @@ def warn_of_odd_labels(counts: Mapping[Label, int], where: str) -> None:
 
 def warn_of_merged_spellings(labels: Collection[Label], where: str) -> None:
     """Two classes take in their other spellings."""
-    if groups := _alike([label for label in labels if isinstance(label, str)]):
+    if groups := _alike([label for label in labels if isinstance(label, str)], label_key):
         spellings = listing(" and ".join(map(quoted, group)) for group in groups)
         warn(
             f"{where} has several spellings of a label, which are taken for one class: {spellings}."
         )
 
 
-def _alike(labels: Collection[Label]) -> list[list[Label]]:
+def _loose_key(label: Label) -> Label:
+    key = label_key(label)
+    return name_key(key).replace(" ", "").removesuffix(".") if isinstance(key, str) else key
+
+
+def _alike(labels: Collection[Label], key: Callable[[Label], Label]) -> list[list[Label]]:
     groups = defaultdict(list)
     for label in labels:
-        key = label_key(label)
-        groups["".join(key.split()) if isinstance(key, str) else key].append(label)
+        groups[key(label)].append(label)
     return [sorted(group, key=label_order) for group in groups.values() if len(group) > 1]
 
 

@@ -26,7 +26,7 @@ from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
-from streamhs.support.wording import counted, listing
+from streamhs.support.wording import counted, listing, quoted
 
 if TYPE_CHECKING:
     from streamhs.files.columns.catalog import Catalog
@@ -288,6 +288,11 @@ class _Conversion:
             )
             total = counted(int(n_filled.sum()), "missing value")
             notice(f"{name}: filled {total} with the column's mean: {places}.")
+        for index, values in self._make_features.unseen.items() if self._make_features else ():
+            notice(
+                f"{name}: {self._catalog.title(self._catalog.inputs[index])} has categories that "
+                f"the model never saw and takes for missing: {listing(map(quoted, values))}."
+            )
         if (spoiled := summary.spoiled()).any():
             is_appended = self._like and self._options.is_part
             remedy = "Rewrite the store with --dtype float64" if is_appended else "Use --dtype auto"

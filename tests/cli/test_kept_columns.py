@@ -70,3 +70,13 @@ def test_a_frames_kept_column_reaches_the_audit(frame):
     data = streamhs.source(frame, label="label", keep="id", missing="drop")
     found = streamhs.audit(streamhs.HalfspaceClassifier("convex").fit(data), data, top=5)
     np.testing.assert_array_equal(found.to_arrow()["id"], frame["id"][found.rows])
+
+
+def test_a_text_may_be_both_encoded_and_kept(command):
+    notes = [f"{word} film no. {row}" for row, word in enumerate(["good", "bad"] * 20)]
+    pd.DataFrame({"note": notes, "label": [1, 0] * 20}).to_csv("t.csv", index=False)
+    assert command("ingest t.csv -o t.zarr --encode note=text --keep note")[0] == 0
+    command("fit t.zarr -o m.json --solver convex --alpha 0.01")
+    command("predict m.json t.zarr -o p.csv")
+    out = pd.read_csv("p.csv")
+    assert (out["note"].tolist(), out["prediction"].tolist()) == (notes, [1, 0] * 20)

@@ -34,12 +34,12 @@ def select_afresh(
     label = _stated_label(columns, options, None, dropped, labels)
     _check_distinct(columns, label, weight)
     kept = kept_columns(columns, options)
-    dropped.update(kept)
     stated = {
         _require(columns, "--encode", name): kind
         for name, kind in options.encodings.items()
         if name is not None
     }
+    dropped.update(set(kept) - stated.keys())  # A reviewer wants to read the text that is encoded.
     if label is None and labels:
         label = _last_column(columns, dropped | stated.keys())
     rest = [p for p in range(len(columns)) if p != label and p not in dropped]
@@ -47,7 +47,7 @@ def select_afresh(
     for position in stated.keys() - set(rest):
         raise InputError(
             f"{columns.file}: --encode names {columns.title(position)}, which is the label or the "
-            "weight, or is dropped or kept. Give each column one role."
+            "weight, or is dropped. Give each column one role."
         )
     is_auto = None in options.encodings
     encoded = {

@@ -1,6 +1,7 @@
 """Applies an encoder: a category becomes a 1, and a text a TF-IDF vector of length 1."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, compress
 from typing import Any
 
@@ -13,6 +14,8 @@ from streamhs.model.encoder import Encoder, term_key
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 
+_UNSEEN_EXAMPLES = 5
+
 
 class FeatureMaker:
     def __init__(self, encoder: Encoder, dtype: np.dtype[Any]) -> None:
@@ -20,6 +23,8 @@ class FeatureMaker:
             raise InputError(f"Text gives fractions, which {dtype} cannot hold. Use --dtype auto.")
         self._encoder = encoder
         self._starts = [0, *accumulate(len(column.terms) for column in encoder.columns)]
+        self.unseen: dict[int, dict[str, None]] = defaultdict(dict)
+        """A few categories that have no feature, by their column's index among the inputs."""
         self._width = encoder.n_features - encoder.n_numbers
 
     def __call__(self, numbers: Array, cells: Sequence[pa.Array]) -> Any:
@@ -47,6 +52,8 @@ class FeatureMaker:
             else:
                 counts.data[numbers[counts.indices] < 0] = 0
                 counts.eliminate_zeros()
+                if column.kind == "category":
+                    self._note_unseen(column.index, compress(terms, (numbers < 0).tolist()))
             if column.kind == "text":
                 values = (1 + np.log(counts.data)) * column.idf_array[numbers[counts.indices]]
                 rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
@@ -56,3 +63,9 @@ class FeatureMaker:
         rows = vstack(slices, format="csr")
         rows.sum_duplicates()
         return rows
+
+    def _note_unseen(self, index: int, terms: Iterable[str]) -> None:
+        for term in terms:
+            if len(self.unseen[index]) == _UNSEEN_EXAMPLES:
+                return
+            self.unseen[index][term] = None

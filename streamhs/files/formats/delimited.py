@@ -30,7 +30,7 @@ def open_delimited(
 
     `sample` is the file's first lines, and `known` holds the column names that are expected.
     """
-    dialect, records = _split(file.name, sample, options.separator)
+    dialect, records = _split(file.name, sample, options.separator, [*known, *LABEL_NAMES])
     if not records:
         return None
     check_width(file.name, max(len(record.cells) for record in records))
@@ -43,6 +43,8 @@ def open_delimited(
     if not rows:
         return None
     first_line = rows[0].line
+    if heading.width == 1 and heading.names:  # An empty text may come first, and is a row.
+        first_line = records[heading.n_title_rows].line + 1
     rows = [row for row in rows if len(row.cells) == heading.width]
     kinds = _kinds(heading, rows, shortened)
     numeric = [position for position, kind in enumerate(kinds) if kind is Kind.NUMBERS]
@@ -68,13 +70,15 @@ def open_list(file: TextFile) -> DelimitedTable | None:
     return DelimitedTable(file, columns, dialect, NumberStyle(), records[has_header].line)
 
 
-def _split(file: str, sample: Sequence[str], separator: str | None) -> tuple[Dialect, list[Record]]:
+def _split(
+    file: str, sample: Sequence[str], separator: str | None, known: Collection[str]
+) -> tuple[Dialect, list[Record]]:
     # Excel takes the separator from a first line such as "sep=;".
     stated = re.match(r'"?sep=([ -~\t])"?\1*$', sample[0], re.IGNORECASE) if sample else None
     n_skipped = 1 if stated else 0
     text = "".join(sample[n_skipped:]).encode()
     separator = separator or (stated[1] if stated else None)
-    dialect = Dialect(file, separator) if separator else sniff_dialect(file, text)
+    dialect = Dialect(file, separator) if separator else sniff_dialect(file, text, known)
     return dialect, list(dialect.records(dialect.tidy(text), n_skipped + 1))
 
 

@@ -3,14 +3,14 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from streamhs.files.text.cells import NumberStyle, is_numeral, is_vector
 from streamhs.files.text.lines import MAX_LINE_BYTES
 from streamhs.support.errors import InputError
-from streamhs.support.wording import quoted
+from streamhs.support.wording import name_key, quoted
 
 # Commas and spaces count for less, since they also occur within values.
 # A space stands for any run of spaces and tabs.
@@ -70,12 +70,18 @@ class Dialect:
             ) from None
 
 
-def sniff_dialect(file: str, sample: bytes) -> Dialect:
-    """The separator that best turns these lines into even rows of numbers."""
+def sniff_dialect(file: str, sample: bytes, known: Collection[str]) -> Dialect:
+    """The separator that best turns these lines into even rows of numbers.
+
+    Prose can split evenly by chance, so a header with one of the `known` names counts for more.
+    """
     dialects = [Dialect(file, mark) for mark in _SEPARATOR_WEIGHTS if mark.encode() in sample]
     scores = {dialect: _plausibility(dialect, sample) for dialect in dialects}
-    best = max(scores, key=scores.__getitem__, default=None)
-    return best if best and scores[best][1] else Dialect(file, ",")
+    commas, best = Dialect(file, ","), max(scores, key=scores.__getitem__, default=None)
+    best = best if best and scores[best][1] else commas
+    trials = dict.fromkeys([best, commas, *(d for d in dialects if d.separator != " ")])
+    keys = set(map(name_key, known))
+    return next((d for d in trials if _has_known_header(d, sample, keys)), best)
 
 
 def usual_width(records: Sequence[Record]) -> int:
@@ -114,6 +120,13 @@ def sniff_number_style(
         return NumberStyle(",", grouped)
     # Where commas separate fields, a spreadsheet quotes "1,234" only for its thousands.
     return NumberStyle(".", grouped or (separator == "," and votes["."] > 0 and not votes[","]))
+
+
+def _has_known_header(dialect: Dialect, sample: bytes, keys: set[str]) -> bool:
+    records = list(islice(dialect.records(dialect.tidy(sample)), _TRIAL_RECORDS))
+    if not records or len(records[0].cells) != usual_width(records):
+        return False
+    return not keys.isdisjoint(map(name_key, records[0].cells))
 
 
 def _plausibility(dialect: Dialect, sample: bytes) -> tuple[bool, float]:

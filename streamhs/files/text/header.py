@@ -68,12 +68,19 @@ class HeaderFinder:
         return n_numbers, len(cells) - n_numbers
 
     def _is_data(self, record: Record) -> bool:
+        if Kind.NUMBERS not in self._kinds and len(record.cells) == self._width:
+            return self._shares_a_value(record)
         n_numbers, n_words = self._tally(record)
         return (
             len(record.cells) == self._width
             and n_words == 0
             and 2 * n_numbers > self._kinds.count(Kind.NUMBERS)
         )
+
+    def _shares_a_value(self, record: Record) -> bool:
+        """Without numbers, data shows by its labels or categories, which other rows have too."""
+        others = (row for row in self._body if row != record.cells)  # A header may be repeated.
+        return any(a == b != "" for row in others for a, b in zip(row, record.cells, strict=True))
 
     def _could_be_header(self, record: Record) -> bool:
         names = self._names(record)
@@ -85,7 +92,8 @@ class HeaderFinder:
 
     def _header_rank(self, record: Record) -> tuple[bool, int]:
         """Prefer a row without numbers or with a known name, and then the one with most cells."""
-        return self._tally(record)[0] == 0 or self._has_expected_name(record), _n_filled(record)
+        stands_out = Kind.NUMBERS in self._kinds and self._tally(record)[0] == 0
+        return stands_out or self._has_expected_name(record), _n_filled(record)
 
     def _is_half_numbers(self, record: Record) -> bool:
         """Whether this could as well be a data row with stray text."""

@@ -127,7 +127,9 @@ class _PieceParser:
             raise InputError(
                 f"{self._file}: the lines from {piece.first_line} on are not a table ({error})."
             ) from None
-        cells = _without_blank_rows(cells)
+        # In a lone column of text, `""` is how pandas writes a row whose text is empty.
+        if len(self._keys) > 1 or not self._selection.cells:
+            cells = _without_blank_rows(cells)
         positions = self._selection.features
 
         def place(row: int, feature: int) -> str:

@@ -24,6 +24,26 @@ def test_a_category_is_a_feature_for_each_value(read, caplog):
     assert "encoded column 'city' as 2 categories" in caplog.text
     later = read("a,extra,City\n7,x,ｏｓｌｏ\n8,x,Bern\n9,x,\n", like=table.schema, labels=False)
     assert later.X.tolist() == [[7, 1, 0], [8, 0, 0], [9, 0, 0]]
+    assert "never saw and takes for missing: 'Bern'." in caplog.text
+
+
+PROSE = ["", "3 of 4 were good", "1 of 9 were bad", "2 or 3; not 5", "7 of 8, say 2"] * 8
+
+
+@pytest.mark.parametrize("texts", [PROSE, PROSE[1:3] * 20])
+def test_prose_that_splits_evenly_is_still_one_column(read, texts):
+    frame = pd.DataFrame({"note": texts, "label": ["no", "yes"] * 20})
+    table = read(frame.to_csv(index=False), encode="note=text")
+    alone = read(frame[["note"]].to_csv(index=False), like=table.schema, labels=False)
+    assert table.labels == frame["label"].tolist()
+    np.testing.assert_array_equal(alone.X, table.X)
+
+
+@pytest.mark.parametrize("top", ["", "size,colour,class\n", "Made by,Ann,today\nsize,,class\n"])
+def test_a_table_without_numbers_may_have_a_header_or_none(read, top):
+    table = read(top + "big,red,yes\nsmall,red,no\nbig,blue,no\n" * 9, encode="auto")
+    assert table.labels == ["yes", "no", "no"] * 9
+    assert table.schema.label_name == ("class" if top else None)
 
 
 def test_without_encode_the_notice_names_it(read, caplog):
