@@ -11,6 +11,7 @@ from bench.harness import Options, save
 HERE = Path(__file__).parent
 QUICK = ("throughput", "fits", "synthetic", "real", "claims", "startup", "ingest")
 OTHERS = (
+    "one_pass",
     "trust",
     "append",
     "scaling",

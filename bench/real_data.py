@@ -49,13 +49,17 @@ def real_sets(folder: Path, wide: bool = True) -> Iterator[RealSet]:
             store = zarr.open_group(f"{scratch}/set.zarr", mode="r")
             X, y = store["X"][:], store["y"][:]
         yield RealSet(name, X, (y == y.max()).astype(int))
-    if wide and not FASHION.is_dir():
+    if wide and (fashion := fashion_tops()):
+        yield fashion
+
+
+def fashion_tops() -> RealSet | None:
+    """Tops against the rest: 60,000 training images, and then 10,000 test images."""
+    if not FASHION.is_dir():
         print("Skipping Fashion-MNIST: install Debian's dataset-fashion-mnist.", file=sys.stderr)
-    elif wide:
-        X = fashion_part("images-idx3", 16).reshape(-1, 784)
-        yield RealSet(
-            "Fashion-MNIST", X, np.isin(fashion_part("labels-idx1", 8), FASHION_TOPS).astype(int)
-        )
+        return None
+    X, labels = fashion_part("images-idx3", 16), fashion_part("labels-idx1", 8)
+    return RealSet("Fashion-MNIST", X.reshape(-1, 784), np.isin(labels, FASHION_TOPS).astype(int))
 
 
 def corrupt(X: NDArray, y: NDArray, noise: str, seed: int) -> NDArray:

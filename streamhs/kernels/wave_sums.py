@@ -1,19 +1,25 @@
 """One reading of some rows for two models: their gradients, and how much each row matters."""
 
+from typing import Any
+
 import numpy as np
 
 from streamhs.kernels.compiler import inlined, kernel, loop
 from streamhs.kernels.draws import salt_of, uniform
-from streamhs.kernels.losses import Loss, evaluate_loss
-from streamhs.kernels.simd import LANES, load, load_one, spread, store_totals
-from streamhs.kernels.tiles import TILE_ROWS, add_rows, readable, tile_rows
+from streamhs.kernels.losses import EXPONENT_LIMIT, Loss
+from streamhs.kernels.simd import LANES, load, load_one, spread, store, store_totals
+from streamhs.kernels.tiles import TILE_ROWS, readable, tile_rows
 from streamhs.support.types import Array
+
+F32 = np.float32
 
 # A row's leverage is its mean squared standardised value, and is about 1. At this much, it has a
 # value far beyond any that the scales were measured on.
 NOVEL = 1e4
 # The middle of a band, which narrower bands will need, is sampled up to 1/this times as densely.
-BAND_CORE = 1 / 8
+BAND_CORE = F32(1 / 8)
+
+_ONE, _LIMIT = F32(1), F32(EXPONENT_LIMIT)
 
 
 def wave_sums(
@@ -62,14 +68,12 @@ def draw_rows(
 
 
 @loop
-def _measure_tile(
-    X: Array, start: int, count: int, centre: Array, inverse_scale: Array, coef: Array, out: Array
-) -> None:
+def _measure_tile(X: Array, centre: Array, inverse_scale: Array, coef: Array, out: Array) -> None:
     """Four places of `out` for each row: its two scores without offsets, and its squared length."""
     d = X.shape[1]
     whole = d - d % LANES
-    for i in range(count):
-        row, k = (start + i) * d, np.uintp(4 * i)
+    for i in range(len(X)):
+        row, k = i * d, np.uintp(4 * i)
         first = second = length = spread(centre.dtype.type(0))
         for j in range(0, whole, LANES):
             x = load(X, row + j) - load(centre, j)
@@ -85,8 +89,73 @@ def _measure_tile(
 
 
 @inlined
-def _nearness(margin: float) -> float:
-    return BAND_CORE / ((abs(margin) + BAND_CORE) * (1 + min(margin * margin, 1e9) ** 2))
+def _odds(margin: Any) -> Any:
+    """e^−m to five digits, as (e^(−m/64))^64, which vectorises. Float32 is enough for a slope."""
+    x = min(max(-margin, -_LIMIT), _LIMIT) * F32(1 / 64)
+    tail = F32(1 / 120) + x * (F32(1 / 720) + x * F32(1 / 5040))
+    power = _ONE + x * (_ONE + x * (F32(1 / 2) + x * (F32(1 / 6) + x * (F32(1 / 24) + x * tail))))
+    for _ in range(6):
+        power *= power
+    return power
+
+
+@loop
+def _steepness(margins: Array, count: int, loss: int, slopes: Array, reasons: Array) -> None:
+    """−loss′(m) for each margin, and how much its row matters to that loss."""
+    if loss == Loss.LOGISTIC:
+        for i in range(count):
+            odds = _odds(margins[i])
+            slopes[i] = reasons[i] = odds / (_ONE + odds)
+    elif loss == Loss.TEMPERED:
+        for i in range(count):
+            odds = _odds(margins[i])
+            slopes[i] = reasons[i] = odds / ((_ONE + odds) * np.sqrt(_ONE + odds))
+    else:
+        for i in range(count):
+            square = min(margins[i] * margins[i], F32(1e9))
+            inside = max(_ONE - square, F32(0))
+            slopes[i] = F32(35 / 32) * inside * inside * inside
+            reasons[i] = BAND_CORE / ((abs(margins[i]) + BAND_CORE) * (_ONE + square * square))
+
+
+@loop
+def _add_rows_twice(
+    X: Array, rows: Array, count: Any, pulls: Array, centre: Array, partial: Array, totals: Array
+) -> None:
+    """totals[k] += Σ pulls[k, i]·(X[i] − centre, 1) over some rows i, for k = 0 and 1.
+
+    `partial` is zeroed scratch, and the last column of `pulls` is 0.
+    """
+    d = X.shape[1]
+    whole, sum_p, sum_q = d - d % LANES, 0.0, 0.0
+    rows[count : count + 3] = TILE_ROWS  # These fill the last four, and have no pull.
+    for k in range(0, count, 4):
+        i0, i1, i2, i3 = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
+        p0, p1, p2, p3 = pulls[0, i0], pulls[0, i1], pulls[0, i2], pulls[0, i3]
+        q0, q1, q2, q3 = pulls[1, i0], pulls[1, i1], pulls[1, i2], pulls[1, i3]
+        sum_p, sum_q = sum_p + ((p0 + p1) + (p2 + p3)), sum_q + ((q0 + q1) + (q2 + q3))
+        r0, r1 = np.intp(i0) % TILE_ROWS * d, np.intp(i1) % TILE_ROWS * d
+        r2, r3 = np.intp(i2) % TILE_ROWS * d, np.intp(i3) % TILE_ROWS * d
+        for j in range(0, whole, LANES):
+            c = load(centre, j)
+            x0, x1 = load(X, r0 + j) - c, load(X, r1 + j) - c
+            x2, x3 = load(X, r2 + j) - c, load(X, r3 + j) - c
+            p = spread(p0) * x0 + spread(p1) * x1 + spread(p2) * x2 + spread(p3) * x3
+            q = spread(q0) * x0 + spread(q1) * x1 + spread(q2) * x2 + spread(q3) * x3
+            store(partial, j, load(partial, j) + p)
+            store(partial, d + j, load(partial, d + j) + q)
+        for j in range(whole, d):
+            c1 = load_one(centre, j)
+            v0, v1 = load_one(X, r0 + j) - c1, load_one(X, r1 + j) - c1
+            v2, v3 = load_one(X, r2 + j) - c1, load_one(X, r3 + j) - c1
+            partial[np.uintp(j)] += p0 * v0 + p1 * v1 + p2 * v2 + p3 * v3
+            partial[np.uintp(d + j)] += q0 * v0 + q1 * v1 + q2 * v2 + q3 * v3
+    for j in range(d):
+        totals[0, j] += partial[j]
+        totals[1, j] += partial[d + j]
+        partial[j] = partial[d + j] = 0
+    totals[0, d] += sum_p
+    totals[1, d] += sum_q
 
 
 @kernel
@@ -102,42 +171,39 @@ def _wave_sums(
     loss: int,
 ) -> tuple[Array, Array, Array]:
     n, d = X.shape
-    gradients, partial = np.zeros((3, 2, d + 1)), np.zeros_like(centre)
-    reasons, total, second_class = np.empty((3, n), np.float32), 0.0, 0.0
-    measures = np.empty(4 * TILE_ROWS, centre.dtype)
-    margins, values, slopes = np.empty(TILE_ROWS), np.empty(TILE_ROWS), np.empty(TILE_ROWS)
-    pulls = np.empty(TILE_ROWS, centre.dtype)
-    rows, factors = np.empty(TILE_ROWS, np.intp), np.empty(TILE_ROWS, centre.dtype)
+    gradients, partial = np.zeros((3, 2, d + 1)), np.zeros(2 * d, centre.dtype)
+    reasons, total, second_class = np.empty((3, n), F32), 0.0, 0.0
+    measures, margins = np.empty(4 * TILE_ROWS, centre.dtype), np.empty(TILE_ROWS, F32)
+    signs, pulls = np.empty(TILE_ROWS, F32), np.zeros((2, TILE_ROWS + 1), F32)
+    first, second = np.empty(TILE_ROWS + 3, np.uint16), np.empty(TILE_ROWS + 3, np.uint16)
 
     for start in range(0, n, tile_rows(X)):
-        labels = codes[start : start + tile_rows(X)]
-        count, costs, group_of = len(labels), weights[start:], groups[start:]
-        _measure_tile(X, start, count, centre, inverse_scale, coef, measures)
+        tile, labels = X[start : start + tile_rows(X)], codes[start:]
+        count, costs, group_of = len(tile), weights[start:], groups[start:]
+        _measure_tile(tile, centre, inverse_scale, coef, measures)
         leverage = reasons[0, start:]
         for i in range(count):
-            leverage[i] = min(measures[4 * i + 2] / d, NOVEL)
-            total += costs[i] + 0 * (measures[4 * i] + measures[4 * i + 1])  # Keeps a NaN.
-            second_class += costs[i] * labels[i]
+            leverage[i] = min(F32(measures[4 * i + 2]) * F32(1 / d), F32(NOVEL))
+            signs[i] = _ONE if labels[i] else -_ONE
+            total += costs[i] + F32(0) * (measures[4 * i] + measures[4 * i + 1])  # Keeps a NaN.
+            second_class += costs[i] if labels[i] else F32(0)
 
         for k in range(2):
+            pull, offset = pulls[k], offsets[k]
             for i in range(count):
-                score = measures[4 * i + k] + offsets[k]
-                margins[i] = score if labels[i] else -score
-            evaluate_loss(margins, count, loss if k else Loss.LOGISTIC.value, values, slopes)
-            has_band, reason = k == 1 and loss == Loss.RAMP, reasons[1 + k, start:]
+                margins[i] = signs[i] * (measures[4 * i + k] + offset)
+            own_loss = loss if k else Loss.LOGISTIC.value
+            _steepness(margins, count, own_loss, pull, reasons[1 + k, start:])
             for i in range(count):
-                reason[i] = _nearness(margins[i]) if has_band else -slopes[i]
-                pulls[i] = slopes[i] * (costs[i] if labels[i] else -costs[i])
-            for group in (1, 2):
-                taken = np.uintp(0)
-                for i in range(count):  # No branch: it could not be predicted.
-                    rows[taken], factors[taken] = start + i, pulls[i]
-                    taken += np.uintp((pulls[i] != 0) & (group_of[i] == group))
-                gradient, offset_slope = gradients[group, k], 0.0
-                for i in range(np.intp(taken)):
-                    offset_slope += factors[i]
-                gradient[d] += offset_slope
-                add_rows(X, rows, factors, int(np.intp(taken)), centre, partial, gradient)
+                pull[i] *= -signs[i] * costs[i]
+
+        in_first = in_second = np.uintp(0)
+        for i in range(count):  # No branch: it could not be predicted.
+            first[in_first] = second[in_second] = i
+            in_first += np.uintp(group_of[i] == 1)
+            in_second += np.uintp(group_of[i] == 2)
+        _add_rows_twice(tile, first, np.intp(in_first), pulls, centre, partial, gradients[1])
+        _add_rows_twice(tile, second, np.intp(in_second), pulls, centre, partial, gradients[2])
     return gradients, np.array([total - second_class, second_class]), reasons
 
 
@@ -151,23 +217,20 @@ def _draw_rows(
     most: float,
     salt: np.uint64,
 ) -> tuple[Array, Array, Array]:
-    n, one = len(weights), np.float32(1)
-    chances, wanted = np.zeros(n, np.float32), np.ones(n, np.float32)
+    n = len(weights)
+    chances, wanted = np.zeros(n, F32), np.ones(n, F32)
     for k in range(4):
-        reason, expected = reasons[k - 1] if k else wanted, np.float32(0)
+        reason, expected = reasons[k - 1] if k else wanted, F32(0)
         for i in range(n):
-            wanted[i] = min(weights[i] * rates[k] * reason[i], one)
+            wanted[i] = min(weights[i] * rates[k] * reason[i], _ONE)
             expected += wanted[i]
-        cut = np.float32(most / max(float(expected), most))
+        cut = F32(most / max(float(expected), most))
         for i in range(n):
             chances[i] = max(chances[i], cut * wanted[i])
 
-    index, keys, taken = np.empty(n, np.intp), np.empty(n, np.float32), 0
+    draws = wanted
     for i in range(n):
-        draw = uniform(positions[i], salt)
-        if groups[i] == 0:
-            chances[i], draw = 1, 0.0
-        if draw <= chances[i]:
-            index[taken], keys[taken] = i, draw / chances[i]
-            taken += 1
-    return index[:taken], chances[index[:taken]], keys[:taken].copy()
+        chances[i] = chances[i] if groups[i] else _ONE
+        draws[i] = F32(uniform(positions[i], salt)) if groups[i] else F32(0)
+    index = np.flatnonzero(draws <= chances)
+    return index, chances[index], draws[index] / chances[index]

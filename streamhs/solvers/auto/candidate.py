@@ -92,6 +92,14 @@ class Candidate(NamedTuple):
         return in_band < 2 * len(self.point) + 8 or self.objective.width < NARROWEST
 
 
+Blend = list[tuple[float, Candidate]]
+"""Candidates with their shares, which add up to 1."""
+
+
+def blended(blend: Blend) -> Array:
+    return normalised(np.sum([share * normalised(fit.point) for share, fit in blend], axis=0))
+
+
 def distance(a: Array, b: Array) -> float:
     """How far two halfspaces lie apart, in standard deviations of the score."""
     return float(np.linalg.norm(normalised(a) - normalised(b)))

@@ -17,7 +17,7 @@ from streamhs.model.linear import Linear
 from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.sampling.pilot import pilot_size
 from streamhs.sampling.waves import growing_waves
-from streamhs.solvers.auto.candidate import Candidate
+from streamhs.solvers.auto.candidate import Blend, Candidate, blended
 from streamhs.solvers.auto.search import FOLDS, PLAIN, Search, frame_for, refitted
 from streamhs.solvers.auto.selection import CLEARLY, Contest
 from streamhs.solvers.auto.summary import Part, Summary
@@ -42,6 +42,9 @@ CROSS_VALIDATED_VALUES = 2**20
 WORTH_READING = 1e-4
 # The search is done again if this share of the mistakes are on rows unlike any in the pilot.
 MISLED_SHARE = 0.02
+# Logistic regression needs the fewest rows where it is the right model, so it is kept alone unless
+# the robust model wins clearly, or may well make this share fewer mistakes.
+WORTH_BLENDING = 0.015
 
 TRAINING, LEARNING, ALL = [Role.TRAINING], [Role.TRAINING, Role.CHOOSING], list(Role)
 
@@ -56,12 +59,12 @@ def solve_large(passes: Passes, pilot: Block, seed: int, max_passes: int) -> Fit
         stage = "read again: the pilot missed some columns"
         learning = Learning.after_one_pass(passes, pilot, held_out, history, 1, stage)
 
-    while stale := learning.stale_parts():
+    while stale := learning.stale_parts(blend := learning.blend()):
         rows = sum(part.n_rows for part in learning.summary.parts[:stale])
         if learning.rows_read + rows > max_passes * passes.dataset.n_rows:
-            return learning.finished(PASS_LIMIT)
+            return learning.finished(blend, PASS_LIMIT)
         learning.read_again(stale)
-    return learning.finished(CONVERGED)
+    return learning.finished(blend, CONVERGED)
 
 
 @dataclass
@@ -141,7 +144,10 @@ class Learning:
         while not (path[-1].is_too_thin or contest.has_peaked()):
             path.append(self.refitted(path[-1]._replace(objective=path[-1].next), stage, TRAINING))
             contest.enter(self.summary.like.scores(path[-1].point, rows))
+        # A new band has no corrections yet, so it is only as good as the sample's hold on it.
         self.robust = path[contest.choose()]
+        if self.robust is not path[0] and not self.summary.holds(self.robust):
+            self.robust = path[contest.choose(CLEARLY)]
         self.history += [self.logistic.record, self.robust.record]
 
     def choosing_rows(self) -> Block:
@@ -188,10 +194,11 @@ class Learning:
         # Sampling alone costs about d/2 in loss, so a quarter of that is not worth a pass either.
         return float(max(WORTH_READING * constant_loss, self.passes.n_features / 8))
 
-    def stale_parts(self) -> int:
+    def stale_parts(self, blend: Blend) -> int:
         """How many of the oldest parts are worth reading again."""
         limit = self.worth_reading()
-        shortfalls = np.maximum(*map(self.summary.shortfalls, (self.logistic, self.winner())))
+        fits = [self.logistic, *(fit for _, fit in blend if fit is not self.logistic)]
+        shortfalls = np.max([self.summary.shortfalls(fit) for fit in fits], axis=0)
         if shortfalls.sum() <= limit:
             return 0
         return int(np.sum(np.cumsum(shortfalls[::-1]) > limit / 2))
@@ -204,29 +211,34 @@ class Learning:
         self.read(spans, capacity, like)
         self.learn("read again: the model has moved too far for the rows that were kept")
 
-    def winner(self) -> Candidate:
-        """Logistic regression, unless the robust model is clearly better."""
+    def blend(self) -> Blend:
         fits, rows = [self.logistic, self.robust], self.choosing_rows()
         contest = Contest(rows.codes, rows.weights)
         for fit in fits:
             contest.enter(self.summary.like.scores(normalised(fit.point), rows))
-        return fits[contest.choose(CLEARLY, contest.sound_rankers())]
+        gains = contest.mistakes[0] - contest.mistakes[1]
+        may_gain = gains.sum() + np.linalg.norm(gains) > WORTH_BLENDING * contest.mistakes[0].sum()
+        if not may_gain and contest.lags()[0] <= CLEARLY:
+            return [(1.0, self.logistic)]
+        return [(share, fit) for share, fit in zip(contest.shares(), fits, strict=True) if share]
 
-    def finished(self, stop_reason: str) -> Fit:
+    def finished(self, blend: Blend, stop_reason: str) -> Fit:
         """The choosing rows join in, the reporting rows report, and then they join in too."""
-        winner = self.winner()
-        logistic = self.refitted(self.logistic, "all but the reporting rows", LEARNING)
-        is_logistic = winner is self.logistic
-        fit = logistic if is_logistic else self.refitted(winner, logistic.record.stage, LEARNING)
-
+        stage = "all but the reporting rows"
+        logistic = self.refitted(self.logistic, stage, LEARNING)
+        blend = [
+            (share, logistic if fit is self.logistic else self.refitted(fit, stage, LEARNING))
+            for share, fit in blend
+        ]
         rows = self.held_out.standing_for_all(Block.joined(self.summary.blocks(Role.REPORTING)))
-        scores = self._linear([normalised(fit.point), logistic.point]).scores(rows.features)
+        scores = self._linear([blended(blend), logistic.point]).scores(rows.features)
         validation = validate(rows.codes, rows.weights, scores[0] > 0, scores[1] > 0)
         calibration = calibration_for(self.passes, scores[0], rows.codes, rows.weights)
 
-        fit = self.refitted(fit, "all rows", ALL)
-        linear = self._linear([normalised(fit.point)])
-        history, recipe = [*self.history, fit.record], Recipe((fit.tuning(),))
+        blend = [(share, self.refitted(fit, "all rows", ALL)) for share, fit in blend]
+        history = self.history + [fit.record for _, fit in blend]
+        recipe = Recipe(tuple(fit.tuning(share) for share, fit in blend))
+        linear = self._linear([blended(blend)])
         return Fit(linear, stop_reason, history, validation, calibration, recipe)
 
     def refitted(self, fit: Candidate, stage: str, roles: list[Role]) -> Candidate:

@@ -24,8 +24,6 @@ RIDGES = (3000.0, 300.0, 30.0, 1.0, 3e-2, 1e-4, 1e-7)
 PLAIN_RIDGE = 1.0
 # A cap on a row's loss keeps a few wrong labels far out from deciding how strong the ridge is.
 LOSS_CAP = 5.0
-# A candidate this implausible adds nothing to a blend.
-NEGLIGIBLE = 0.1
 
 TUNED, PLAIN, TEMPERED = range(3)
 
@@ -65,24 +63,10 @@ class Search:
         search._narrow_tempered()
         return search
 
-    def blend(self) -> Array:
-        """A share for each candidate, by how well it could be the best but for chance."""
-        contest, shares = self.contest, np.zeros(len(self.candidates))
-        plausible = np.flatnonzero(np.exp(-(contest.lags() ** 2) / 2) >= NEGLIGIBLE).tolist()
-        among = contest.sound_rankers(sorted({TUNED, *plausible}))
-        shares[among] = np.exp(-(contest.lags(among) ** 2) / 2)
-        shares[shares < NEGLIGIBLE] = 0
-        best, trial = int(shares.argmax()), Contest(contest.codes, contest.weights)
-        trial.enter(contest.scores[best])
-        trial.enter(shares @ contest.scores)
-        if trial.lags()[1] > CLEARLY / 2:  # They lie in different valleys, with a ridge between.
-            return np.asarray(np.eye(len(shares))[best])
-        return np.asarray(shares / shares.sum())
-
     def best_robust(self) -> int:
         """The candidate with the most to add to plain logistic regression."""
         others = list(range(PLAIN + 1, len(self.candidates)))
-        return self.contest.choose(among=[TUNED] * self.ridge_matters + others)
+        return self.contest.choose(CLEARLY / 2, [TUNED] * self.ridge_matters + others)
 
     def history(self) -> list[Round]:
         return [candidate[0].record for candidate in self.candidates]

@@ -11,6 +11,8 @@ from streamhs.support.types import Array
 # variance: it must win by a little. Chance alone rarely gives a clear win.
 CAUTION = 0.5
 CLEARLY = 2.0
+# A candidate this implausible adds nothing to a blend.
+NEGLIGIBLE = 0.1
 
 
 @dataclass
@@ -31,6 +33,22 @@ class Contest:
         among = among or list(range(len(self.scores)))
         return among[int(np.argmax(self.lags(among) <= caution))]
 
+    def shares(self) -> Array:
+        """Each candidate's share of a blend, by how well it could be the best but for chance.
+
+        The first candidate must be logistic regression, which sets the standard for a ranking.
+        """
+        shares = np.zeros(len(self.scores))
+        plausible = np.flatnonzero(np.exp(-(self.lags() ** 2) / 2) >= NEGLIGIBLE).tolist()
+        among = self._sound_rankers(sorted({0, *plausible}))
+        shares[among] = np.exp(-(self.lags(among) ** 2) / 2)
+        shares[shares < NEGLIGIBLE] = 0
+        best = int(shares.argmax())
+        # A blend fails where its candidates lie in different valleys, with a ridge between them.
+        if lag(self._mistakes(shares @ self.scores), self.mistakes[best]) > CLEARLY / 2:
+            return np.asarray(np.eye(len(shares))[best])
+        return np.asarray(shares / shares.sum())
+
     def lags(self, among: list[int] | None = None) -> Array:
         """How many standard errors each candidate's error is above the best one's."""
         mistakes = [self.mistakes[k] for k in among] if among else self.mistakes
@@ -42,13 +60,12 @@ class Contest:
         lags = self.lags()
         return bool(lags[-1] > CLEARLY or (len(lags) > 2 and lags[-2:].min() > CAUTION))
 
-    def sound_rankers(self, among: list[int] | None = None) -> list[int]:
+    def _sound_rankers(self, among: list[int]) -> list[int]:
         """The candidates but those that rank the rows clearly worse, for no clear gain in error.
 
         Error looks only at the boundary. Where a class is rare or mostly unlabelled, it cannot
         tell a good ranking from none. The likelihood of the calibrated scores can.
         """
-        among = among or list(range(len(self.scores)))
         surprises = {k: self._surprises(self.scores[k]) for k in among}
         likeliest = min(among, key=lambda k: surprises[k].sum())
         constant = min((self._mistakes(score) for score in (-1.0, 1.0)), key=np.sum)

@@ -7,7 +7,7 @@ whole search is done without the rows that report on it, and for each fold of th
 import numpy as np
 
 from streamhs.sampling.held_out import reporting_folds
-from streamhs.solvers.auto.candidate import Candidate
+from streamhs.solvers.auto.candidate import Blend, blended
 from streamhs.solvers.auto.search import FOLDS, PLAIN, FoldFits, Search, refitted
 from streamhs.solvers.auto.selection import CLEARLY, Contest
 from streamhs.solvers.lbfgs import CONVERGED
@@ -27,36 +27,32 @@ def solve_small(problem: Problem, seed: int) -> Fit:
     for is_unseen in folds:
         seen, unseen = problem.on(rows.take(~is_unseen)), rows.take(is_unseen)
         search = Search.run(seen, FOLDS, seed)
-        shares = search.blend()
-        blend = [(shares[k], search.candidates[k]) for k in np.flatnonzero(shares)]
+        shares = search.contest.shares()
+        chosen = [(shares[k], search.candidates[k]) for k in np.flatnonzero(shares)]
         if not points:  # Rows that never report are calibrated on their score in the search.
             scores[np.flatnonzero(~is_unseen)[search.order]] = shares @ search.contest.scores
             history = search.history()
-        scores[is_unseen] = problem.scores(_blended(seen, blend)[0], unseen)
+        scores[is_unseen] = problem.scores(blended(_refitted(seen, chosen)), unseen)
         logistic = refitted(seen, search.candidates[PLAIN], "search")
         logistic_scores[is_unseen] = problem.scores(logistic.point, unseen)
-        point, fits = _blended(problem, blend)
-        points.append(point)
-        tunings += [fit.tuning(share) for fit, (share, _) in zip(fits, blend, strict=True)]
+        blend = _refitted(problem, chosen)
+        points.append(blended(blend))
+        tunings += [fit.tuning(share) for share, fit in blend]
 
     reports = np.any(folds, axis=0)
     predicted = scores[reports] > 0, logistic_scores[reports] > 0
     return Fit(
         problem.frame.linear(_pooled(problem, points)),
         CONVERGED,
-        history + [fit.record for fit in fits],
+        history + [fit.record for _, fit in blend],
         validate(rows.codes[reports], rows.weights[reports], *predicted, folds=len(folds)),
         calibration_for(problem.passes, scores, rows.codes, rows.weights),
         Recipe(tuple(tunings)),
     )
 
 
-def _blended(
-    problem: Problem, blend: list[tuple[float, FoldFits]]
-) -> tuple[Array, list[Candidate]]:
-    fits = [refitted(problem, candidate, "all rows") for _, candidate in blend]
-    shares = np.array([share for share, _ in blend])
-    return normalised(shares @ [normalised(fit.point) for fit in fits]), fits
+def _refitted(problem: Problem, chosen: list[tuple[float, FoldFits]]) -> Blend:
+    return [(share, refitted(problem, candidate, "all rows")) for share, candidate in chosen]
 
 
 def _pooled(problem: Problem, points: list[Array]) -> Array:

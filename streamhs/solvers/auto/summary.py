@@ -147,6 +147,10 @@ class Summary:
         problem = Corrected(plain.passes, plain.sample, plain.frame, missed, tethers)
         return Candidate.reached(problem, objective, start, name)
 
+    def holds(self, fit: Candidate) -> bool:
+        """Whether the sample's noise costs `fit` no more than the data's own, which is about d/2."""
+        return bool(self.shortfalls(fit).sum() <= len(fit.point) / 2)
+
     def shortfalls(self, fit: Candidate) -> Array:
         """For each part, about how much lower the loss would get if it were read again."""
         objective, point = fit.objective, fit.point

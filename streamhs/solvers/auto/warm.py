@@ -5,9 +5,9 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
 from streamhs.sampling.held_out import HeldOut
-from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.auto.candidate import Candidate
 from streamhs.solvers.auto.large import ALL, Learning, capacities
+from streamhs.solvers.auto.search import frame_for
 from streamhs.solvers.auto.summary import Summary
 from streamhs.solvers.lbfgs import CONVERGED
 from streamhs.solvers.problem import Problem, normalised
@@ -17,7 +17,7 @@ from streamhs.solvers.settings import Settings
 
 def resume(passes: Passes, pilot: Block, settings: Settings, start: Fit) -> Fit:
     assert start.recipe
-    frame = Whitening.of(pilot, passes.plan.matrix_bytes, settings.random_state).widened(pilot)
+    frame = frame_for(passes, pilot, settings.random_state)
     problem, point = Problem(passes, pilot, frame), frame.point(start.linear)
     if pilot.n_rows < passes.n_rows:
         return _in_passes(problem, Candidate.at(start.recipe.main, point), settings)
