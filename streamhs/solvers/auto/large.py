@@ -19,7 +19,7 @@ from streamhs.sampling.pilot import pilot_size
 from streamhs.sampling.waves import growing_waves
 from streamhs.solvers.auto.candidate import Blend, Candidate, blended
 from streamhs.solvers.auto.search import FOLDS, PLAIN, Search, frame_for, refitted
-from streamhs.solvers.auto.selection import CLEARLY, Contest
+from streamhs.solvers.auto.selection import CLEARLY, Contest, constant_loss
 from streamhs.solvers.auto.summary import Part, Summary
 from streamhs.solvers.auto.wave import Anchors, ReadWave, Wave
 from streamhs.solvers.lbfgs import CONVERGED
@@ -188,11 +188,10 @@ class Learning:
         return pilot.scaled(np.full(pilot.n_rows, 1 / pilot.weights.mean(dtype=float)))
 
     def worth_reading(self) -> float:
-        """The gain in loss that pays for reading rows again."""
-        weights = self.summary.class_weights
-        constant_loss = -weights @ np.log(np.maximum(weights / weights.sum(), 1e-300))
+        """The gain in loss that pays for reading rows again. Each further pass must gain more."""
+        gain = WORTH_READING * constant_loss(self.summary.class_weights)
         # Sampling alone costs about d/2 in loss, so a quarter of that is not worth a pass either.
-        return float(max(WORTH_READING * constant_loss, self.passes.n_features / 8))
+        return max(gain, self.passes.n_features / 8) * self.rows_read / self.passes.dataset.n_rows
 
     def stale_parts(self, blend: Blend) -> int:
         """How many of the oldest parts are worth reading again."""

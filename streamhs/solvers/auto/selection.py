@@ -13,6 +13,8 @@ CAUTION = 0.5
 CLEARLY = 2.0
 # A candidate this implausible adds nothing to a blend.
 NEGLIGIBLE = 0.1
+# A ranking may give up this share of what the scores tell of the labels: about 0.002 of AUC.
+RANKING_SLACK = 0.02
 
 
 @dataclass
@@ -69,10 +71,13 @@ class Contest:
         surprises = {k: self._surprises(self.scores[k]) for k in among}
         likeliest = min(among, key=lambda k: surprises[k].sum())
         constant = min((self._mistakes(score) for score in (-1.0, 1.0)), key=np.sum)
+        least = surprises[likeliest].sum()
+        told = constant_loss(np.bincount(self.codes, self.weights)) - least
         return [
             k
             for k in among
-            if lag(surprises[k], surprises[likeliest]) <= CLEARLY
+            if surprises[k].sum() <= least + RANKING_SLACK * told
+            or lag(surprises[k], surprises[likeliest]) <= CLEARLY
             or all(lag(m, self.mistakes[k]) > CLEARLY for m in (self.mistakes[likeliest], constant))
         ]
 
@@ -83,6 +88,12 @@ class Contest:
         second = Calibration.fit(scores, self.codes, self.weights).probability(scores)
         chances = np.maximum(np.where(self.codes, second, 1 - second), 1e-12)
         return np.asarray(-self.weights * np.log(chances))
+
+
+def constant_loss(class_weights: Array) -> float:
+    """The logistic loss of a model that knows only how common each class is."""
+    shares = np.maximum(class_weights / class_weights.sum(), 1e-300)
+    return float(-class_weights @ np.log(shares))
 
 
 def lag(losses: Array, others: Array) -> float:

@@ -148,7 +148,7 @@ class Summary:
         return Candidate.reached(problem, objective, start, name)
 
     def holds(self, fit: Candidate) -> bool:
-        """Whether the sample's noise costs `fit` no more than the data's own, which is about d/2."""
+        """Whether the sample's noise costs `fit` no more than the data's own, about d/2."""
         return bool(self.shortfalls(fit).sum() <= len(fit.point) / 2)
 
     def shortfalls(self, fit: Candidate) -> Array:

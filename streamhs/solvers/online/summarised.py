@@ -11,9 +11,9 @@ from streamhs.engine.passes import Passes
 from streamhs.kernels.losses import Loss, loss_values
 from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.sampling.whitening import Whitening
-from streamhs.solvers.auto.candidate import Candidate
+from streamhs.solvers.auto.candidate import Candidate, blended
 from streamhs.solvers.auto.large import CHOOSING_SHARE, LEARNING, Learning, search_pilot
-from streamhs.solvers.auto.search import PLAIN_RIDGE
+from streamhs.solvers.auto.search import PLAIN_RIDGE, frame_for
 from streamhs.solvers.auto.summary import Correction, Summary, Tether
 from streamhs.solvers.problem import Objective, Problem, normalised
 from streamhs.solvers.recipe import Tuning
@@ -45,7 +45,7 @@ class Summarised:
         cls, pilot: Block, passes: Passes, start: Fit, n_earlier: int, capacity: int, seed: int
     ) -> Self:
         """With no rows yet. If `start` was fitted to `n_earlier` others, it stands for those."""
-        frame = Whitening.of(pilot, passes.plan.matrix_bytes, seed).widened(pilot)
+        frame = frame_for(passes, pilot, seed)
         if n_earlier:
             # Rescaling a column later would change what its earlier coefficient means.
             frame = replace(frame, is_constant=False)
@@ -79,11 +79,11 @@ class Summarised:
             point, calibration = best.point * length, self.fit.calibration
         else:
             learning.learn("wave")
-            winner, held = learning.winner(), learning.choosing_rows()
-            scores = learning.summary.like.scores(normalised(winner.point), held)
+            blend, held = learning.blend(), learning.choosing_rows()
+            scores = learning.summary.like.scores(blended(blend), held)
             calibration = calibration_for(passes, scores, held.codes, held.weights)
-            best = learning.refitted(winner, "wave", LEARNING)
-            point = normalised(best.point)
+            blend = [(share, learning.refitted(fit, "wave", LEARNING)) for share, fit in blend]
+            point, best = blended(blend), max(blend, key=lambda pair: pair[0])[1]
         frame, recipe = learning.summary.like.frame, self.fit.recipe
         if recipe and n_rows >= 2 * self.n_earlier:
             recipe = recipe._replace(tunings=(best.tuning(),), rows=n_rows)
