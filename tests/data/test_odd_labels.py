@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("error::streamhs.StreamhsWarning")
     [
         ({"cat": 90, "Cat ": 2, "dog": 90, "eel": 90}, r"'Cat ' \(2 rows\) and 'cat' \(90 rows\)"),
         ({"new york": 9, "newyork": 9, "rome": 9}, "'new york' .* and 'newyork'"),
+        ({"no": 9, "yes": 9, "yes.": 9}, r"'yes' .* and 'yes\.'"),
         ({"cat": 90, "dog": 90, "N/A": 40}, r"placeholder .* 'N/A' \(40 rows\)"),
         ({-1: 50, 0: 50, 1: 50, 2: 50}, "placeholder .* -1"),
         ({0: 50, 1: 50, 999: 50}, "placeholder .* 999"),

@@ -17,6 +17,7 @@ from streamhs.support.wording import name_key, quoted
 _SEPARATOR_WEIGHTS = {"\t": 1, ";": 1, "|": 1, ",": 0.6, " ": 0.55}
 _TRIAL_RECORDS = 100
 _TRIAL_FIELDS = 200
+_HEADER_RECORDS = 10
 
 
 @dataclass(frozen=True)
@@ -124,9 +125,9 @@ def sniff_number_style(
 
 def _has_known_header(dialect: Dialect, sample: bytes, keys: set[str]) -> bool:
     records = list(islice(dialect.records(dialect.tidy(sample)), _TRIAL_RECORDS))
-    if not records or len(records[0].cells) != usual_width(records):
-        return False
-    return not keys.isdisjoint(map(name_key, records[0].cells))
+    width = usual_width(records) if records else 0
+    top = (record for record in records[:_HEADER_RECORDS] if len(record.cells) == width)
+    return any(name_key(cell) in keys for record in top for cell in record.cells)
 
 
 def _plausibility(dialect: Dialect, sample: bytes) -> tuple[bool, float]:

@@ -127,8 +127,10 @@ class _PieceParser:
             raise InputError(
                 f"{self._file}: the lines from {piece.first_line} on are not a table ({error})."
             ) from None
-        # In a lone column of text, `""` is how pandas writes a row whose text is empty.
-        if len(self._keys) > 1 or not self._selection.cells:
+        if len(self._keys) == 1 and self._selection.cells:
+            # Arrow skips empty lines. `""` is how pandas writes a row whose only text is empty.
+            cells = cells.filter(pc.invert(pc.utf8_is_space(cells.column(0))))
+        else:
             cells = _without_blank_rows(cells)
         positions = self._selection.features
 

@@ -34,7 +34,8 @@ PROSE = ["", "3 of 4 were good", "1 of 9 were bad", "2 or 3; not 5", "7 of 8, sa
 def test_prose_that_splits_evenly_is_still_one_column(read, texts):
     frame = pd.DataFrame({"note": texts, "label": ["no", "yes"] * 20})
     table = read(frame.to_csv(index=False), encode="note=text")
-    alone = read(frame[["note"]].to_csv(index=False), like=table.schema, labels=False)
+    content = "Notes of today\n\n" + frame[["note"]].to_csv(index=False) + "  \n\n"
+    alone = read(content, like=table.schema, labels=False)
     assert table.labels == frame["label"].tolist()
     np.testing.assert_array_equal(alone.X, table.X)
 
