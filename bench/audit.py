@@ -1,80 +1,126 @@
-"""The share of the top suspects that are planted flips: streamhs against cleanlab.
+"""How well the audit finds wrong labels and spares right ones, beside cleanlab.
 
-Both see only the noisy labels, and name as many rows as were flipped. cleanlab gets out-of-fold
-probabilities from logistic regression, whose ridge is tuned by cross-validation, and from
-gradient boosting. `cleanlab` is its best model and ranking for each case, chosen with hindsight,
-and the two other columns are each model with its best ranking.
+Both see only the given labels. `cleanlab` is its default ranking of out-of-fold probabilities from
+logistic regression with a tuned ridge. `cleanlab_best` is the best of its rankings for each case,
+chosen with hindsight, and `cleanlab_boosted` is the same from gradient boosting.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
-from cleanlab.filter import find_label_issues
-from cleanlab.rank import get_label_quality_scores
 from numpy.typing import NDArray
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.preprocessing import StandardScaler
+from sklearn.metrics import average_precision_score
 
 import streamhs
+from bench.cleanlab_rival import accused, boosted_chances, logistic_chances, rankings
 from bench.harness import Options, Record
-from bench.real_data import NOISES, corrupt, real_sets
+from bench.labelled_data import noisy_sets
+from bench.real_data import corrupt, real_sets
 
-SYNTHETIC = (*product(("random", "far"), (0.01, 0.05)), ("pull", 0.01), ("one-sided", 0.01))
-THRESHOLDS = (0.0, 1.0)
-FEATURES = 32
-INVERSE_RIDGES = (0.01, 1.0, 100.0)
-SEED = 0
+PLANTED = (*product(("random", "far"), (0.01, 0.05)), ("pull", 0.01), ("one-sided", 0.01))
+# A rare class's share of the rows, and how many standard deviations it lies from the other.
+RARE_CLASSES = ((0.01, 1.0), (0.01, 2.0), (0.001, 2.0))
+RANDOM_FLIPS, QUICK_ROWS, SEED = 0.05, 3000, 0
 
-
-def run(options: Options) -> list[Record]:
-    records = []
-    for case, X, y, flipped in _cases(options):
-        top = int(flipped.sum())
-        suspects = streamhs.audit(streamhs.HalfspaceClassifier().fit(X, y), X, y, top=top).rows
-        rivals = {
-            f"cleanlab_{name}": max(flipped[order[:top]].mean() for order in _rankings(y, chances))
-            for name, chances in _out_of_fold(X, y)
-        }
-        precisions = {"streamhs": flipped[suspects].mean(), "cleanlab": max(rivals.values())}
-        records.append(case | {"rows": len(y), "flips": top} | precisions | rivals)
-    return records
+Measure = Callable[[NDArray], float]
+"""Scores a ranking, from whether each row in it is wrong."""
 
 
-def _cases(options: Options) -> Iterator[tuple[Record, NDArray, NDArray, NDArray]]:
-    rows = 50_000 if options.quick else 200_000
-    for (noise, epsilon), threshold in product(SYNTHETIC, THRESHOLDS):
-        X, y, flipped = streamhs.Oracle(FEATURES, epsilon, noise, threshold, SEED).sample(rows)
-        case = {"data": "normal", "noise": noise, "epsilon": epsilon, "threshold": threshold}
-        yield case, X, (y > 0).astype(int), flipped
+def run(options: Options) -> Iterator[Record]:
+    for part in (real_mistakes, flipped_tables, planted_flips, clean_tables, rare_classes):
+        yield from ({"part": part.__name__} | record for record in part(options))
+
+
+def real_mistakes(options: Options) -> Iterator[Record]:
+    for data in noisy_sets(options.data, words=True):
+        X, y, gold = _rows(options, data.X, data.noisy, data.gold)
+        case = {"data": data.name, "labellers": data.labellers, "features": data.features}
+        yield case | _compared(X, y, y != gold, _average_precision)
+
+
+def flipped_tables(options: Options) -> Iterator[Record]:
     for name, X, y in real_sets(options.data, wide=False):
-        for noise in (noise for noise in NOISES if noise != "none"):
-            noisy = corrupt(X, y, noise, SEED)
-            case = {"data": name, "noise": noise, "epsilon": np.mean(noisy != y), "threshold": None}
-            yield case, X, noisy, noisy != y
+        X, y = _rows(options, X, y)
+        labels = {"random": y ^ (np.random.default_rng(SEED).random(len(y)) < RANDOM_FLIPS)}
+        labels |= {noise: corrupt(X, y, noise, SEED) for noise in ("far", "pull")}
+        for noise, noisy in labels.items():
+            found = _compared(X, noisy, noisy != y, _average_precision, with_boosting=True)
+            yield {"data": name, "noise": noise} | found
 
 
-def _out_of_fold(X: NDArray, y: NDArray) -> Iterator[tuple[str, NDArray]]:
-    Z, folds = (
-        StandardScaler().fit_transform(X),
-        StratifiedKFold(5, shuffle=True, random_state=SEED),
-    )
-
-    def chances(model: object) -> NDArray:
-        return cross_val_predict(model, Z, y, cv=folds, method="predict_proba").astype(float)
-
-    by_ridge = (chances(LogisticRegression(C=C, max_iter=1000)) for C in INVERSE_RIDGES)
-    yield "logistic", min(by_ridge, key=lambda fitted: log_loss(y, fitted))
-    yield "boosting", chances(HistGradientBoostingClassifier(random_state=SEED))
+def planted_flips(options: Options) -> Iterator[Record]:
+    for (noise, epsilon), threshold in product(PLANTED, (0.0, 1.0)):
+        oracle = streamhs.Oracle(32, epsilon, noise, threshold, SEED)
+        X, y, flipped = oracle.sample(QUICK_ROWS if options.quick else 200_000)
+        found = _compared(X, (y > 0).astype(int), flipped, _precision_at_top, int(flipped.sum()))
+        yield {"noise": noise, "threshold": threshold} | found
 
 
-def _rankings(y: NDArray, chances: NDArray) -> Iterator[NDArray]:
-    """With two classes, cleanlab's three quality scores all give one order."""
-    quality = get_label_quality_scores(y, chances)
-    yield np.argsort(quality, kind="stable")
-    adjusted = get_label_quality_scores(y, chances, adjust_pred_probs=True)
-    yield np.argsort(adjusted, kind="stable")
-    yield np.lexsort((quality, ~find_label_issues(y, chances, n_jobs=1)))
+def clean_tables(options: Options) -> Iterator[Record]:
+    for name, X, y in real_sets(options.data, wide=False):
+        yield {"data": name} | _accusations(*_rows(options, X, y))
+
+
+def rare_classes(options: Options) -> Iterator[Record]:
+    rows, seeds = (20_000, 1) if options.quick else (100_000, 5)
+    for (share, distance), seed in product(RARE_CLASSES, range(seeds)):
+        random = np.random.default_rng(seed)
+        y = (random.random(rows) < share).astype(int)
+        X = random.standard_normal((rows, 10)) + y[:, None] * distance / np.sqrt(10)
+        case = {"share": share, "distance": distance, "seed": seed}
+        yield case | _accusations(X.astype(np.float32), y)
+
+
+def _compared(
+    X: Any,
+    y: NDArray,
+    is_wrong: NDArray,
+    measure: Measure,
+    top: int | None = None,
+    with_boosting: bool = False,
+) -> Record:
+    clf = streamhs.HalfspaceClassifier().fit(X, y)
+    record = {"rows": len(y), "wrong": int(is_wrong.sum())}
+    for name, rank in (("streamhs", "evidence"), ("by_margin", "margin")):
+        record[name] = measure(is_wrong[streamhs.audit(clf, X, y, top or len(y), rank=rank).rows])
+
+    def rival(chances: NDArray) -> list[float]:
+        return [measure(is_wrong[order[:top]]) for order in rankings(y, chances)]
+
+    scores = rival(logistic_chances(X, y))
+    record |= {"cleanlab": scores[0], "cleanlab_best": max(scores)}
+    if with_boosting:
+        record["cleanlab_boosted"] = max(rival(boosted_chances(X, y)))
+    return record
+
+
+def _accusations(X: NDArray, y: NDArray) -> Record:
+    audit = streamhs.audit(streamhs.HalfspaceClassifier().fit(X, y), X, y, top=None)
+    return {
+        "rows": len(y),
+        "rarer_class": int(np.bincount(y).min()),
+        "contradicted": audit.contradicted,
+        **audit.listed_kinds,
+        "expected_flips": audit.expected_flips,
+        "likely_flips": int(np.sum(audit.probabilities > 0.5)),
+        "flip_rates": audit.flip_rates,
+        "cleanlab": int(accused(y, logistic_chances(X, y)).sum()),
+    }
+
+
+def _average_precision(is_wrong: NDArray) -> float:
+    return float(average_precision_score(is_wrong, -np.arange(len(is_wrong))))
+
+
+def _precision_at_top(is_wrong: NDArray) -> float:
+    return float(is_wrong.mean())
+
+
+def _rows(options: Options, *arrays: Any) -> tuple[Any, ...]:
+    """All of them, or a sample for a quick run."""
+    if not options.quick:
+        return arrays
+    chosen = np.random.default_rng(SEED).permutation(arrays[0].shape[0])[:QUICK_ROWS]
+    return tuple(array[chosen] for array in arrays)

@@ -1,47 +1,66 @@
-"""cleanlab at its best: out-of-fold probabilities from logistic regression with a tuned ridge."""
+"""cleanlab at its best: out-of-fold probabilities from a tuned model, and all of its rankings."""
 
-import hashlib
+import tempfile
 from pathlib import Path
+from typing import Any
 
+import joblib
 import numpy as np
+from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 # These fits take far longer than ours, and do not change when streamhs does.
-CACHE = Path(__file__).parent / "out" / "cleanlab"
-INVERSE_RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2)
-METHODS = ("self_confidence", "normalized_margin", "confidence_weighted_entropy")
+CACHE = joblib.Memory(Path(tempfile.gettempdir()) / "streamhs-bench-cleanlab", verbose=0)
+FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
-def suspicions(X: NDArray, y: NDArray) -> dict[str, NDArray]:
-    """Each row's suspicion by each of cleanlab's methods. The first is its default."""
-    chances = out_of_fold(X, y)
-    return {method: -get_label_quality_scores(y, chances, method=method) for method in METHODS}
+def rankings(y: NDArray, chances: NDArray) -> list[NDArray]:
+    """The rows, most suspect first, by each of cleanlab's methods. The first is its default."""
+    qualities = [
+        get_label_quality_scores(y, chances, method=method, adjust_pred_probs=is_adjusted)
+        for method in ("self_confidence", "normalized_margin")
+        for is_adjusted in (False, True)
+    ]
+    qualities.append(get_label_quality_scores(y, chances, method="confidence_weighted_entropy"))
+    orders = [np.argsort(quality, kind="stable") for quality in qualities]
+    return [*orders, np.lexsort((qualities[0], ~accused(y, chances)))]
 
 
-def out_of_fold(X: NDArray, y: NDArray) -> NDArray:
+def accused(y: NDArray, chances: NDArray) -> NDArray:
+    """Whether cleanlab calls each label an issue."""
+    return find_label_issues(y, chances, n_jobs=1)
+
+
+@CACHE.cache
+def logistic_chances(X: Any, y: NDArray) -> NDArray:
     """For labels from 0. The ridge is weakened until the held-out log loss rises."""
-    saved = CACHE / f"{hashlib.sha256(X.tobytes() + y.tobytes()).hexdigest()[:16]}.npy"
-    if saved.exists():
-        return np.load(saved)
-    Z = X.astype(np.float32) - X.mean(axis=0, dtype=np.float32)
-    spread = Z.std(axis=0)
-    # Embeddings, which come as float16, keep their geometry. A table's columns are standardised.
-    Z /= spread.mean() if X.dtype == np.float16 else np.where(spread > 0, spread, 1)
-    folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(Z, y))
+    if not sparse.issparse(X):
+        is_embedding = X.dtype == np.float16
+        X = X.astype(np.float32) - X.mean(axis=0, dtype=np.float32)
+        spread = X.std(axis=0)
+        # Embeddings keep their geometry. A table's columns are standardised.
+        X /= spread.mean() if is_embedding else np.where(spread > 0, spread, 1)
+    folds = list(FOLDS.split(X, y))
     models = [LogisticRegression(max_iter=500, warm_start=True) for _ in folds]
     best, least = np.zeros(0), np.inf
-    for C in INVERSE_RIDGES:
+    for C in np.logspace(-4, 3, 15):
         chances = np.empty((len(y), y.max() + 1))
         for model, (train, held) in zip(models, folds, strict=True):
-            model.set_params(C=C).fit(Z[train], y[train])
-            chances[held] = model.predict_proba(Z[held].astype(np.float64))
+            model.set_params(C=C).fit(X[train], y[train])
+            chances[held] = model.predict_proba(X[held].astype(np.float64))
         loss = -np.log(chances[np.arange(len(y)), y].clip(1e-15)).mean()
         if loss > least:
             break
         best, least = chances, loss
-    CACHE.mkdir(parents=True, exist_ok=True)
-    np.save(saved, best)
     return best
+
+
+@CACHE.cache
+def boosted_chances(X: NDArray, y: NDArray) -> NDArray:
+    model = HistGradientBoostingClassifier(random_state=0)
+    return cross_val_predict(model, X, y, cv=FOLDS, method="predict_proba").astype(float)

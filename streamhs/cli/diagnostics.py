@@ -91,11 +91,14 @@ def audit(
     lines = {"Suspects": f"{out}: {result.listed} rows, {order}"}
     for kind, count in result.listed_kinds.items():
         lines[f"  {kind}"] = f"{count}. {ADVICE[kind]}" if count else "0"
-    lines |= _flip_lines(result)
+    lines["Contradicted"] = f"{result.contradicted} of {result.rows_read} labels"
+    lines["Probably flipped"] = f"about {result.expected_flips:.0f} labels, clustered ones aside"
     worst = result.rows[:LISTED].tolist()
     lines |= {"Most suspect rows": ", ".join(map(str, worst)) or "none", "Note": result.caution}
     record = {"output": out, "rows": result.rows_read, "most_suspect": worst} | as_json(result)
     print_result(record, json, lines)
+    if not json:
+        _print_flip_rates(result)
 
 
 def certify(
@@ -236,17 +239,13 @@ def _print_tables(result: "Evaluation") -> None:
     )
 
 
-def _flip_lines(result: "Audit") -> dict[str, str]:
-    lines = {
-        "Contradicted": f"{result.contradicted} of {result.rows_read} labels",
-        "Probably flipped": f"about {result.expected_flips:.0f} labels, clustered ones aside",
-    }
-    rates = list(zip(result.classes, result.flip_rates, strict=True))
-    if len(rates) > LISTED:  # Only the classes that lose most.
+def _print_flip_rates(result: "Audit") -> None:
+    title, rates = "True class", list(zip(result.classes, result.flip_rates, strict=True))
+    if len(rates) > LISTED:
+        title = "The true classes that lose most"
         rates = sorted((pair for pair in rates if pair[1]), key=lambda pair: -(pair[1] or 0))
-    for name, rate in rates[:LISTED]:
-        lines[f"  of true {name}"] = "cannot be told" if rate is None else f"{rate:.2%}"
-    return lines
+    shown = [(name, "cannot be told" if rate is None else f"{rate:.2%}") for name, rate in rates]
+    print_table((title, "Flipped"), shown[:LISTED])
 
 
 def _band_lines(result: "Certificate") -> dict[str, str]:

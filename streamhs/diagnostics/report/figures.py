@@ -51,27 +51,24 @@ def plain(text: object) -> str:
 
 
 def _errors(axes: Axes, findings: Findings) -> None:
-    result = findings.evaluation
-    logistic = findings.logistic_error if findings.is_baseline_fair else None
-    errors = result.error, logistic, result.majority_error
-    groups = {"On these rows": (errors, result.interval)}
-    if held := findings.validation:
-        errors = held["error"], held["logistic_error"], held["majority_error"]
-        groups["Held out in the fit"] = errors, held["interval"]
+    groups = {"On these rows": findings.errors, "Held out in the fit": findings.held_out_errors}
     names = ("This model", "Logistic regression", "Majority class")
     ticks: dict[float, str] = {}
-    for k, (title, (errors, interval)) in enumerate(groups.items()):
-        top = 4.2 * k
+    for title, group in groups.items():
+        if group is None:
+            continue
+        errors, interval = (group.model, group.logistic, group.majority), group.interval
+        top = max(ticks, default=-1.2) + 1.2
         axes.annotate(
             title, (0, top), (4, 0), textcoords="offset points", va="center", weight="bold"
         )
         axes.plot(interval, [top + 1] * 2, color=INK, marker="|", linewidth=1)
-        for row, (name, error) in enumerate(zip(names, errors, strict=True), start=1):
-            if error is not None:
-                axes.barh(top + row, error, 0.72, color=GREY if row > 1 else BLUE)
-                end = (error if row > 1 else interval[1], top + row)
-                axes.annotate(percentage(error), end, (4, -3), textcoords="offset points")
-                ticks[top + row] = name
+        known = [(n, error) for n, error in zip(names, errors, strict=True) if error is not None]
+        for row, (name, error) in enumerate(known, start=1):
+            axes.barh(top + row, error, 0.72, color=GREY if row > 1 else BLUE)
+            end = (error if row > 1 else interval[1], top + row)
+            axes.annotate(percentage(error), end, (4, -3), textcoords="offset points")
+            ticks[top + row] = name
     axes.set_yticks(list(ticks), list(ticks.values()))
     axes.set(xlabel="Error", xlim=(0, 1.16 * axes.get_xlim()[1]), ylim=(max(ticks) + 0.7, -0.6))
     axes.xaxis.set(major_formatter=_percentages(), major_locator=MaxNLocator(5))

@@ -42,6 +42,15 @@ class Margins(NamedTuple):
     """By class."""
 
 
+class Errors(NamedTuple):
+    """The model's error and its baselines', on the same rows."""
+
+    model: float
+    interval: tuple[float, float]
+    logistic: float | None
+    majority: float
+
+
 @dataclass(frozen=True, eq=False)
 class Findings:
     model: Model = field(repr=False)
@@ -63,6 +72,19 @@ class Findings:
     @property
     def validation(self) -> dict[str, Any] | None:
         return self.model.training.get("validation")
+
+    @property
+    def errors(self) -> Errors:
+        result, logistic = self.evaluation, self.logistic_error if self.is_baseline_fair else None
+        return Errors(result.error, result.interval, logistic, result.majority_error)
+
+    @property
+    def held_out_errors(self) -> Errors | None:
+        if not (held := self.validation):
+            return None
+        return Errors(
+            held["error"], held["interval"], held["logistic_error"], held["majority_error"]
+        )
 
     @property
     def history(self) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from streamhs.diagnostics.audit import ADVICE
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.figures import draw, plain
 from streamhs.diagnostics.report.findings import Findings
-from streamhs.diagnostics.report.verdict import next_steps, verdict
+from streamhs.diagnostics.report.verdict import key_figures, next_steps, verdict
 from streamhs.support.version import __version__
 
 # The browser draws the text, since it has fonts for every script. The salt fixes the element ids.
@@ -35,6 +35,7 @@ def render(findings: Findings, title: str) -> str:
         version=__version__,
         findings=findings,
         verdict=verdict(findings),
+        key_figures=key_figures(findings),
         next_steps=next_steps(findings),
         advice=ADVICE,
         images={name: _data_url(figure) for name, figure in draw(findings).items()},

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamhs.diagnostics.records import percentage
-from streamhs.diagnostics.report.findings import UNSTATED, Findings
+from streamhs.diagnostics.report.findings import UNSTATED, Errors, Findings
 from streamhs.diagnostics.theory.certificate import EXCESSIVE_ERROR
 from streamhs.support.wording import counted, quoted
 
@@ -12,6 +12,8 @@ Tone = Literal["good", "mixed", "bad"]
 
 # A class that loses this share of its rows to one other may not be distinct from it.
 OFTEN_CONFUSED = 0.2
+# The estimate of all flips is stated if it is this many times the labels that stand out.
+FAR_MORE = 1.25
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,22 @@ class Statement:
 
 def verdict(findings: Findings) -> list[Statement]:
     return [_on_error(findings), _on_labels(findings), _on_guarantee(findings)]
+
+
+def key_figures(findings: Findings) -> dict[str, dict[str, str]]:
+    """For the first two topics of the verdict, the numbers to see at a glance."""
+    held = findings.held_out_errors if findings.looks_like_training else None
+    errors, kinds = held or findings.errors, findings.audit.contradicted_kinds
+    shares = {
+        "Held-out error" if held else "Error": errors.model,
+        "Logistic regression": errors.logistic,
+        "Majority class": errors.majority,
+    }
+    names = {"isolated": "Look wrong", "clustered": "In clusters", "borderline": "Borderline"}
+    return {
+        "Error": {name: percentage(share) for name, share in shares.items() if share is not None},
+        "Labels": {name: f"{kinds[kind]:,}" for kind, name in names.items()},
+    }
 
 
 def next_steps(findings: Findings) -> list[str]:
@@ -57,37 +75,32 @@ def next_steps(findings: Findings) -> list[str]:
 
 
 def _on_error(findings: Findings) -> Statement:
-    result, held = findings.evaluation, findings.validation
-    text = f"The model disagrees with {percentage(result.error)} of these labels"
-    commonest = "commoner" if len(result.classes) == 2 else "commonest"
-    if not result.majority_error:
+    errors, held = findings.errors, findings.held_out_errors
+    text = f"The model disagrees with {percentage(errors.model)} of these labels"
+    commonest = "commoner" if len(findings.model.classes) == 2 else "commonest"
+    if not errors.majority:
         text += ". They are all of one class, so there is no baseline to compare with."
         return Statement("Error", "mixed", text)
     if findings.looks_like_training and held:
-        tone, words = _compared(
-            held["interval"], held["logistic_error"], held["majority_error"], commonest
-        )
-        text += f", which look like its training rows, and with {percentage(held['error'])} of "
+        tone, words = _compared(held, commonest)
+        text += f", which look like its training rows, and with {percentage(held.model)} of "
         return Statement("Error", tone, f"{text}those held out in the fit. {words}")
 
-    logistic = findings.logistic_error if findings.is_baseline_fair else None
-    tone, words = _compared(result.interval, logistic, result.majority_error, commonest)
+    tone, words = _compared(errors, commonest)
     text += f". {words}"
-    if logistic is None and held and held["logistic_error"] is not None:
+    if errors.logistic is None and held and held.logistic is not None:
         text += (
-            f" On rows held out in the fit, it erred on {percentage(held['error'])} and logistic "
-            f"regression on {percentage(held['logistic_error'])}."
+            f" On rows held out in the fit, it erred on {percentage(held.model)} and logistic "
+            f"regression on {percentage(held.logistic)}."
         )
     if findings.looks_like_training:
         text += " These look like its training rows, so new rows may fare worse."
     return Statement("Error", tone, text)
 
 
-def _compared(
-    interval: tuple[float, float], logistic: float | None, majority: float, commonest: str
-) -> tuple[Tone, str]:
-    low, high = interval
-    guessing = f"always predicting the {commonest} class ({percentage(majority)})."
+def _compared(errors: Errors, commonest: str) -> tuple[Tone, str]:
+    _, (low, high), logistic, majority = errors
+    guessing = f"always predicting the {commonest} class ({percentage(majority)} wrong)."
     if high >= majority:
         relation = "worse" if low > majority else "not clearly better"
         return "bad", f"That is {relation} than {guessing}"
@@ -111,7 +124,7 @@ def _on_labels(findings: Findings) -> Statement:
     text = f"The model contradicts {counted(audit.contradicted, 'label')}"
     if isolated := kinds["isolated"]:
         share = percentage(isolated / audit.rows_read)
-        text += f", and about {isolated:,} ({share} of the rows) look plainly wrong."
+        text += f", and about {isolated:,} ({share} of the rows) look wrong."
     else:
         text += ", but none stands out as a slip."
     if kinds["clustered"]:
@@ -121,6 +134,8 @@ def _on_labels(findings: Findings) -> Statement:
             f" For about {kinds['borderline']:,}, wrong labels and overlapping classes cannot be "
             "told apart."
         )
+    if isolated and audit.expected_flips > FAR_MORE * isolated:
+        text += f" With those that hide there, about {audit.expected_flips:,.0f} may be wrong."
     return Statement("Labels", "mixed", text)
 
 
