@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from sklearn.pipeline import Pipeline
 
-from streamhs.api.estimator import HalfspaceClassifier, as_request, model_of
+from streamhs.api.estimator import HalfspaceClassifier, model_of
+from streamhs.api.pipelines import last_step
 from streamhs.diagnostics import audit as auditing
 from streamhs.diagnostics import evaluation
 from streamhs.diagnostics.records import DELTA
 from streamhs.diagnostics.theory import certificate, soft_margin
-from streamhs.inputs.opening import Request, locations
+from streamhs.inputs.opening import locations
 from streamhs.storage.targets import check_file_target, keep_inputs
-from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.terminal import shown
 
@@ -59,8 +59,7 @@ def audit(
     the rows are streamed there and the result keeps only the most suspect few.
     `rank="evidence"` also asks the nearest rows, and `"margin"` goes by the model alone.
     """
-    _keep_data(out, X)
-    return _run(auditing.audit, clf, X, y, top, out, overwrite, rank)
+    return _run(auditing.audit, clf, X, y, top, out, overwrite, rank, out=out)
 
 
 def certify(
@@ -96,9 +95,8 @@ def report(
     from streamhs.diagnostics.report import investigate  # Matplotlib is slow to import.
 
     if out is not None:
-        _keep_data(out, X)
         check_file_target(out)
-    result = _run(investigate, clf, X, y, epsilon, top)
+    result = _run(investigate, clf, X, y, epsilon, top, out=out)
     if out is not None:
         result.save(out)
     return result
@@ -118,38 +116,13 @@ def _run(
     y: Any,
     *options: Any,
     sample_weight: Any = None,
+    out: PathLike | None = None,
 ) -> R:
-    clf, X, names = _unwrapped(clf, X)
-    model, request = model_of(clf), as_request(X, y, sample_weight)
+    clf, request, names = last_step(clf, X, y, sample_weight)
+    if out is not None:
+        keep_inputs(out, *locations(request.X), request.corrections)
+    model = model_of(clf)
     if names is not None and model.schema.feature_names is None:
         model = replace(model, schema=replace(model.schema, feature_names=names))
     with shown() if clf.verbose else nullcontext():
         return diagnostic(model, request, clf.memory, clf.n_jobs, *options)
-
-
-def _unwrapped(clf: Fitted, X: Any) -> tuple[HalfspaceClassifier, Any, list[str] | None]:
-    """A Pipeline's last step, the rows as they reach it, and their columns' names if known."""
-    names = None
-    while isinstance(clf, Pipeline):
-        steps, clf = clf[:-1], clf[-1]
-        if all(step in (None, "passthrough") for _, step in steps.steps):
-            continue
-        request = Request.of(X)
-        # To a vectoriser, a list of strings is a list of documents and not of paths.
-        if locations(request.X) and not isinstance(request.X, list | tuple):
-            raise InputError(
-                f"{request.X} is a path, which a Pipeline's steps cannot read. Give X and y in "
-                "memory, as they were given to fit."
-            )
-        X = replace(request, X=as_request(steps.transform(request.X)).X)
-        try:
-            names = list(map(str, steps.get_feature_names_out(names)))
-        except (AttributeError, ValueError):  # Not every step can name its columns.
-            names = None
-    return clf, X, names
-
-
-def _keep_data(out: PathLike | None, X: Any) -> None:
-    if out is not None:
-        request = Request.of(X)
-        keep_inputs(out, *locations(request.X), request.corrections)

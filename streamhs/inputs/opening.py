@@ -4,9 +4,9 @@ import os
 import tempfile
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ import zarr
 from streamhs.data.dataset import Dataset
 from streamhs.data.joined import joined
 from streamhs.data.kept_columns import kept_array
-from streamhs.data.reader import Reader
+from streamhs.data.reader import ArrayReader, Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.zarr.csr_store import is_sparse_group, open_csr
 from streamhs.data.zarr.nodes import APPENDING, open_node, reopened_if_grown
@@ -41,6 +41,7 @@ from streamhs.storage.listing import matching_stores
 from streamhs.support.errors import InputError, StorageError, StreamhsError
 from streamhs.support.events import warn
 from streamhs.support.paths import PathLike, absolute, is_url
+from streamhs.support.types import Array
 
 PLAIN = ReadOptions()
 
@@ -56,6 +57,8 @@ class Request:
     y_name: str = "y"
     sample_weight: Any = None
     corrections: PathLike | None = None
+    kept: Mapping[str, Array] = field(default_factory=dict)
+    """Columns of text that come beside X, for the outputs."""
 
     @classmethod
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Request":
@@ -124,6 +127,9 @@ def opened(
             dataset = replace(dataset, name=", ".join(map(str, paths)))
         if request.y is not None and labels is not False:
             dataset = replace(dataset, labels=labels_reader(request.y, dataset.features))
+        if request.kept:
+            kept: dict[str, Reader] = {name: ArrayReader(v) for name, v in request.kept.items()}
+            dataset = replace(dataset, kept=kept)
         if labels is False:
             dataset = replace(dataset, weights=None)
         elif request.sample_weight is not None:

@@ -5,11 +5,10 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import average_precision_score
 from sklearn.neighbors import NearestNeighbors
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import streamhs
-from streamhs import HalfspaceClassifier, InputError, Oracle
+from streamhs import InputError, Oracle
 
 
 def curved(rows, noise):
@@ -120,18 +119,3 @@ def test_threads_do_not_change_the_ranking(halfspace):
 def test_an_unknown_rank_is_refused(halfspace):
     with pytest.raises(InputError, match="evidence or margin"):
         streamhs.audit(halfspace([1, 0]), *Oracle(2).sample(10)[:2], rank="loss")
-
-
-def test_a_pipeline_is_judged_on_what_its_last_step_sees(table, tmp_path):
-    X, y = table
-    X = 100 * X + 7
-    pipeline = make_pipeline(StandardScaler(), make_pipeline(HalfspaceClassifier("convex")))
-    pipeline.fit(X, y)
-    assert streamhs.evaluate(pipeline, X, y).error == pytest.approx(1 - pipeline.score(X, y))
-    direct = streamhs.audit(pipeline[-1][-1], pipeline[0].transform(X), y)
-    assert streamhs.audit(pipeline, X, y).to_arrow() == direct.to_arrow()
-    assert streamhs.report(pipeline, X, y).findings.weights[0][0].startswith("x")
-    with pytest.raises(InputError, match="cannot read"):
-        streamhs.evaluate(pipeline, tmp_path / "rows.csv")
-    with pytest.raises(InputError, match="not a StandardScaler"):
-        streamhs.evaluate(pipeline[:1], X, y)
