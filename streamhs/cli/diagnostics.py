@@ -93,11 +93,13 @@ def audit(
         lines[f"  {kind}"] = f"{count}. {ADVICE[kind]}" if count else "0"
     lines["Contradicted"] = f"{result.contradicted} of {result.rows_read} labels"
     lines["Probably flipped"] = f"about {result.expected_flips:.0f} labels, clustered ones aside"
+    if not result.has_rates:
+        lines["Probably flipped"] = "cannot be told from overlap or a curved boundary"
     worst = result.rows[:LISTED].tolist()
     lines |= {"Most suspect rows": ", ".join(map(str, worst)) or "none", "Note": result.caution}
     record = {"output": out, "rows": result.rows_read, "most_suspect": worst} | as_json(result)
     print_result(record, json, lines)
-    if not json:
+    if result.has_rates and not json:
         _print_flip_rates(result)
 
 

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.metrics import average_precision_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
 import streamhs
-from streamhs import InputError, Oracle
+from streamhs import HalfspaceClassifier, InputError, Oracle
+from streamhs.diagnostics.audit import evidence
 
 
 def curved(rows, noise):
@@ -119,3 +121,29 @@ def test_threads_do_not_change_the_ranking(halfspace):
 def test_an_unknown_rank_is_refused(halfspace):
     with pytest.raises(InputError, match="evidence or margin"):
         streamhs.audit(halfspace([1, 0]), *Oracle(2).sample(10)[:2], rank="loss")
+
+
+def fallen_back(rows):
+    """Three classes that overlap. Labellers who are unsure give class 0."""
+    random = np.random.default_rng(0)
+    truth = random.integers(3, size=rows)
+    X = 2.5 * np.eye(3)[truth] + random.standard_normal((rows, 3))
+    is_unsure = random.random(rows) < 1 - softmax(X, axis=1).max(axis=1) ** 2
+    return X, np.where(is_unsure, 0, truth), truth
+
+
+def test_a_label_that_labellers_fall_back_on_is_doubted_sooner(monkeypatch):
+    X, y, truth = fallen_back(4000)
+    clf = HalfspaceClassifier("convex").fit(X, y)
+    with_record = ranking_quality(streamhs.audit(clf, X, y, top=4000), y != truth)
+    monkeypatch.setattr(evidence, "MOST_TRUST", 1)
+    assert with_record > ranking_quality(streamhs.audit(clf, X, y, top=4000), y != truth) + 0.03
+
+
+def test_no_rate_is_given_where_it_would_miss_most_isolated_rows(many_scores):
+    random = np.random.default_rng(0)
+    X = 4 * np.eye(3)[random.integers(3, size=6000)] + random.standard_normal((6000, 3))
+    y = (X + random.gumbel(size=X.shape)).argmax(axis=1)
+    audit = streamhs.audit(many_scores(np.eye(3)), X, y)
+    assert audit.contradicted_kinds["isolated"] > 50 > audit.expected_flips
+    assert audit.flip_rates == (None, None, None)

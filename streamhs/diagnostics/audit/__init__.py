@@ -101,6 +101,11 @@ class Audit:
     kept: dict[str, Array] = field(repr=False)
     """The suspects' values in the columns that were read with `keep`."""
 
+    @property
+    def has_rates(self) -> bool:
+        """Whether flips can be told from overlap for any class."""
+        return any(rate is not None for rate in self.flip_rates)
+
     def to_arrow(self) -> "pyarrow.Table":
         """The suspects as a table, with the columns of the audit's file."""
         columns = {column: getattr(self, name) for column, name in COLUMNS.items()}

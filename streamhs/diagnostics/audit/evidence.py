@@ -29,6 +29,8 @@ NEIGHBOURS, FEWEST_NEIGHBOURS = 20, 3
 NEIGHBOURS_PART = 0.25
 # In the ranking, the i-th nearest row has a vote of 1 / (i + this).
 VOTE_DECAY = 5
+# A label's record changes its odds by at most this factor, so that it cannot bury a plain slip.
+MOST_TRUST = 3
 # Neighbours form a cluster if the model gives their support less than this chance.
 CLUSTER_CHANCE = 1e-4
 # A label is beyond overlap where the model finds it this much less likely than it is overall.
@@ -39,6 +41,8 @@ MOST_PRODUCTS, FEWEST_REFERENCE_ROWS = 2**39, 4096
 PROBED_ROWS = 2000
 # So small a share of them in clusters hardly changes the floors.
 FEW_CLUSTERED = 0.05
+# With more isolated rows than this for each estimated flip, no rates are given.
+ISOLATED_PER_FLIP = 2
 # A thread searches for this many rows at a time, with a table of distances of at most this size.
 PART_ROWS, DISTANCE_BYTES = 512, 16 * MIB
 
@@ -53,7 +57,7 @@ class Examined(NamedTuple):
     support: Array
     suggestions: Array
     belief: Array
-    """The label's share of the two opinions together."""
+    """How likely the label is right, by both opinions and the label's record. It only ranks."""
 
 
 class Totals(NamedTuple):
@@ -83,6 +87,7 @@ class Examiner:
             rows = Contest.of_margins(bin_middles()[bins], codes)
             sizes = survey.margin_counts[codes, bins]
         self.flips = fit_flips(rows, sizes, self._shares)
+        self._trust = _trust_by_label(contest, len(counts))
 
         size = MOST_PRODUCTS // (max(lookups, 1) * products_per_pair(study))
         self._adopt_neighbours(sample, contest, max(size, FEWEST_REFERENCE_ROWS))
@@ -100,10 +105,12 @@ class Examiner:
         flips = self._flips_in(rows) * sizes * unclustered(probe.codes)[rows.codes[0]]
         is_known = self.flips.is_measurable & (unclustered(probe.predictions) > 0.5)
         kinds = np.bincount(probe.kinds if len(probed) else [BORDERLINE], minlength=len(KINDS))
+        kinds = np.rint(kinds / kinds.sum() * survey.contradicted).astype(int)
+        n_flips = float(flips.sum() / sizes.sum() * study.passes.n_rows)
+        # People err mostly on ambiguous rows, which no floor shows. A rate would be far too low.
+        is_known &= kinds[ISOLATED] <= ISOLATED_PER_FLIP * (n_flips + 1)
         self.totals = Totals(
-            np.rint(kinds / kinds.sum() * survey.contradicted).astype(int),
-            float(flips.sum() / sizes.sum() * study.passes.n_rows),
-            _rates(rows, sizes, flips, is_known & survey.has_spread),
+            kinds, n_flips, _rates(rows, sizes, flips, is_known & survey.has_spread)
         )
 
     def examine(self, block: Block, advance: Callable[[int], None] = lambda _: None) -> Examined:
@@ -141,8 +148,8 @@ class Examiner:
         support = supporters / self._count
 
         is_label = self._likely_codes[nearest] == codes[:, None, None]
-        nearby_truth = (self._likely_shares[nearest] * is_label).sum(axis=2).mean(axis=1)
-        expected = self.flips.label_probabilities(nearby_truth, codes).clip(0, 1)
+        nearby_truth = (self._likely_shares[nearest] * is_label).sum(axis=2)
+        expected = self.flips.label_probabilities(nearby_truth.mean(axis=1), codes).clip(0, 1)
         chance = bdtrc(supporters - 1, self._count, expected)
         is_contradicted = predictions != codes
         is_clustered = is_contradicted & (support >= 0.5) & (chance < CLUSTER_CHANCE)
@@ -152,11 +159,15 @@ class Examiner:
         kinds = np.select([is_isolated, is_clustered], [ISOLATED, CLUSTERED], BORDERLINE)
 
         say = 1 / (np.arange(self._count) + VOTE_DECAY)
-        beliefs = (1 - NEIGHBOURS_PART) * truth + NEIGHBOURS_PART * (votes @ say) / say.sum()
+        say /= say.sum()
+        suggestions = contest.best_rival(_blended(truth, votes @ say))
+        # A neighbour's label may be wrong too, so the model casts half of its vote.
+        belief = _blended(truth[0], (votes[0] + nearby_truth) @ say / 2)
+        trusted = belief * self._trust[codes]
         return Examined(
             *(block.position_array, codes, predictions.astype(codes.dtype)),
             *(margins_of(scores, codes), flips, kinds.astype(np.uint8), support),
-            *(contest.best_rival(beliefs), beliefs[0]),
+            *(suggestions, trusted / (trusted + 1 - belief)),
         )
 
     def _nearest(self, block: Block, advance: Callable[[int], None]) -> Array:
@@ -176,6 +187,27 @@ class Examiner:
 
 def _parts(n_rows: int) -> list[slice]:
     return [slice(start, start + PART_ROWS) for start in range(0, n_rows, PART_ROWS)]
+
+
+def _blended(models: Array, neighbours: Array) -> Array:
+    return (1 - NEIGHBOURS_PART) * models + NEIGHBOURS_PART * neighbours
+
+
+def _trust_by_label(sample: Contest, n_classes: int) -> Array:
+    """A factor on each label's odds of being right, by Bayes' rule. A typical label has 1.
+
+    It is how much more often the label is given to rows predicted as its class than to others.
+    A label that people or rules fall back on when unsure says less than one given with care.
+    """
+    codes, predictions = sample.codes[0], sample.predictions
+    given, predicted, both = (
+        np.bincount(each, minlength=n_classes)
+        for each in (codes, predictions, codes[codes == predictions])
+    )
+    at_home = (both + 0.5) / (predicted + 1)
+    elsewhere = (given - both + 0.5) / (len(codes) - predicted + 1)
+    logs = np.log(at_home / elsewhere)
+    return np.asarray(np.exp(logs - logs[codes].mean()).clip(1 / MOST_TRUST, MOST_TRUST))
 
 
 def _unclustered_shares(kinds: Array, chances: Array, n_classes: int, classes: Array) -> Array:

@@ -134,7 +134,7 @@ def _on_labels(findings: Findings) -> Statement:
             f" For about {kinds['borderline']:,}, wrong labels and overlapping classes cannot be "
             "told apart."
         )
-    if isolated and audit.expected_flips > FAR_MORE * isolated:
+    if isolated and audit.has_rates and audit.expected_flips > FAR_MORE * isolated:
         text += f" With those that hide there, about {audit.expected_flips:,.0f} may be wrong."
     return Statement("Labels", "mixed", text)
 
