@@ -24,6 +24,8 @@ OTHERS = (
     "classes",
     "thousand_classes",
     "real_labels",
+    "partial_fit",
+    "warm_start",
 )
 
 
