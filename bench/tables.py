@@ -181,9 +181,22 @@ def areas(results: Results) -> str:
     return markdown(header, (row(r) for r in results("serving") if "share" in r))
 
 
+def real_labels(results: Results) -> str:
+    def row(r: Record) -> list[object]:
+        errors = _error(r), f"{r['logistic_error']:.2%}", f"{r['ratio']:.3f}"
+        return [r["set"], r["classes"], *errors, f"{r['standard_errors_above_logistic']:+.1f}"]
+
+    records = results("real_labels")
+    rows = list(map(row, records))
+    mean = geometric_mean(r["ratio"] for r in records if r["noisy"])
+    rows.append(["Geometric mean of the noisy sets", "", "", "", f"{mean:.3f}", ""])
+    return markdown(["Set", "K", "streamhs", "Logistic", "Ratio", "Standard errors"], rows)
+
+
 def _plain(name: str, columns: dict[str, str]) -> Callable[[Results], str]:
     return lambda results: markdown(
-        list(columns.values()), ([r[field] for field in columns] for r in results(name))
+        list(columns.values()),
+        ([r[field] for field in columns] for r in results(name) if r.keys() >= columns.keys()),
     )
 
 
@@ -197,6 +210,7 @@ TABLES = {
         synthetic_rivals,
         real,
         real_means,
+        real_labels,
         audit,
         memory,
         cost_model,
@@ -204,6 +218,32 @@ TABLES = {
         areas,
     )
 } | {
+    "classes": _plain(
+        "classes",
+        {"work": "Work", "seconds": "Seconds", "times_products": "× the products"}
+        | {"passes": "Passes", "error": "Error", "times_least_error": "× the least"},
+    ),
+    "thousand_classes": _plain(
+        "thousand_classes",
+        {"fitter": "Fitter", "seconds": "Seconds", "passes": "Passes", "error": "Error"}
+        | {"least_error": "The least", "store_mb": "Store, MB", "memory_mb": "`memory`, MB"}
+        | {"peak_above_idle_mb": "Peak above idle, MB"},
+    ),
+    "partial_fit": _plain(
+        "partial_fit",
+        {"noise": "Noise", "batches": "Batches", "learner": "Learner"}
+        | {"disagreement_over_noise": "Disagreement / ε", "batch_ms": "A batch, ms"}
+        | {"state_mb": "State, MB"},
+    ),
+    "partial_fit_real": _plain(
+        "partial_fit",
+        {"set": "Set", "rows": "Rows", "error": "Error", "fit_error": "`fit`'s", "ratio": "Ratio"},
+    ),
+    "warm_start": _plain(
+        "warm_start",
+        {"set": "Set", "rows": "Rows", "cold_error": "Cold error", "warm_error": "Warm error"}
+        | {"cold_seconds": "Cold, s", "speed_up": "Times faster"},
+    ),
     "startup": _plain("startup", {"command": "Command", "seconds": "Seconds", "ratio": "Ratio"}),
     "ingest": _plain(
         "ingest",

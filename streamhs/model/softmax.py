@@ -79,5 +79,6 @@ class SoftmaxCalibration(NamedTuple):
             return float(value), np.array([by_scale, by_floor])
 
         bounds = [(-8, 8), (math.log(0.01 / (1 + n)), math.log(0.999))]
-        best = minimize(cost, [0, math.log(0.1)], jac=True, bounds=bounds).x
+        start, options = [0, math.log(0.1)], {"ftol": 1e-6}  # The scores have only seven digits.
+        best = minimize(cost, start, jac=True, bounds=bounds, options=options).x
         return cls(*np.exp(best).tolist())

@@ -19,6 +19,7 @@ from streamhs.model.fitted import Model
 from streamhs.solvers.online import Stream
 from streamhs.solvers.settings import Settings
 from streamhs.support.errors import InputError
+from streamhs.support.types import Array
 from streamhs.workflows.train import class_costs, described
 from streamhs.workflows.warm_start import as_fit, class_order
 
@@ -37,9 +38,11 @@ def update(
             "class_weight='balanced' needs the share of each class, which a batch does not show. "
             "Give partial_fit a dict of costs, such as compute_class_weight's."
         )
-    positive = model.schema.positive if model else settings.positive
+    positive = request.options.positive if settings.positive is None else settings.positive
+    positive = model.schema.positive if model else positive
     known = _classes(classes, positive, model)
-    earlier = as_fit(model) if model and not stream else None
+    # A model of one class so far has no coefficients to carry on from.
+    earlier = as_fit(model) if model and not stream and model.coef.any() else None
 
     def make_dense(dataset: Dataset) -> bool:
         if stream:
@@ -52,8 +55,7 @@ def update(
         # A weight means the same in every batch, so it is not taken over the batch's mean.
         passes = passes.piped(weight_sums=None, class_costs=class_costs(settings, known))
         if stream is None:
-            counts = model.training.get("class_counts") if model else [0] * len(known)
-            counts = np.array(counts or [passes.n_features] * len(known), int)
+            counts = _class_counts(model) if model and earlier else np.zeros(len(known), int)
             stream = Stream.of(passes, settings, earlier, counts)
         for blocks in passes.stream(Gather().map, "Learning"):
             stream = stream.with_rows(_in_layout(blocks[0], stream), passes)
@@ -82,6 +84,13 @@ def _classes(given: Any, positive: Label | None, model: Model | None) -> tuple[L
     if model:
         class_order(model.classes, classes)
     return model.classes if model else classes
+
+
+def _class_counts(model: Model) -> Array:
+    """The rows that a model stands for. Its file need not say, and then they are taken as few."""
+    counts, n_classes = model.training.get("class_counts", []), len(model.classes)
+    is_known = len(counts) == n_classes and sum(counts) >= 1
+    return np.array(counts if is_known else [model.coef.shape[1]] * n_classes, int)
 
 
 def _in_layout(rows: Block, stream: Stream) -> Block:

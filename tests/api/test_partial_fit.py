@@ -124,6 +124,16 @@ def test_a_stream_that_is_sorted_by_class_waits_for_the_second():
     assert error(fed(HalfspaceClassifier(), X, y, 5000), "two") < 0.003
 
 
+@pytest.mark.parametrize("kind", ["many", "many sparse"])
+def test_a_class_that_comes_late_is_learned(kind):
+    (X, y), (X_fresh, y_fresh) = data(kind)
+    early = np.flatnonzero(y[:30_000] != 3)
+    model = HalfspaceClassifier().partial_fit(X[early], y[early], range(4))
+    fed(model, X[30_000:], y[30_000:])
+    late = X_fresh[y_fresh == 3]
+    assert np.mean(model.predict(late) == 3) > 0.85 * np.mean(streamed(kind).predict(late) == 3)
+
+
 @pytest.mark.parametrize("classes", [["ham", "spam"], ["a", "b", "c", "never"]])
 def test_a_row_at_a_time(classes):
     random, model = np.random.default_rng(0), HalfspaceClassifier()
@@ -155,6 +165,18 @@ def test_weights_count_across_batches(kind):
     model = fed(HalfspaceClassifier(), X, junk, weights=np.where(is_junk, 0.1, 1000))
     alone = fed(HalfspaceClassifier(), X[~is_junk], y[~is_junk])
     assert error(model, kind) < 1.15 * error(alone, kind) + 0.003
+
+
+def test_a_saved_model_of_one_class_so_far(tmp_path):
+    X, y = data("two")[1]
+    HalfspaceClassifier().partial_fit(X[:50], [1] * 50, [-1, 1]).save(tmp_path / "model.json")
+    assert error(streamhs.load(tmp_path / "model.json").partial_fit(X[:200], y[:200]), "two") < 0.1
+
+
+def test_a_model_of_a_few_rows_gives_way_to_a_search():
+    X, y = (part[:2000] for part in data("two")[0])
+    later = HalfspaceClassifier().fit(X[:30], y[:30]).partial_fit(X, y)
+    assert np.array_equal(later.coef_, HalfspaceClassifier().partial_fit(X, y, [-1, 1]).coef_)
 
 
 def test_class_costs_move_the_boundary():

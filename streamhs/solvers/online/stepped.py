@@ -9,12 +9,13 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
+from streamhs.kernels.row_steps import MEAN
 from streamhs.model.linear import Linear
-from streamhs.solvers.online.record import TrackRecord
+from streamhs.solvers.online.record import LEARNING_ROWS, TrackRecord
 from streamhs.solvers.online.stand_ins import thinned_by_class, topped_up
 from streamhs.solvers.recipe import Recipe, Tuning
 from streamhs.solvers.result import STREAMING, Fit, Round
-from streamhs.solvers.steps.learner import Learner
+from streamhs.solvers.steps.learner import RISING_STEPS, Learner
 from streamhs.solvers.steps.preconditioner import Whitened
 from streamhs.solvers.steps.race import Stepper, class_shifts
 from streamhs.solvers.steps.solver import FIRST_RIDGE, budget, step_rows, whitening_of
@@ -54,9 +55,23 @@ class _Dense(NamedTuple):
     def after(self, wave: Block, order: Array, counts: Array) -> Self:
         learner, n_rows = deepcopy(self.learner), int(counts.sum())
         learner.grow(n_rows / self.n_rows)
+        self._step(learner, wave, order, counts)
+        return self._replace(learner=learner, n_rows=n_rows)
+
+    def introduced(self, is_new: Array, wave: Block, order: Array, counts: Array) -> Self:
+        learner, trial = deepcopy(self.learner), replace(deepcopy(self.learner), q=0.0)
+        trial.point[:] = trial.average
+        self._step(trial, wave, np.resize(order, RISING_STEPS * self.step_rows), counts)
+        # Adding one vector to every class changes nothing, so the others' common move is undone.
+        moves = trial.point - learner.average
+        point = trial.point - (0 if is_new.all() else moves[~is_new].mean(axis=0))
+        learner.point[is_new] = learner.average[is_new] = point[is_new]
+        learner.squares[is_new], learner.bends[is_new] = trial.squares[is_new], trial.bends[is_new]
+        return self._replace(learner=learner)
+
+    def _step(self, learner: Learner, wave: Block, order: Array, counts: Array) -> None:
         with ThreadPoolExecutor(1) as pool:
             Stepper(self.frame, counts, self.step_rows, 1, pool).learn([learner], wave, order)
-        return self._replace(learner=learner, n_rows=n_rows)
 
 
 class _Sparse(NamedTuple):
@@ -83,12 +98,23 @@ class _Sparse(NamedTuple):
         learner.sweep(self.units.standardised(wave), order, shifts, learns_floor=True)
         return self._replace(learner=learner)
 
+    def introduced(self, is_new: Array, wave: Block, order: Array, counts: Array) -> Self:
+        if self.learner.n_scores == 1:  # Its one score was learned from both classes.
+            return self
+        learner, new = deepcopy(self.learner), np.flatnonzero(is_new)
+        trial = replace(deepcopy(learner), noise=np.zeros(2))
+        trial.sweep(self.units.standardised(wave), order, class_shifts(wave.codes, counts))
+        learner.table[:, MEAN, new] = trial.table[:, MEAN, new]
+        return self._replace(learner=learner)
+
 
 @dataclass(frozen=True)
 class Stepped:
     fit: Fit
     steps: _Dense | _Sparse
     record: TrackRecord
+    introduced_at: Array
+    """The rows that each class had when it was last fitted with the logistic loss."""
     stand_ins: Block
     most_stand_ins: int
     seed: int
@@ -105,14 +131,21 @@ class Stepped:
         size = int(STAND_IN_SHARE * capacity)
         stand_ins = thinned_by_class(pilot, size, np.random.default_rng(seed))
         record = TrackRecord.of(passes.n_scores, counts, error)
-        return cls(start, steps, record, stand_ins, size, seed)
+        return cls(start, steps, record, counts, stand_ins, size, seed)
 
-    def after(self, wave: Block, passes: Passes, counts: Array) -> Self:
+    def after(self, wave: Block, passes: Passes, counts: Array) -> "Stepped":
         """`counts` are of all the rows so far, with the wave's."""
         random = np.random.default_rng([self.seed, counts.sum()])
         record, trusted = self.record.tested(self.steps.linear, wave, random)
         rows = topped_up(trusted, self.stand_ins, counts, random)
-        steps = self.steps.after(rows, random.permutation(rows.n_rows), counts)
+        steps, order = self.steps, random.permutation(rows.n_rows)
+        # To a robust loss, every row of a class that it has hardly met looks like a wrong label.
+        # So such a class first gets its coefficients from a trial with the logistic loss.
+        is_new = counts > 2 * self.introduced_at + LEARNING_ROWS
+        is_new &= self.record.mistakes > self.record.rows / 2
+        if is_new.any():
+            steps = steps.introduced(is_new, rows, order, counts)
+        steps = steps.after(rows, order, counts)
         stand_ins = Block.joined([self.stand_ins, trusted])
         stand_ins = thinned_by_class(stand_ins, self.most_stand_ins, random)
 
@@ -121,4 +154,5 @@ class Stepped:
         calibration = record.calibration(passes.pipeline.class_costs is None)
         calibration = calibration or self.fit.calibration
         fit = Fit(steps.linear.in_float64(), STREAMING, history, None, calibration, self.fit.recipe)
-        return replace(self, fit=fit, steps=steps, record=record, stand_ins=stand_ins)
+        introduced_at = np.where(is_new, counts, self.introduced_at)
+        return Stepped(fit, steps, record, introduced_at, stand_ins, self.most_stand_ins, self.seed)

@@ -27,6 +27,8 @@ WAITING_SHARE = 1 / 32
 UNEVEN_SHARE = 1 / 8
 # A pilot is not complete until most classes have this many rows in it, if there is room for them.
 ROWS_PER_CLASS = 64
+# An earlier model with this share of the pilot's rows is worth less than a search on the pilot.
+NEGLIGIBLE_SHARE = 1 / 8
 # A class that has not come yet is given one row of this weight, so that every solver can fit it.
 ABSENT_WEIGHT = 0.01
 
@@ -94,6 +96,10 @@ class Stream:
     def _n_waiting(self) -> int:
         return sum(rows.n_rows for rows in self.waiting)
 
+    @property
+    def _n_earlier(self) -> int:
+        return int(self.counts.sum()) - self.n_rows
+
     def _with_waiting(self, rows: Block) -> Self:
         n_rows, mean, weights = self.n_rows + rows.n_rows, self.mean_weight, rows.weights
         if self.learner is None:  # After that, a learner's sums are in this unit.
@@ -105,6 +111,9 @@ class Stream:
 
     def _with_pilot(self, wave: Block, passes: Passes) -> Self:
         pilot = Block.joined([self.pilot, wave]) if self.pilot else wave
+        if self.earlier and self._n_earlier < NEGLIGIBLE_SHARE * self.n_rows:
+            counts = np.bincount(pilot.codes, minlength=len(self.counts))
+            return replace(self, earlier=None, fit=None, counts=counts)._with_pilot(wave, passes)
         rows, is_full = self._in_units(pilot), self.n_rows >= self.capacity
         fit: Fit | None = self.fit
         if self.earlier is None:
@@ -143,9 +152,8 @@ class Stream:
     def _first_learner(self, rows: Block, passes: Passes, fit: Fit | None) -> Summarised | Stepped:
         assert fit is not None
         seed, passes = self.settings.random_state, _over(passes, rows)
-        n_earlier = int(self.counts.sum()) - self.n_rows
         if self.dtype is not None and passes.n_scores == 1:
-            empty = Summarised.of(rows, passes, fit, n_earlier, self.capacity, seed)
+            empty = Summarised.of(rows, passes, fit, self._n_earlier, self.capacity, seed)
             return empty.after(rows, passes, self.counts)
         if self.earlier is None:
             return Stepped.of(rows, passes, fit, self.counts, self.capacity, seed)
@@ -158,8 +166,7 @@ class Stream:
         return bool(np.quantile(self.counts, 0.5, method="lower") >= enough)
 
     def _fewest_to_whiten(self, passes: Passes) -> int:
-        n_earlier = int(self.counts.sum()) - self.n_rows
-        return 2 if self.dtype is None else max(min(2 * passes.n_features, n_earlier), 2)
+        return 2 if self.dtype is None else max(min(2 * passes.n_features, self._n_earlier), 2)
 
     def _in_units(self, rows: Block) -> Block:
         """Solvers count in rows, so weights must be about 1."""
