@@ -85,9 +85,11 @@ class Claim:
             own, theirs = (self._system.modified(path) for path in (self._path, other))
             return float((own - theirs).total_seconds())
 
-        with suppress(MissingError):
+        try:
             if not _has_died(other) and ask(age, self._target, "write") < EXPIRY_SECONDS:
                 return True
+        except MissingError:  # It stepped back. By now its name may be that of its next attempt.
+            return False
         objects.remove(self._system, other)
         return False
 

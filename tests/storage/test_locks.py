@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 import streamhs
 from streamhs.storage import locks
@@ -52,6 +53,24 @@ def test_writers_that_start_together_never_overlap(store):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(8)))
     assert set(most_inside) == {1}
+
+
+def test_a_rival_that_steps_back_and_tries_again_keeps_its_claim(tmp_path, monkeypatch):
+    rival = tmp_path / ".s.zarr.lock" / "elsewhere-1-0"
+    rival.parent.mkdir()
+    rival.touch()
+    modified = LocalFileSystem.modified
+
+    def modified_between_its_attempts(system, path):
+        rival.unlink()
+        try:
+            return modified(system, path)
+        finally:
+            rival.touch()
+
+    monkeypatch.setattr(LocalFileSystem, "modified", modified_between_its_attempts)
+    take(tmp_path / "s.zarr")
+    assert rival.exists()
 
 
 def test_a_claim_from_another_machine_counts_until_it_expires(tmp_path):
