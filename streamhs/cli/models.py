@@ -120,12 +120,10 @@ def predict(
 def _error_lines(account: dict[str, Any]) -> dict[str, str]:
     if validation := account["validation"]:
         error = with_interval(validation["error"], validation["interval"])
-        sample = validation["logistic_sample"]
         weighted = ", weighted" * bool(account["options"]["class_weight"] or "weighted" in account)
         return {
             "Held-out error": f"{error}{weighted}; {validation['rows']} {validation['method']}",
-            "  logistic regression": percent(validation["logistic_error"])
-            + f", fitted to a sample of {sample} rows" * bool(sample),
+            "  logistic regression": percent(validation["logistic_error"]),
             "  majority class": percent(validation["majority_error"]),
         }
     if not account["history"] or account["options"]["class_weight"]:

@@ -186,7 +186,7 @@ def _wave_sums(
             leverage[i] = min(F32(measures[4 * i + 2]) * F32(1 / d), F32(NOVEL))
             signs[i] = _ONE if labels[i] else -_ONE
             total += costs[i] + F32(0) * (measures[4 * i] + measures[4 * i + 1])  # Keeps a NaN.
-            second_class += costs[i] if labels[i] else F32(0)
+            second_class += costs[i] * labels[i]
 
         for k in range(2):
             pull, offset = pulls[k], offsets[k]

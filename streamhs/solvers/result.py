@@ -41,7 +41,7 @@ class Validation(NamedTuple):
     logistic_error: float
     majority_error: float
     logistic_sample: int | None = None
-    """The rows that the logistic baseline was fitted to, where that is only a sample."""
+    """Always None. In a model of release 0.1.0, the size of the sample behind its baseline."""
 
 
 @dataclass

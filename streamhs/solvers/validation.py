@@ -17,6 +17,8 @@ from streamhs.support.types import Array
 FOLD_CORRELATION = 1.5
 # The pilot is thinned until it has no more scores than this.
 CHECKED_SCORES = 2**21
+# With very many features chance could explain any training error, but a low one gets no warning.
+LARGEST_LUCK = 0.4
 
 
 def validate(
@@ -56,6 +58,10 @@ def warn_if_poor(fit: Fit, pilot: Block, classes: tuple[Label, ...]) -> None:
         weights = rows.weights / rows.weights.sum(dtype=float)
         error, (_, high) = _error(predicted != rows.codes, weights)
         majority, where = _majority_error(rows.codes, weights), f"{rows.n_rows} training rows"
+        fitted_rows = fit.history[-1].rows if fit.history else pilot.n_rows
+        # By chance alone, d features take a share of about √(2d/πn) off the error.
+        luck = (2 * rows.features.shape[1] / (np.pi * fitted_rows)) ** 0.5
+        high += majority * min(luck, LARGEST_LUCK)
     if high >= majority:
         warn(
             f"The model is no better than chance or the majority class, as far as {where} show: "

@@ -158,7 +158,8 @@ def test_a_larger_max_passes_goes_on_to_the_model_of_a_fresh_fit(
     solver, first, then, fit, tmp_path, recwarn
 ):
     store = tmp_path / "s.zarr"
-    streamhs.generate(store, 150_000, 32, memory="32MB")  # Too large to be fitted in memory.
+    # So wide that the rows which fit in memory cannot stand for all.
+    streamhs.generate(store, 30_000, 400, adversary="margin", memory="32MB")
     short = fit(store, solver=solver, max_passes=first)
     resumed = fit(store, solver=solver, max_passes=then)
     fresh = fit(store, solver=solver, max_passes=then, checkpoint=None)

@@ -38,7 +38,7 @@ def test_sharp_noise_takes_few_passes_and_more_rows_help():
     few, many = (
         HalfspaceClassifier(memory=SMALL).fit(*oracle.sample(n)[:2]) for n in (10**5, 10**6)
     )
-    assert many.n_passes_ <= 3
+    assert many.n_passes_ < 1.25
     assert distance(many, oracle) < distance(few, oracle) / 3
     assert many.validation_["logistic_error"] > 1.5 * many.validation_["error"]
     assert many.validation_["majority_error"] == pytest.approx(
@@ -50,8 +50,8 @@ def test_smooth_noise_loses_nothing_to_logistic_regression():
     oracle = Oracle(16, 0.15, "margin", 0.5)
     X, y, _ = oracle.sample(1_000_000)
     ours = HalfspaceClassifier(memory=SMALL).fit(X, y)
-    assert ours.stop_reason_.startswith("converged")
-    assert distance(ours, oracle) < 2 * distance(LogisticRegression().fit(X, y), oracle)
+    assert (ours.stop_reason_, round(ours.n_passes_, 1)) == ("converged", 1)
+    assert distance(ours, oracle) < 1.25 * distance(LogisticRegression().fit(X, y), oracle)
 
 
 @pytest.mark.parametrize("cap", [1, 2, 3, 4])

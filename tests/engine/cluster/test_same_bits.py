@@ -12,7 +12,7 @@ pytestmark = [
     pytest.mark.parametrize("shape", ["narrow", "wide"]),
 ]
 
-KILLED_IN_PASS_TWO = """
+KILLED_MIDWAY = """
 import contextlib, os, signal, sys
 from streamhs.inputs.opening import Request
 from streamhs.support.events import watched_by
@@ -21,7 +21,8 @@ from streamhs.workflows.train import train
 
 @contextlib.contextmanager
 def watcher(title, total_bytes):
-    yield lambda _: title.startswith("Pass 2") and os.kill(os.getpid(), signal.SIGKILL)
+    is_midway = title.startswith(("Pass 1: wave 2", "Pass 2"))
+    yield lambda _: is_midway and os.kill(os.getpid(), signal.SIGKILL)
 
 store, solver, checkpoint = sys.argv[1:]
 with watched_by(watcher):
@@ -35,7 +36,7 @@ def reference(shape, solver, on_one_thread):
 
 
 def test_two_threads(shape, solver, reference, stores, fit, same_bits):
-    assert reference.training["passes"] > 2
+    assert reference.training["passes"] > (1 if solver == "auto" else 2)
     same_bits(fit(stores[shape], solver=solver, n_jobs=2), reference)
 
 
@@ -70,9 +71,10 @@ def test_a_fit_killed_and_resumed_on_workers(
     shape, solver, reference, stores, fit, same_bits, two_workers, tmp_path
 ):
     checkpoint = tmp_path / "fit.checkpoint"
-    command = [sys.executable, "-c", KILLED_IN_PASS_TWO, stores[shape], solver, checkpoint]
+    command = [sys.executable, "-c", KILLED_MIDWAY, stores[shape], solver, checkpoint]
     assert subprocess.run(command).returncode == -signal.SIGKILL
     with distributed.Client(two_workers.scheduler.address):
         resumed = fit(stores[shape], solver=solver, checkpoint=checkpoint)
     same_bits(resumed, reference)
-    assert resumed.training["passes"] == int(reference.training["passes"]) - 1
+    saved = reference.training["passes"] - resumed.training["passes"]
+    assert saved > (0.1 if solver == "auto" else 1)
