@@ -106,6 +106,9 @@ class Passes:
         if spans is None:
             ledger.passes, ledger.sampled = ledger.passes + 1, []
             spans, title = self.spans, f"Pass {ledger.passes}: {title}".rstrip(": ")
+        if self.in_memory and len(spans) == 1:  # A small fit makes thousands, so plan nothing.
+            total = Work(job, self.pipeline, self.plan.block_rows, False).fold(spans)
+            return job.finish(total) if total is not None else total  # type: ignore[no-any-return]
         if self.journal and (recalled := self.journal.recall(job, spans)) is not None:
             return recalled  # type: ignore[no-any-return]
 

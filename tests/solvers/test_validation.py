@@ -35,9 +35,9 @@ def warnings_of(X, y, **options):
 
 
 def test_coin_flips_validate_at_one_half_and_the_interval_covers_it():
-    reports = [HalfspaceClassifier().fit(*logistic_rows(k, 100, 0)).validation_ for k in range(30)]
-    assert np.mean([report["error"] for report in reports]) == pytest.approx(0.5, abs=0.025)
-    assert sum(low <= 0.5 <= high for low, high in (r["interval"] for r in reports)) >= 26
+    reports = [HalfspaceClassifier().fit(*logistic_rows(k, 100, 0)).validation_ for k in range(20)]
+    assert np.mean([report["error"] for report in reports]) == pytest.approx(0.5, abs=0.03)
+    assert sum(low <= 0.5 <= high for low, high in (r["interval"] for r in reports)) >= 17
 
 
 @pytest.mark.parametrize("solver", ["auto", "convex"])

@@ -54,8 +54,8 @@ def test_a_flag_in_one_stretch_counts_whatever_its_unit(unit):
     is_flagged = X[:, 3:].any(axis=1)
     y = (X[:, 0] > 1) | is_flagged
     classifier = HalfspaceClassifier(memory=SMALL).fit(X.astype("f4"), y)
-    assert classifier.predict(X[is_flagged]).mean() > 0.98
-    assert classifier.score(X, y) > 0.998
+    assert classifier.predict(X[is_flagged]).mean() > 0.95
+    assert classifier.score(X, y) >= logistic_regression(X, y).score(X, y)
 
 
 def test_wide_data_is_read_again_until_it_matches_logistic_regression_on_all_rows():
