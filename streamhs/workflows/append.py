@@ -74,6 +74,7 @@ def _check_is_ours(old: Dataset) -> None:
 def _ingested(request: Request, old: Dataset, store: str, memory: int) -> Dataset:
     """The new rows as a temporary store, with the dtype and layout of the old."""
     options, paths = _options_like(old, request.file_options), locations(request.X)
+    name = listing(map(str, paths), 3) or "X"
     is_table = is_frame(request.X) and bool(old.schema.feature_names)
     if is_table or (paths and not stores_among(paths)):
         from streamhs.files.formats.frames import FrameTable  # Arrow is slow to import.
@@ -86,13 +87,16 @@ def _ingested(request: Request, old: Dataset, store: str, memory: int) -> Datase
         labels = old.labels is not None
         try:
             ingest_files(table, store, options, memory, like=old.schema, labels=labels)
+            if request.corrections is not None:
+                make_store(Request(store, corrections=request.corrections), store, memory, True)
         except InputError as error:  # Here the store stands where a model usually does.
-            raise type(error)(str(error).replace("the model", old.name)) from None
+            message = str(error).replace("the model", old.name).replace(store, name)
+            raise type(error)(message) from None
     else:  # `joined` sets the positive label against the rest, even if it has no rows here.
         options = replace(options, x_name="X", y_name="y", positive=None)
         make_store(replace(request, options=options), store, memory, overwrite=False)
     with opened(Request(store), memory, labels=None) as new:
-        new = replace(new, name=listing(map(str, paths), 3) or "X")
+        new = replace(new, name=name)
     if new.kept.keys() != old.kept.keys():
         raise InputError(
             f"{old.name} keeps the columns {list(old.kept)}, and {new.name} comes with "

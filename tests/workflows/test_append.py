@@ -196,6 +196,18 @@ def test_a_frame_is_read_as_the_store_was(day, store, table_in, tmp_path):
     assert table_in(store) == table_in(tmp_path / "one.zarr")
 
 
+@pytest.mark.parametrize("options", [{}, {"positive": "spam"}, {"layout": "sparse"}], ids=str)
+def test_corrections_count_from_the_first_new_row(options, day, store, table_in, tmp_path):
+    streamhs.ingest(day(2), store, **options)
+    new, sheet = day(4, columns="cba"), tmp_path / "sheet.csv"
+    sheet.write_text("row,corrected\n4,spam\n")
+    with pytest.raises(streamhs.InputError, match=r"day-1\.csv has rows 0 to 3"):
+        streamhs.ingest(new, store, append=True, corrections=sheet)
+    sheet.write_text("row,corrected\n2,spam\n")
+    streamhs.ingest(new, store, append=True, corrections=sheet)
+    assert table_in(store)["y"] == ["ham", "spam", "ham", "spam", "spam", "spam"]
+
+
 def test_labels_that_look_continuous_together(day, store):
     streamhs.ingest(day(labels=[0, 1]), store)
     with pytest.raises(streamhs.InputError, match=r"3 labels: 0, 0.5, 1\. .* continuous"):
