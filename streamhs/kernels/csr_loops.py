@@ -81,23 +81,18 @@ def take_rows(
 
 @kernel
 def standardise(
-    starts: Array,
-    indices: Array,
-    values: Array,
+    arrays: tuple[Array, Array, Array],
     rows: Array,
-    usual_gain: np.float32,
-    is_unusual: Array,
-    gains: Array,
-    slots: Array,
-    centres: Array,
+    scaling: tuple[np.float32, Array, Array],
+    filling: tuple[Array, Array, Array, Array],
 ) -> tuple[Array, Array, Array]:
-    """These rows with each value times its column's gain, less a centre in a few columns.
+    """These rows in other units, whose parts `Units` describes. Filled columns come first.
 
-    `is_unusual` has a bit for each column, which stays in the cache as `gains` and `slots` do not.
-    `slots` has each column's place in `centres`, or −1. Row c of `centres` is a column's number and
-    its centre. Those columns are filled in, and come first in every row.
+    The bits of `is_unusual` stay in the cache, as `gains` and `slots` would not.
     """
-    n, few = len(rows), len(centres)
+    starts, indices, values = arrays
+    (usual_gain, gains, is_unusual), (slots, filled, means, axes) = scaling, filling
+    n, few = len(rows), len(filled)
     size = (starts[rows + 1] - starts[rows]).sum() + n * few
     new_starts = np.zeros(n + 1, np.int64)
     new_indices, new_values = np.empty(size, np.int32), np.empty(size, np.float32)
@@ -109,7 +104,7 @@ def standardise(
             prefetch(values, p)
         first, end = new_starts[i], end + np.uintp(few)
         for c in range(few):
-            moved[c] = -centres[c, 1]
+            moved[c] = -means[c]
         for p in entries(starts, rows[i]):
             j, gain = np.uint32(indices[p]), usual_gain
             if is_unusual[j >> 3] >> (j & 7) & 1:
@@ -120,7 +115,12 @@ def standardise(
             new_indices[end], new_values[end] = j, values[p] * gain
             end += np.uintp(1)
         for c in range(few):
-            column = np.int32(centres[c, 0])
-            new_indices[first + c], new_values[first + c] = column, moved[c] * gains[column]
+            moved[c] *= gains[filled[c]]
+            new_indices[first + c] = filled[c]
+            new_values[first + c] = 0 if c < len(axes) else moved[c]
+        for c in range(len(axes)):
+            length = np.float32(moved[c])
+            for axis in range(np.uintp(len(axes))):
+                new_values[np.uintp(first) + axis] += length * axes[c, axis]
         new_starts[i + 1] = end
     return new_starts, new_indices[:end], new_values[:end]

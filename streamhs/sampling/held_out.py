@@ -19,6 +19,9 @@ RARE_CLASS_PART = 1 / 8
 # Small data is cut into this many parts, and as many take a turn as give this many rows.
 OUTER_FOLDS = 5
 ENOUGH_TO_REPORT = 1000
+# The same for the folds that choose among models.
+INNER_FOLDS = 3
+ENOUGH_TO_CHOOSE = 10_000
 
 
 class Role(IntEnum):
@@ -58,6 +61,12 @@ def stratified_folds(codes: Array, folds: int, seed: int) -> list[Array]:
     fold_of = np.empty(len(codes), int)
     fold_of[shuffled[np.argsort(codes[shuffled], kind="stable")]] = np.arange(len(codes)) % folds
     return [fold_of == k for k in range(min(folds, len(codes)))]
+
+
+def choosing_folds(codes: Array, seed: int) -> list[Array]:
+    """Masks of as many stratified folds as it takes to hold out enough rows."""
+    turns = -(-INNER_FOLDS * ENOUGH_TO_CHOOSE // len(codes))
+    return stratified_folds(codes, INNER_FOLDS, seed)[:turns]
 
 
 def reporting_folds(n_rows: int, seed: int) -> list[Array]:

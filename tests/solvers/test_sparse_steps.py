@@ -3,12 +3,14 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sparse_rows import documents, write_store
 
 import streamhs
 from streamhs import HalfspaceClassifier
-from streamhs.solvers.steps.sparse.race import RowRace
+from streamhs.solvers.steps.sparse.course import RowCourse
 
 D, LARGE = 4096, 80_000
 
@@ -76,6 +78,37 @@ def test_a_columns_unit_and_offset_do_not_matter(n):
         assert with_column(unit, offset) < 0.18  # That column alone gives 0.16.
 
 
+def test_correlated_numbers_beside_the_words_are_fitted_in_full():
+    X, y, _ = documents(LARGE, D, flipped=0.4)
+    shared, noise = np.random.default_rng(0).standard_normal((2, LARGE))
+    # Only the small difference between the two columns says anything.
+    pair = np.column_stack([2 * shared + 0.1 * (2 * y + noise), 2 * shared])
+    X = scipy.sparse.hstack([X, pair], "csr")
+    model = streamed().fit(X, y)
+    assert 1 - model.score(X, y) < 0.17  # The difference alone gives 0.16.
+
+
+@pytest.mark.filterwarnings("ignore::streamhs.StreamhsWarning")
+@pytest.mark.parametrize("n", [10_000, LARGE])
+def test_a_rare_class_is_ranked_as_well_as_by_logistic_regression(n):
+    X, random = documents(n + 40_000, D)[0], np.random.default_rng(0)
+    y = random.random(X.shape[0]) < expit(X @ random.normal(0, 0.3, D) - 3.5)
+
+    def area(model):
+        return roc_auc_score(y[n:], model.fit(X[:n], y[:n]).decision_function(X[n:]))
+
+    best = max(area(LogisticRegression(C=C, solver="newton-cg")) for C in (0.03, 0.1, 0.3))
+    assert area(streamed()) > best - 0.01
+
+
+@pytest.mark.parametrize("n", [2000, LARGE])
+def test_labels_that_are_coin_flips_get_a_warning(n):
+    X, y = documents(n, D)[0], np.random.default_rng(1).integers(2, size=n)
+    with pytest.warns(streamhs.StreamhsWarning, match="no better than chance"):
+        low, high = streamed().fit(X, y).validation_["interval"]
+    assert low < 0.5 < high
+
+
 @pytest.mark.parametrize("n", [3000, LARGE])
 def test_weights_decide_which_labels_count(n):
     X, y, _ = documents(n, D)
@@ -86,7 +119,7 @@ def test_weights_decide_which_labels_count(n):
 def test_a_store_gives_the_same_bits_on_any_threads_and_after_a_resume(
     large, fitted, tmp_path, monkeypatch
 ):
-    store, learn, calls = write_store(tmp_path / "s.zarr", *large), RowRace.learn, []
+    store, learn, calls = write_store(tmp_path / "s.zarr", *large), RowCourse.learn, []
     model = streamed(n_jobs=3, checkpoint=tmp_path / "fit.db")
 
     def interrupted(*arguments):
@@ -95,7 +128,7 @@ def test_a_store_gives_the_same_bits_on_any_threads_and_after_a_resume(
             raise KeyboardInterrupt
         learn(*arguments)
 
-    monkeypatch.setattr(RowRace, "learn", interrupted)
+    monkeypatch.setattr(RowCourse, "learn", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(store)
     np.testing.assert_array_equal(model.fit(store).coef_, fitted.coef_)

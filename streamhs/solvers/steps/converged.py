@@ -11,7 +11,7 @@ from streamhs.engine.memory_plan import STATE
 from streamhs.engine.passes import Passes
 from streamhs.kernels.losses import Loss
 from streamhs.model.linear import Linear
-from streamhs.sampling.held_out import reporting_folds, stratified_folds
+from streamhs.sampling.held_out import choosing_folds, reporting_folds
 from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.lbfgs import CONVERGED, Descent
 from streamhs.solvers.problem import Objective, Problem
@@ -28,9 +28,7 @@ MOST_WORK = 2**30
 LEAST_WIDTH = 16
 # The search keeps a point for each fold of each candidate.
 SEARCH_VECTORS = 64
-FOLDS = 3
-# Folds take turns until this many rows have been held out, and no more rows than these are used.
-CHOOSING_ROWS = 10_000
+# A search uses no more rows than these.
 SEARCH_ROWS = 2**16
 # Ridges are the number of features times these powers of √10. Less ridge comes later.
 RIDGE_POWERS = range(2, -15, -1)
@@ -160,8 +158,7 @@ class _Search:
     @classmethod
     def on(cls, whole: Problem, indexes: Array, seed: int) -> "_Search":
         indexes = np.sort(np.random.default_rng(seed).permutation(indexes)[:SEARCH_ROWS])
-        turns = -(-FOLDS * CHOOSING_ROWS // len(indexes))
-        folds = stratified_folds(whole.sample.codes[indexes], FOLDS, seed)[:turns]
+        folds = choosing_folds(whole.sample.codes[indexes], seed)
         return cls(whole, [_Split.of(indexes, fold) for fold in folds])
 
     def run(self) -> tuple[Choice, Choice]:

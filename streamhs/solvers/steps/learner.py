@@ -6,7 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from streamhs.solvers.result import Round
 from streamhs.solvers.softmax import SoftmaxSums
+from streamhs.solvers.steps.outcomes import Outcomes, stage
 from streamhs.solvers.steps.preconditioner import Preconditioner
 from streamhs.support.types import Array
 
@@ -67,6 +69,9 @@ class Learner:
         """The data now has this many times as many rows."""
         self.squares *= factor**2
         self.bends *= factor
+
+    def round(self, outcomes: Outcomes) -> Round:
+        return outcomes.round(stage(self.q, self.ridge), self.steps**-0.5)
 
     def start_new_average(self) -> None:
         self.unaveraged = self.steps

@@ -1,10 +1,10 @@
 """Candidates learn side by side from the same rows. Held-out rows tune them and thin them out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from streamhs.model.linear import Linear
 from streamhs.solvers.result import Round
 from streamhs.solvers.softmax import SoftmaxSums, softmax_sums
 from streamhs.solvers.steps.learner import Learner
-from streamhs.solvers.steps.outcomes import CLEAR_LEAD, Outcomes, stage
+from streamhs.solvers.steps.outcomes import CLEAR_LEAD, Outcomes
 from streamhs.solvers.steps.preconditioner import Preconditioner
 from streamhs.support.types import Array
 
@@ -27,6 +27,8 @@ RIDGE_STEP = 4.0
 STRETCH, STRETCH_GAIN = 2.0, 0.02
 # Added to a class's count in a wave and to the count expected, so that chance shifts it little.
 PSEUDO_ROWS = 5
+# The second pass sees no new rows, so it gains only this part of what the half before it did.
+SECOND_PASS_GAIN = 0.25
 
 
 def class_shifts(codes: Array, counts: Array) -> Array:
@@ -81,6 +83,11 @@ class Stepper:
             linears = list(pool.map(partial(step, share=len(batch) / n), learners, sums))
             del sums  # The next step needs their memory.
 
+    def tune(self, learners: Sequence[Learner], choosing: Block) -> list[Outcomes]:
+        """Stretch each learner and move its ridge, where these rows show that to help."""
+        tuned = partial(_tuned, self.frame, choosing, self.class_counts.sum())
+        return list(self.pool.map(tuned, learners))
+
 
 def _stacked(linears: Sequence[Linear], shifts: Array) -> Linear:
     coefs, offsets, centres = zip(*linears, strict=True)
@@ -88,9 +95,18 @@ def _stacked(linears: Sequence[Linear], shifts: Array) -> Linear:
     return Linear(coef, np.ravel(offsets + shifts), centres[0])
 
 
+class Runner(Protocol):
+    """A learner of dense or sparse rows. It is a dataclass, whose fields a journal keeps."""
+
+    def round(self, outcomes: Outcomes) -> Round: ...
+
+
+L = TypeVar("L", bound=Runner)
+
+
 @dataclass
-class Race:
-    learners: list[Learner]
+class Race(Generic[L]):
+    learners: list[L]
     """The first has the plain logistic loss, and stays to the end as the baseline."""
     history: list[Round] = field(default_factory=list)
     leader: int = 0
@@ -101,18 +117,23 @@ class Race:
     earlier: tuple[float, ...] = ()
     is_settled: bool = False
 
-    def check(self, stepper: Stepper, choosing: Block, keep: int) -> None:
-        """Tune each ridge, name the leader, and keep the baseline and the best `keep` others."""
-        tune = partial(_tuned, stepper.frame, choosing, stepper.class_counts.sum())
-        outcomes = list(stepper.pool.map(tune, self.learners))
+    def rank(self, outcomes: list[Outcomes], keep: int) -> None:
+        """Name the leader, and keep the baseline and the best `keep` others."""
         kept = [0, *sorted(range(1, len(outcomes)), key=lambda i: outcomes[i].soft_error)[:keep]]
         self.earlier = tuple(self.soft_errors[i] for i in kept) if self.soft_errors else ()
         self.learners, outcomes = [self.learners[i] for i in kept], [outcomes[i] for i in kept]
         self.soft_errors = tuple(outcome.soft_error for outcome in outcomes)
         self.leader = int(np.argmin(self.soft_errors))
-        best = self.learners[self.leader]
-        name = stage(best.q, best.ridge)
-        self.history.append(outcomes[self.leader].round(name, best.steps**-0.5))
+        self.history.append(self.learners[self.leader].round(outcomes[self.leader]))
+
+    def hope(self, epochs: int) -> float:
+        """The share of the least soft error that the next epoch is expected to take off."""
+        if not self.earlier:
+            return 1.0
+        # The next epoch's gain over the last one's, if what is left falls as 1/epochs.
+        factor, now = max((epochs - 1) / (epochs + 1), SECOND_PASS_GAIN), np.array(self.soft_errors)
+        later = now - factor * (self.earlier - now)
+        return float((now.min() - later.min()) / max(now.min(), 1e-12))
 
     def stored(self) -> tuple[Any, ...]:
         learners = tuple(tuple(vars(learner).values()) for learner in self.learners)
@@ -121,9 +142,20 @@ class Race:
     def restore(self, fields: Sequence[Any]) -> None:
         """The reverse of `stored`."""
         learners, history, self.leader, self.waves, now, earlier, self.is_settled = fields
-        self.learners = [Learner(*state) for state in learners]
+        self.learners = [type(self.learners[0])(*state) for state in learners]
         self.history = [Round(*record) for record in history]
         self.soft_errors, self.earlier = tuple(now), tuple(earlier)
+
+
+def better_ridge(
+    ridge: float, outcomes_with: Callable[[float], Outcomes]
+) -> tuple[float, Outcomes]:
+    """The ridge a step above or below if that is clearly better, and otherwise this one."""
+    now = outcomes_with(ridge)
+    for other in (ridge * RIDGE_STEP, ridge / RIDGE_STEP):
+        if (outcomes := outcomes_with(other)).lead_over(now) > CLEAR_LEAD:
+            return other, outcomes
+    return ridge, now
 
 
 def _tuned(frame: Preconditioner, choosing: Block, n_rows: int, learner: Learner) -> Outcomes:
@@ -134,13 +166,10 @@ def _tuned(frame: Preconditioner, choosing: Block, n_rows: int, learner: Learner
         point = learner.average * learner.rescaling(ridge, frame)
         return Outcomes.of([(frame.linear(point), choosing)])
 
-    now = outcomes_with(learner.ridge)
-    for ridge in (learner.ridge * RIDGE_STEP, learner.ridge / RIDGE_STEP):
-        if (other := outcomes_with(ridge)).lead_over(now) > CLEAR_LEAD:
-            learner.scale(learner.rescaling(ridge, frame))
-            learner.ridge = ridge
-            return other
-    return now
+    ridge, outcomes = better_ridge(learner.ridge, outcomes_with)
+    learner.scale(learner.rescaling(ridge, frame))
+    learner.ridge = ridge
+    return outcomes
 
 
 def _gains_by_stretching(

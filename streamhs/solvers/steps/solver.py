@@ -8,15 +8,16 @@ from streamhs.data.block import Block
 from streamhs.engine.memory_plan import BLOCKS, MATRICES, wanted_threads
 from streamhs.engine.passes import Passes
 from streamhs.kernels.matrix import tile_bytes
+from streamhs.model.linear import Linear
 from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.lbfgs import CONVERGED
 from streamhs.solvers.recipe import Recipe, Tuning
-from streamhs.solvers.result import PASS_LIMIT, Fit
+from streamhs.solvers.result import PASS_LIMIT, Fit, Validation
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.softmax import prior_offsets
 from streamhs.solvers.steps import converged
-from streamhs.solvers.steps.course import Course
+from streamhs.solvers.steps.course import DenseCourse
 from streamhs.solvers.steps.learner import Learner
 from streamhs.solvers.steps.outcomes import Outcomes, calibrate
 from streamhs.solvers.steps.preconditioner import Whitened
@@ -60,21 +61,18 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     race = Race([Learner.at(start, q, ridge, first_reach(passes), frame) for q in qs])
     del start, whitening
 
-    limit = EPOCHS_IN_MEMORY if passes.in_memory else settings.max_passes or settings.own_pass_limit
-    waves = Waves.of(passes, limit)
-    epochs = max(limit // waves.readings, 1)
+    waves, epochs = waves_and_epochs(passes, settings)
     with ThreadPoolExecutor(threads) as pool:
         verify_all(passes, pool)
         stepper = Stepper(frame, np.array(passes.class_counts), step_rows(passes), parts, pool)
-        course = Course(passes, waves, stepper, seed)
+        course = DenseCourse(passes, waves, seed, stepper)
         held = np.union1d(choosing.position_array, reporting.position_array)
         course.run(race, epochs, held, choosing)
         if not race.history:  # It was cut short before its first check.
-            race.check(stepper, choosing, keep=1)
+            race.rank(stepper.tune(race.learners, choosing), keep=1)
 
         winner, logistic = (frame.linear(race.learners[i].average) for i in (race.leader, 0))
-        ours, theirs = (Outcomes.of([(one, reporting)]).predicted for one in (winner, logistic))
-        validation = validate(reporting.codes, reporting.weights, ours, theirs)
+        validation = report_on(reporting, winner, logistic)
         calibration = calibrate([(winner, choosing), (winner, reporting)])
         reason = CONVERGED if race.is_settled else PASS_LIMIT
         del winner, logistic
@@ -106,6 +104,18 @@ def held_out_rows(passes: Passes, pilot: Block, wanted: int, seed: int) -> tuple
         pair = np.random.default_rng(seed).permutation(len(roles))[:2]
         roles[pair] = Role.REPORTING, Role.CHOOSING
     return pilot.take(roles == Role.CHOOSING), pilot.take(roles == Role.REPORTING)
+
+
+def report_on(rows: Block, winner: Linear, logistic: Linear) -> Validation:
+    ours, theirs = (Outcomes.of([(linear, rows)]).predicted for linear in (winner, logistic))
+    return validate(rows.codes, rows.weights, ours, theirs)
+
+
+def waves_and_epochs(passes: Passes, settings: Settings) -> tuple[Waves, int]:
+    """The waves, and how many times they may be gone through."""
+    limit = EPOCHS_IN_MEMORY if passes.in_memory else settings.max_passes or settings.own_pass_limit
+    waves = Waves.of(passes, limit)
+    return waves, max(limit // waves.readings, 1)
 
 
 def verify_all(passes: Passes, pool: Executor) -> None:

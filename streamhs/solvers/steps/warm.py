@@ -14,7 +14,7 @@ from streamhs.solvers.result import WARM_START, Fit
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.softmax import CURVATURE_ROWS, SumSoftmax
 from streamhs.solvers.steps import converged
-from streamhs.solvers.steps.course import Course
+from streamhs.solvers.steps.course import DenseCourse
 from streamhs.solvers.steps.learner import RISING_STEPS, Learner
 from streamhs.solvers.steps.outcomes import Outcomes
 from streamhs.solvers.steps.preconditioner import Whitened
@@ -41,7 +41,7 @@ def resume(passes: Passes, pilot: Block, settings: Settings, start: Fit) -> Fit:
     with ThreadPoolExecutor(threads) as pool:
         verify_all(passes, pool)
         stepper = Stepper(frame, np.array(passes.class_counts), step_rows(passes), parts, pool)
-        Course(passes, waves, stepper, seed).run(race, epochs, np.empty(0, int), None)
+        DenseCourse(passes, waves, seed, stepper).run(race, epochs, np.empty(0, int), None)
     linear = frame.linear(race.learners[0].average)
     history = [Outcomes.of([(linear, pilot.thinned(CURVATURE_ROWS))]).round(WARM_START)]
     return Fit(linear.in_float64(), CONVERGED, history)

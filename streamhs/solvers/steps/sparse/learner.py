@@ -19,7 +19,9 @@ from streamhs.kernels.row_steps import (
 from streamhs.kernels.tiles import readable
 from streamhs.model.linear import Linear
 from streamhs.solvers.recipe import Tuning
+from streamhs.solvers.result import Round
 from streamhs.solvers.softmax import prior_offsets
+from streamhs.solvers.steps.outcomes import Outcomes
 from streamhs.support.types import Array
 
 # The share of labels that a robust learner first takes to be random, where classes are even.
@@ -82,6 +84,9 @@ class RowLearner:
         labels = readable(rows.codes.astype(np.uint16)), readable(rows.weights)
         arrays = sparse(rows.features).arrays
         step(*arrays, *labels, readable(order), shifts, self.table, self.noise, learns_floor)
+
+    def round(self, outcomes: Outcomes) -> Round:
+        return outcomes.round(stage(self.floor, self.ridge))
 
     def start_epoch(self) -> None:
         add_ridge(self.table, self.ridge)

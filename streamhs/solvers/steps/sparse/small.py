@@ -6,12 +6,12 @@ stop early. Their mean is used, unless one of them is clearly better alone.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,17 +22,23 @@ from streamhs.engine.passes import Passes
 from streamhs.kernels.csr import sparse
 from streamhs.kernels.losses import Loss
 from streamhs.model.linear import Linear
-from streamhs.sampling.held_out import reporting_folds, stratified_folds
+from streamhs.sampling.held_out import choosing_folds, reporting_folds
 from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.lbfgs import CONVERGED
 from streamhs.solvers.problem import Objective, Problem
 from streamhs.solvers.recipe import Recipe, Tuning
 from streamhs.solvers.result import WARM_START, Fit, Round
 from streamhs.solvers.softmax import DESCENT_VECTORS, SoftmaxProblem
-from streamhs.solvers.steps.converged import CHOOSING_ROWS, FOLDS
 from streamhs.solvers.steps.outcomes import CLEAR_LEAD, Outcomes
 from streamhs.solvers.steps.sparse.calibration import calibrate_for
 from streamhs.solvers.steps.sparse.learner import RowLearner, first_floor, first_offsets, stage
+from streamhs.solvers.steps.sparse.tuning import (
+    BrierOutcomes,
+    Candidate,
+    Trial,
+    soft_error,
+    walk_ridges,
+)
 from streamhs.solvers.steps.sparse.units import Units
 from streamhs.solvers.validation import validate
 from streamhs.support.types import Array
@@ -46,10 +52,8 @@ ROWS_SHARE = 0.05
 SEARCH_VECTORS = 24
 # A learner's table, which is padded, and the copies that are made of it.
 SWEEP_VECTORS = 6
-# A ridge is named by the variance that it expects of the scores: this, times a power of the step.
-FIRST_SPREAD, SPREAD_STEP, MOST_STEPS = 16.0, 3.0, 6
-# It is moved while that takes this share off the soft error.
-LEAST_GAIN = 0.005
+# The variance of the scores that the first ridge expects.
+FIRST_SPREAD = 16.0
 EPOCHS = (2, 8)
 # Scaling rare columns up in full would slow a descent, since rows that are fitted well barely bend
 # the loss. So this many times the mean variance is added to each column's.
@@ -57,20 +61,6 @@ EVENING = 4.0
 # What is left to gain, as a share of the loss, when a descent stops.
 SEARCH_TOLERANCE, FINAL_TOLERANCE = 2e-4, 1e-5
 MOST_EVALUATIONS = 300
-
-
-class Candidate(NamedTuple):
-    ridge: float
-    floor: float = 0.0
-    epochs: int = 0
-    """Of sweeps, or 0 for L-BFGS."""
-
-
-class _Trial(NamedTuple):
-    candidate: Candidate
-    models: list[Linear]
-    """One for each fold."""
-    outcomes: Outcomes
 
 
 def is_small(passes: Passes) -> bool:
@@ -224,58 +214,41 @@ class _Search:
     @classmethod
     def on(cls, fitter: _Fitter, allowed: Array) -> "_Search":
         rows, index = fitter.rows, np.flatnonzero(allowed)
-        turns = -(-FOLDS * CHOOSING_ROWS // len(index))
-        folds = [index[f] for f in stratified_folds(rows.codes[index], FOLDS, fitter.seed)[:turns]]
+        folds = [index[fold] for fold in choosing_folds(rows.codes[index], fitter.seed)]
         kept = [allowed & ~np.isin(np.arange(rows.n_rows), fold) for fold in folds]
         kept = kept if len(index) > 1 else [allowed]  # A single row cannot be split.
         return cls(fitter, kept, [rows.take(fold) for fold in folds])
 
-    def run(self, history: list[Round]) -> tuple[_Trial, list[_Trial]]:
+    def run(self, history: list[Round]) -> tuple[Trial, list[Trial]]:
         """The best logistic regression, and the one or two candidates to use."""
         floor = first_floor(self.fitter.passes.class_counts)
-        robust = self._walk(partial(self._swept, floor))
+        first = self.fitter.squared_length / FIRST_SPREAD
+        robust = walk_ridges(first, partial(self._swept, floor))
         plain = self._descended if self.fitter.can_descend else partial(self._swept, 0.0)
-        logistic = self._walk(plain)
+        logistic = walk_ridges(first, plain)
         for (ridge, floor, _), _, outcomes in (logistic, robust):
             history.append(outcomes.round(stage(floor, ridge)))
 
         pairs = zip(logistic.models, robust.models, strict=True)
         both = self._outcomes([self.fitter.blend(list(pair)) for pair in pairs])
-        alone = min(logistic, robust, key=_soft_error)
+        alone = min(logistic, robust, key=soft_error)
         is_clear = alone.outcomes.lead_over(both) > CLEAR_LEAD
         return logistic, [alone] if is_clear else [logistic, robust]
 
-    def _walk(self, attempt: Callable[[float, _Trial | None], _Trial]) -> _Trial:
-        """Lower the ridge while that helps, or else raise it. A fit may start from the last."""
-        best = first = attempt(self.fitter.squared_length / FIRST_SPREAD, None)
-        for factor in (1 / SPREAD_STEP, SPREAD_STEP):
-            for _ in range(MOST_STEPS):
-                trial = attempt(best.candidate.ridge * factor, best)
-                if _soft_error(trial) >= _soft_error(best) * (1 - LEAST_GAIN):
-                    break
-                best = trial
-            if best is not first:
-                break
-        return best
-
-    def _swept(self, floor: float, ridge: float, near: _Trial | None) -> _Trial:
+    def _swept(self, floor: float, ridge: float, near: Trial | None) -> Trial:
         sweep = partial(self.fitter.swept, Candidate(ridge, floor, EPOCHS[-1]))
         by_epochs = zip(EPOCHS, *self.fitter.pool.map(sweep, self.kept), strict=True)
         trials = (
-            _Trial(Candidate(ridge, floor, epochs), models, self._outcomes(models))
+            Trial(Candidate(ridge, floor, epochs), models, self._outcomes(models))
             for epochs, *models in by_epochs
         )
-        return min(trials, key=_soft_error)
+        return min(trials, key=soft_error)
 
-    def _descended(self, ridge: float, near: _Trial | None) -> _Trial:
+    def _descended(self, ridge: float, near: Trial | None) -> Trial:
         starts: list[Any] = near.models if near else [None] * len(self.kept)
         descend = partial(self.fitter.descended, ridge, SEARCH_TOLERANCE)
         models = list(self.fitter.pool.map(descend, self.kept, starts))
-        return _Trial(Candidate(ridge), models, self._outcomes(models))
+        return Trial(Candidate(ridge), models, self._outcomes(models))
 
     def _outcomes(self, models: list[Linear]) -> Outcomes:
-        return Outcomes.of(list(zip(models, self.held, strict=True)))
-
-
-def _soft_error(trial: _Trial) -> float:
-    return trial.outcomes.soft_error
+        return BrierOutcomes.of(list(zip(models, self.held, strict=True)))

@@ -1,6 +1,8 @@
 """Cross-validates small data. On larger data it holds out some rows, and races two learners."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -12,25 +14,26 @@ from streamhs.solvers.lbfgs import CONVERGED
 from streamhs.solvers.recipe import Recipe, Tuning
 from streamhs.solvers.result import PASS_LIMIT, Fit
 from streamhs.solvers.settings import Settings
-from streamhs.solvers.steps.course import feed
-from streamhs.solvers.steps.outcomes import Outcomes
-from streamhs.solvers.steps.solver import EPOCHS_IN_MEMORY, held_out_rows, verify_all
+from streamhs.solvers.steps.race import Race
+from streamhs.solvers.steps.solver import (
+    held_out_rows,
+    report_on,
+    verify_all,
+    waves_and_epochs,
+)
 from streamhs.solvers.steps.sparse import small
 from streamhs.solvers.steps.sparse.calibration import calibrate_for
+from streamhs.solvers.steps.sparse.course import SETTLED, RowCourse
 from streamhs.solvers.steps.sparse.learner import RowLearner, first_floor, first_offsets
-from streamhs.solvers.steps.sparse.race import RowRace
+from streamhs.solvers.steps.sparse.tuning import BrierOutcomes, Candidate, Trial, walk_ridges
 from streamhs.solvers.steps.sparse.units import Units
-from streamhs.solvers.steps.waves import Waves
-from streamhs.solvers.validation import validate
+from streamhs.support.types import Array
 
 # The variance of the scores that each learner's first ridge expects. A floor, and not small
 # coefficients, is what explains the robust one's mistakes.
-LOGISTIC_SPREAD, ROBUST_SPREAD = 8.0, 32.0
+LOGISTIC_SPREAD, ROBUST_SPREAD = 2.0, 32.0
 # Sparse rows say little each, and the learners differ by little, so many rows are needed to choose.
 HELD_OUT_ROWS = 40_000
-# The share of the soft error that another epoch is made for, and the fewest epochs. Where a pass
-# is this few multiplications, less is worth one.
-PATIENCE, LONG_PATIENCE, SHORT_PASS = (0.015, 1), (0.001, 6), 2**25
 # Those of two learners, and as much again as one for the models that they are judged by.
 TABLES = 3
 
@@ -39,38 +42,53 @@ def solve(passes: Passes, pilot: Block, settings: Settings) -> Fit:
     seed, units = settings.random_state, Units.of(pilot)
     if small.is_small(passes):
         return small.solve(passes, units, seed)
-    counts, d, k = passes.class_counts, passes.n_features, passes.n_scores
     require_tables(passes)
     choosing, reporting = map(units.standardised, held_out_rows(passes, pilot, HELD_OUT_ROWS, seed))
     held = np.union1d(choosing.position_array, reporting.position_array)
-    offsets = first_offsets(pilot, len(counts))
-    work = passes.n_rows * passes.dataset.row_bytes // passes.dataset.entry_bytes * k
-    patience = LONG_PATIENCE if work <= SHORT_PASS else PATIENCE
-    limit = EPOCHS_IN_MEMORY if passes.in_memory else settings.max_passes or settings.own_pass_limit
-    waves = Waves.of(passes, limit)
+    offsets = first_offsets(pilot, len(passes.class_counts))
+    start = partial(RowLearner.at, offsets, passes.n_features)
+    ridge = _logistic_ridge(start, units, pilot, held, choosing, seed)
+    robust = units.squared_length / ROBUST_SPREAD, first_floor(passes.class_counts)
+    race = Race([start(ridge, 0.0), start(*robust)])
 
+    waves, epochs = waves_and_epochs(passes, settings)
     with ThreadPoolExecutor(wanted_threads(passes.n_jobs)) as pool:
-        race = RowRace(units, np.array(counts), choosing, len(waves), *patience, pool, [])
-        for spread, floor in ((LOGISTIC_SPREAD, 0.0), (ROBUST_SPREAD, first_floor(counts))):
-            race.learners.append(RowLearner.at(offsets, d, units.squared_length / spread, floor))
         verify_all(passes, pool)
-        epochs = max(limit // waves.readings, 1)
-        feed(passes, waves, seed, race, epochs, held, race.learn, race.review)
+        RowCourse(passes, waves, seed, units, pool).run(race, epochs, held, choosing)
 
     winner = race.learners[race.leader]
-    pair = winner, race.learners[0]
-    ours, theirs = (Outcomes.of([(one.linear, reporting)]).predicted for one in pair)
-    validation = validate(reporting.codes, reporting.weights, ours, theirs)
-    del race.learners[:], pair
+    validation = report_on(reporting, winner.linear, race.learners[0].linear)
+    del race.learners[:]
     rest = Block.joined([choosing, reporting])
     calibration = calibrate_for(passes, [(winner.linear, rest)])
     # The held-out rows have done their job, and may hold the only values of many columns.
     order = np.random.default_rng(seed).permutation(rest.n_rows)
     for _ in range(winner.epochs):
         winner.sweep(rest, order, 0 * offsets)
-    reason = CONVERGED if race.is_settled else PASS_LIMIT
+    # Short passes go on for gains that are too small to warn of.
+    reason = CONVERGED if race.is_settled or race.hope(epochs) <= SETTLED else PASS_LIMIT
     recipe = Recipe((Tuning(winner.ridge, floor=winner.floor, epochs=winner.epochs),))
     return Fit(units.stored(winner.linear), reason, race.history, validation, calibration, recipe)
+
+
+def _logistic_ridge(
+    start: Callable[[float, float], RowLearner],
+    units: Units,
+    pilot: Block,
+    held: Array,
+    choosing: Block,
+    seed: int,
+) -> float:
+    """The best for one sweep of the pilot. A race cannot undo a weak ridge's long steps."""
+    training = np.flatnonzero(~np.isin(pilot.position_array, held))
+    rows = units.standardised(pilot, np.random.default_rng(seed).permutation(training))
+
+    def attempt(ridge: float, _: Trial | None) -> Trial:
+        learner = start(ridge, 0.0)
+        learner.sweep(rows, np.arange(rows.n_rows), np.zeros(learner.n_scores))
+        return Trial(Candidate(ridge), [], BrierOutcomes.of([(learner.linear, choosing)]))
+
+    return walk_ridges(units.squared_length / LOGISTIC_SPREAD, attempt).candidate.ridge
 
 
 def require_tables(passes: Passes) -> None:

@@ -1,8 +1,11 @@
 """The units that sparse columns are fitted in.
 
 Most keep the user's own, since a weighting such as TF-IDF says which columns deserve large
-coefficients. Only a column that is far out of line with the rest is rescaled, and only one that is
-seldom 0 is centred, so that rows stay about as sparse as they were.
+coefficients. Only a column that is far out of line with the rest is rescaled.
+
+Steps that are scaled column by column crawl where columns are correlated. So the columns that are
+seldom 0, which can be filled in at little cost, are centred and turned to their principal axes.
+Neither changes what the ridge asks of a model.
 """
 
 from dataclasses import dataclass, replace
@@ -22,6 +25,8 @@ from streamhs.support.types import Array
 LEEWAY = 8.0
 # One or two small values may be chance, and the column's others would then be blown up.
 FEWEST_TO_ENLARGE = 8
+# Turning a row costs the square of this many columns, so any more are only centred.
+MOST_TURNED = 512
 # The units are judged from about this many values.
 SAMPLED_VALUES = 2**19
 
@@ -31,13 +36,16 @@ class Units:
     usual_gain: np.float32
     gains: Array
     """(d,) float32: what each column is multiplied by."""
-    centres: Array
-    """(c, 2): the number and the mean of each column that is centred."""
-    slots: Array
-    """(d,) each column's place in `centres`, or −1."""
     is_unusual: Array
-    """A bit for each column: whether it is centred or has another gain."""
-    squared_length: float
+    """A bit for each column: whether it is filled in or has another gain."""
+    slots: Array
+    """(d,) each column's place in `filled`, or −1."""
+    filled: Array
+    means: Array
+    """Of the filled columns, as they are stored."""
+    axes: Array
+    """A float32 rotation of the first filled columns, with an axis in each of its own columns."""
+    squared_length: float = 1.0
     """Of a typical row, in these units."""
 
     @classmethod
@@ -52,27 +60,33 @@ class Units:
             raise InputError("A column of X is too large to square. Rescale it.")
         means = sums / X.shape[0]
         spreads = np.sqrt(variances(means, squares / X.shape[0]))
-        is_centred = np.abs(means) > spreads
-        sizes = np.where(is_centred & (spreads > 0), spreads, np.sqrt(squares / counts))
+        is_offset = (np.abs(means) > spreads) & (spreads > 0)
+        sizes = np.where(is_offset, spreads, np.sqrt(squares / counts))
         usual = float(np.median(sizes[own])) if len(own) else 1.0
 
         gains = np.full(d, 1 / usual, np.float32)
         is_tiny = (sizes < usual / LEEWAY) & (counts >= FEWEST_TO_ENLARGE)
         is_odd = is_tiny | (sizes > usual * LEEWAY)
         gains[used[is_odd]] = 1 / np.maximum(sizes[is_odd], 1e-38)
-        centres = np.column_stack([used, means])[is_centred]
-        bits = np.packbits(places_of(used[is_odd | is_centred], d) >= 0, bitorder="little")
-        units = cls(np.float32(1 / usual), gains, centres, places_of(used[is_centred], d), bits, 1)
+        is_filled = counts > X.shape[0] / 2
+        bits = np.packbits(places_of(used[is_odd | is_filled], d) >= 0, bitorder="little")
+        filled = used[is_filled].astype(np.int32), means[is_filled]
+        unturned = np.empty((0, 0), np.float32)
+        units = cls(np.float32(1 / usual), gains, bits, places_of(filled[0], d), *filled, unturned)
+        return units._turned_for(X)
+
+    def _turned_for(self, X: CsrMatrix) -> Self:
+        rows, count = self.applied(X, np.arange(X.shape[0])), min(len(self.filled), MOST_TURNED)
+        dense = rows.values[rows.starts[:-1, None] + np.arange(count)].astype(float)
+        axes = np.ascontiguousarray(np.linalg.eigh(dense.T @ dense)[1], np.float32)
         # The few columns that are larger than the rest must not set the ridge for all.
-        lengths = np.minimum(np.square(units.applied(X, np.arange(X.shape[0])).values), 4).sum(
-            dtype=float
-        )
-        return replace(units, squared_length=max(lengths / X.shape[0], 1.0))
+        lengths = np.minimum(np.square(rows.values), 4).sum(dtype=float)
+        return replace(self, axes=axes, squared_length=max(lengths / X.shape[0], 1.0))
 
     def applied(self, X: CsrMatrix, rows: Array) -> CsrMatrix:
-        own = self.usual_gain, self.is_unusual, self.gains, self.slots, self.centres
-        starts, indices, values = X.arrays
-        return CsrMatrix(*standardise(starts, indices, values, readable(rows), *own), X.shape[1])
+        gains = self.usual_gain, self.gains, self.is_unusual
+        filling = self.slots, self.filled, self.means, self.axes
+        return CsrMatrix(*standardise(X.arrays, readable(rows), gains, filling), X.shape[1])
 
     def standardised(self, block: Block, rows: Array | None = None) -> Block:
         """All the block's rows in these units, or those that `rows` lists."""
@@ -81,11 +95,15 @@ class Units:
 
     def stored(self, linear: Linear) -> Linear:
         """Scores in these units as the same scores of the stored features."""
-        coef = np.multiply(linear.coef, self.gains, order="C")
-        shift = coef[:, self.centres[:, 0].astype(int)] @ self.centres[:, 1]
+        coef, turned = np.array(linear.coef, float, order="C"), self.filled[: len(self.axes)]
+        coef[:, turned] = coef[:, turned] @ self.axes.T
+        coef *= self.gains
+        shift = coef[:, self.filled] @ self.means
         return Linear(coef, linear.intercept - shift, np.zeros(len(self.gains)))
 
     def own(self, linear: Linear) -> Linear:
         """The reverse of `stored`."""
-        shift = linear.coef[:, self.centres[:, 0].astype(int)] @ self.centres[:, 1]
-        return Linear(linear.coef / self.gains, linear.intercept + shift, np.zeros(len(self.gains)))
+        coef, turned = linear.coef / self.gains, self.filled[: len(self.axes)]
+        coef[:, turned] = coef[:, turned] @ self.axes
+        shift = linear.coef[:, self.filled] @ self.means
+        return Linear(coef, linear.intercept + shift, np.zeros(len(self.gains)))
