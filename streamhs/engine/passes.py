@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -108,7 +108,7 @@ class Passes:
             spans, title = self.spans, f"Pass {ledger.passes}: {title}".rstrip(": ")
         if self.in_memory and len(spans) == 1:  # A small fit makes thousands, so plan nothing.
             total = Work(job, self.pipeline, self.plan.block_rows, False).fold(spans)
-            return job.finish(total) if total is not None else total  # type: ignore[no-any-return]
+            return cast(R, None if total is None else job.finish(total))
         if self.journal and (recalled := self.journal.recall(job, spans)) is not None:
             return recalled  # type: ignore[no-any-return]
 

@@ -4,7 +4,7 @@ from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
-from streamhs import HalfspaceClassifier, Oracle
+from streamhs import HalfspaceClassifier, Oracle, StreamhsWarning
 
 LOSSES = {
     "logistic": lambda m: np.logaddexp(0, -m),
@@ -76,7 +76,10 @@ def test_no_loss_overflows(loss):
     X, y, _ = Oracle(4, 0).sample(50_000)
     assert HalfspaceClassifier("convex", loss=loss).fit(X, y).score(X, y) > 0.999
     X[-1] = -1e12 * y[-1] * Oracle(4).coef
-    assert np.isfinite(HalfspaceClassifier("convex", loss=loss).fit(X, y).coef_).all()
+    with pytest.warns(StreamhsWarning) as said:
+        assert np.isfinite(HalfspaceClassifier("convex", loss=loss).fit(X, y).coef_).all()
+    assert any("a few rows are far larger" in str(warning.message) for warning in said)
+    assert {warning.category for warning in said} == {StreamhsWarning}
 
 
 @pytest.mark.parametrize("optimizer", ["lbfgs", "gd"])
