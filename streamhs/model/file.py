@@ -15,7 +15,7 @@ from streamhs.model.classes import MAX_CLASSES
 from streamhs.model.fitted import Model
 from streamhs.model.packed import PackedMatrix, write_packed
 from streamhs.model.probabilities import Calibration
-from streamhs.model.schema import Finite, Schema
+from streamhs.model.schema import MAX_FEATURES, Finite, Schema
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.storage.drafts import new_file
 from streamhs.storage.drivers import filesystem, look_up
@@ -140,8 +140,9 @@ class _Format2OfMany(_Record):
 
 
 def format_version(model: Model) -> int:
-    """The oldest format that can hold this model."""
-    return 1 if len(model.classes) == 2 and not model.schema.encoder else 2
+    """The oldest format that can hold this model. Format 1 had no more features than dense rows."""
+    is_plain = len(model.classes) == 2 and not model.schema.encoder
+    return 1 if is_plain and model.coef.shape[1] <= MAX_FEATURES else 2
 
 
 def save_model(model: Model, path: PathLike) -> None:
@@ -157,7 +158,8 @@ def save_model(model: Model, path: PathLike) -> None:
         "schema": model.schema.to_json(),
         "training": model.training,
     }
-    text = json.dumps(record, indent=1, allow_nan=False).removesuffix("\n}")
+    # json is several times slower when it does the indenting itself.
+    text = msgspec.json.format(json.dumps(record, allow_nan=False), indent=1).removesuffix("\n}")
     with new_file(path) as file:
         file.write(text.encode())
         if version > 1:  # It goes last, so that the start of the file can be read by eye.

@@ -1,5 +1,6 @@
 """What a user does with a model of sparse rows, beyond fitting it."""
 
+import json
 import tracemalloc
 
 import numpy as np
@@ -16,6 +17,7 @@ def test_a_store_of_a_million_columns_is_fitted_evaluated_and_audited(classes, c
     X, y, true = documents(6000, 2**20, classes, flipped=0.1)
     write_store(tmp_path / "s.zarr", X, y)
     assert command("fit s.zarr -o model.json")[0] == 0
+    assert json.loads((tmp_path / "model.json").read_text())["coef"]["shape"][1] == 2**20
     model = streamhs.load(tmp_path / "model.json")
     np.testing.assert_array_equal(model.coef_, HalfspaceClassifier().fit(X, y).coef_)
 
