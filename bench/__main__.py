@@ -26,6 +26,9 @@ OTHERS = (
     "real_labels",
     "partial_fit",
     "warm_start",
+    "sparse",
+    "sparse_stores",
+    "sparse_text",
 )
 
 

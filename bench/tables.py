@@ -244,6 +244,22 @@ TABLES = {
         {"set": "Set", "rows": "Rows", "cold_error": "Cold error", "warm_error": "Warm error"}
         | {"cold_seconds": "Cold, s", "speed_up": "Times faster"},
     ),
+    "sparse": _plain(
+        "sparse",
+        {"fitter": "Fitter", "settings": "Settings", "seconds": "Seconds"}
+        | {"times_ours": "× streamhs", "error": "Error"},
+    ),
+    "sparse_stores": _plain(
+        "sparse_stores",
+        {"rows": "Rows", "passes": "Passes", "seconds": "Seconds", "ratio": "Ratio"}
+        | {"peak_above_idle_mb": "Peak above idle, MB", "error": "Error"},
+    ),
+    "sparse_text": _plain(
+        "sparse_text",
+        {"set": "Set", "terms": "Terms", "labels": "Labels", "error": "Error"}
+        | {"rival_error": "Logistic's", "ratio": "Ratio"}
+        | {"seconds": "Seconds", "rival_seconds": "Tuning it"},
+    ),
     "startup": _plain("startup", {"command": "Command", "seconds": "Seconds", "ratio": "Ratio"}),
     "ingest": _plain(
         "ingest",
