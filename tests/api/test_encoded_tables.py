@@ -67,6 +67,11 @@ def test_a_column_of_mixed_objects_and_a_categorical_of_numbers():
     assert names.tolist() == ["a=1", "a=x", "a=z", "b=5", "b=6"]
 
 
+def test_a_text_that_looks_like_a_vector_is_still_text(fitted):
+    cited, plain = (FRAME[:1].assign(note=note) for note in ("[1, 2]", "1 2"))
+    assert fitted.decision_function(cited) == fitted.decision_function(plain)
+
+
 def test_auto_leaves_numbers_alone(table, classifier):
     fitted = streamhs.HalfspaceClassifier("convex", encode="auto").fit(*table)
     np.testing.assert_array_equal(fitted.coef_, classifier.coef_)

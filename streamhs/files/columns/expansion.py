@@ -13,15 +13,22 @@ from streamhs.support.errors import InputError
 from streamhs.support.events import Advance
 
 
-def expanded(table: Table, counted_by_item: Collection[int] = ()) -> Table:
-    """A vector has one position, as users count them, unless it is in `counted_by_item`."""
-    return _ExpandedTable(table, counted_by_item) if table.columns.vectors else table
+def expanded(table: Table, counted_by_item: Collection[int], whole: Collection[str]) -> Table:
+    """A vector has one position, as users count them, unless it is in `counted_by_item`.
+
+    The columns named in `whole` are known to be one input, however much a text looks like a list.
+    """
+    names, vectors = table.columns.names, table.columns.vectors
+    vectors = {p: length for p, length in vectors.items() if not (names and names[p] in whole)}
+    return _ExpandedTable(table, vectors, counted_by_item) if vectors else table
 
 
 class _ExpandedTable:
-    def __init__(self, table: Table, counted_by_item: Collection[int]) -> None:
+    def __init__(
+        self, table: Table, vectors: dict[int, int], counted_by_item: Collection[int]
+    ) -> None:
         self._table, stored = table, table.columns
-        self._vectors = stored.vectors
+        self._vectors = vectors
         widths = [self._vectors.get(field, 1) for field in range(len(stored))]
         check_width(stored.file, sum(widths))
         self._field_of: list[int] = np.repeat(np.arange(len(stored)), widths).tolist()

@@ -61,7 +61,8 @@ class Opener:
         """The file as a table, or None if it has no rows."""
         table = file if isinstance(file, FrameTable) else self._open(file, like)
         # A position in a Parquet file counts each item of its lists.
-        return table and expanded(table, table.lists if isinstance(table, ParquetTable) else ())
+        lists = table.lists if isinstance(table, ParquetTable) else ()
+        return table and expanded(table, lists, (like and like.feature_names) or ())
 
     def open_sparse(self, like: Schema | None) -> list[SparseTable]:
         """All the files as tables if all are of a sparse format, and otherwise none."""
