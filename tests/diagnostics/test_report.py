@@ -30,6 +30,8 @@ FRAME = """<iframe srcdoc="{page}" width="{width}" height="800" onload="
     overflow: root.scrollWidth - root.clientWidth,
     drawn: [...page.images].filter(image => image.naturalWidth && image.width >= 280).length,
     scripts: page.scripts.length,
+    last_answer: page.querySelector('.next li').getBoundingClientRect().top,
+    height: root.scrollHeight,
     heading: page.querySelector('h2').textContent,
   }})"></iframe>"""
 
@@ -102,8 +104,23 @@ def test_odd_models_and_data_get_a_page_that_says_so(halfspace, case, words):
     assert ("guarantee does not apply" in page) == (case == "convex on uniform rows")
 
 
+@pytest.fixture(scope="module")
+def many_class_page(many_scores):
+    """Of 1,000 classes with long names, and a kept column of long texts."""
+    oracle = Oracle(4, 0.1, "random", classes=1000)
+    X, y, _ = oracle.sample(3000)
+    names = np.array(
+        [f"balance_not_updated_after_cheque_or_cash_deposit_{k:03}" for k in range(1000)]
+    )
+    frame = pd.DataFrame(X).add_prefix("x").assign(text="word " * 200)
+    clf = many_scores(oracle.coef, names.tolist())
+    return streamhs.report(clf, streamhs.source(frame, keep="text"), names[y]).html()
+
+
 @pytest.mark.parametrize("width", [1280, 375])
-def test_a_browser_draws_the_page_within_its_width(page, tmp_path, width):
+@pytest.mark.parametrize(("name", "plots"), [("page", len(FIGURES)), ("many_class_page", 3)])
+def test_a_browser_draws_the_page_within_its_width(request, name, plots, tmp_path, width):
+    page = request.getfixturevalue(name)
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if browser is None:
         pytest.skip("chromium is not on PATH")
@@ -117,7 +134,8 @@ def test_a_browser_draws_the_page_within_its_width(page, tmp_path, width):
         line, capture_output=True, encoding="utf-8", timeout=120, check=True
     ).stdout
     seen = json.loads(re.search("<title>(.*?)</title>", dom)[1])
-    assert seen == {"overflow": 0, "drawn": len(FIGURES), "scripts": 0, "heading": "Verdict"}
+    assert seen.pop("last_answer") < 800 and seen.pop("height") < 25 * 800
+    assert seen == {"overflow": 0, "drawn": plots, "scripts": 0, "heading": "Verdict"}
 
 
 @pytest.mark.parametrize("epsilon", [None, 0.05])
