@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import chain
+from itertools import chain, islice, product
 from typing import NamedTuple
 
 from streamhs.files.locations import PARQUET_MAGIC, InputFile, find_files
@@ -16,6 +16,8 @@ from streamhs.support.wording import quoted
 
 NAMES = ("row", "corrected")
 SEPARATORS = ",;\t|"
+# The header is sought among this many lines.
+OPENING_LINES = 20
 WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # A spreadsheet may write 12345 as 12345.0, or with its thousands set apart.
 _ROW_NUMBER = re.compile(r"(-?[1-9]\d{0,2}(?:[,.'’\s]\d{3})+|-?\d+)(?:[.,]0{1,2})?")
@@ -73,18 +75,18 @@ def _records(text: TextFile) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     with closing(text.pieces()) as pieces:
         lines = (line for piece in pieces for line in io.StringIO(piece.text.decode(), newline=""))
-        skipped, header = 0, next(lines, "")
-        # Excel may name the separator on a line of its own, and Numbers the table.
-        while header and not any(mark in header.removeprefix("sep=")[1:] for mark in SEPARATORS):
-            skipped, header = skipped + 1, next(lines, "")
-        if not header:
+        # Excel may name the separator above the header, Numbers the table, and a person anything.
+        opening = list(islice(lines, OPENING_LINES))
+        if not opening:
             yield text.name, []
+            return
 
-        def names_found(separator: str) -> int:
-            return len({*NAMES} & {*_names(next(csv.reader([header], delimiter=separator)))})
+        def names_found(choice: tuple[int, str]) -> int:
+            cells = opening[choice[0]].replace('"', "").split(choice[1])
+            return len({*NAMES} & {*_names(cells)})
 
-        separator = max(SEPARATORS, key=names_found)
-        reader = csv.reader(chain([header], lines), delimiter=separator, strict=True)
+        skipped, separator = max(product(range(len(opening)), SEPARATORS), key=names_found)
+        reader = csv.reader(chain(opening[skipped:], lines), delimiter=separator, strict=True)
         while True:
             place = f"{text.name}, line {skipped + reader.line_num + 1}"
             try:

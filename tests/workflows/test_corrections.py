@@ -30,6 +30,7 @@ def sheet(tmp_path):
         ('Corrected ;note;ROW\r\ncat;"a;\r\nb";6\r\n;;2\r\n;;\r\n DÖG ;x,y;1,0\r\n', "utf-8-sig"),
         ("sep=;\nrow;corrected\n1;dög\n1;dög\n\n3\n6.0;cat\n4;dög", "utf-16"),
         ("Table 1\rrow\tcorrected\tcorrected\r1\t\tdög\r6\t'cat\t\r", "utf-8"),
+        ('Review, March,\n,,\n"row","corrected"\n1,dög\n6,cat\n', "utf-8"),
         ("row|corrected\n1|dög\n6|cat\n", "cp1252"),
     ],
 )
