@@ -32,8 +32,8 @@ NEGLIGIBLE_FLOOR = 0.01
 # A pseudo-count keeps each floor above 0, so that a lone label far on the wrong side is a flip.
 PSEUDO_COUNT = 0.5
 HIGHEST_FLOOR = 0.49
-# In the unit of a typical margin.
-SHARPNESS_RANGE = (1e-3, 1e6)
+# In the unit of a typical margin. No fitted boundary is surer of its place than the upper end.
+SHARPNESS_RANGE = (1e-3, 1e3)
 
 
 class Contest(NamedTuple):
@@ -143,7 +143,7 @@ class _Likelihood:
         # The first has no slope, and gives each label its share of the rows.
         flat = np.log(self.shares[1] / self.shares[0]) if len(self.shares) == 2 else 1.0
         grid = [np.array([-1, flat, least, least])]
-        grid += [np.array([a, 0, *[floor] * 2]) for a in range(0, 14, 2) for floor in (-7, -3)]
+        grid += [np.array([a, 0, *[floor] * 2]) for a in range(0, 8, 2) for floor in (-7, -3)]
         starts = [min((p.clip(*bounds.T) for p in grid), key=lambda p: self._cost(p)[0])]
         starts.append((grid[0] if start is None else start).clip(*bounds.T))
         options = {"ftol": 1e-11, "maxiter": 100}
