@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from streamhs.diagnostics.records import DELTA, check_count, check_share
-from streamhs.model.schema import MAX_FEATURES
 from streamhs.support.errors import BudgetError, InputError
 
 
@@ -73,6 +72,7 @@ def plan(features: int, epsilon: float, delta: float = DELTA, solver: str = "aut
     δ is the chance that the rows do not suffice. The constants are fitted, so this is an estimate.
     """
     from streamhs.engine.memory_plan import EXTRA_PER_KEPT_ROW, WORKING_SET
+    from streamhs.model.schema import MAX_FEATURES
 
     if check_count("features", features) > MAX_FEATURES:
         raise InputError(f"features={features} is too many. The limit is {MAX_FEATURES}.")
