@@ -166,6 +166,16 @@ def cost_model(results: Results) -> str:
     return markdown(["Run", "B, GB", "P", "R, GB/s", "Predicted, s", "Measured, s"], rows)
 
 
+def encoded(results: Results) -> str:
+    def row(r: Record) -> list[object]:
+        keys = "streamhs", "one-hot" if "one-hot" in r else "words", "words and pairs"
+        errors = (f"{r[key]:.2%}" if key in r else None for key in keys)
+        return [r["set"], r["labels"], f"{r['test_rows']:,}", *errors]
+
+    header = ["Set", "Trained on", "Test rows", "streamhs", "Logistic", "Logistic, with word pairs"]
+    return markdown(header, map(row, results("encoded")))
+
+
 def serving(results: Results) -> str:
     fields = "case", "us", "logistic_us", "ratio"
     rows = ([r[field] for field in fields] for r in results("serving") if "case" in r)
@@ -214,6 +224,7 @@ TABLES = {
         audit,
         memory,
         cost_model,
+        encoded,
         serving,
         areas,
     )
