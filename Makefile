@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST ?= .venv-oldest
 # Each process takes a long run of tests, so that few fixtures and kernels are made twice.
+# It has one BLAS thread, since idle ones spin and would slow the other process.
 PARALLEL := -n 2 --dist worksteal
 
 .PHONY: demo test test-oldest lint bench
@@ -11,7 +12,7 @@ demo: $(VENV)/.has-core
 	$(BIN)/streamhs demo
 
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -q $(PARALLEL)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q $(PARALLEL)
 
 test-oldest: $(OLDEST)/.has-dev
 	$(OLDEST)/bin/pytest -q $(or $(ARGS),$(PARALLEL))

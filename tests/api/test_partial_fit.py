@@ -221,7 +221,8 @@ def test_fit_starts_afresh():
 
 
 def test_inside_incremental():
-    wrappers = pytest.importorskip("dask_ml.wrappers", reason="dask-ml is in the bench extra")
+    from dask_ml import wrappers  # It is slow to import.
+
     X, y = (da.from_array(part, (10_000, -1)[: part.ndim]) for part in data("two")[0])
     model = wrappers.Incremental(HalfspaceClassifier()).fit(X, y, classes=[-1, 1])
     assert error(model.estimator_, "two") < 0.002
