@@ -32,7 +32,7 @@ def wave_sums(
     coef: Array,
     offsets: Array,
     loss: int,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     """Sums under two scores: the first with the logistic loss, and the second with `loss`.
 
     `groups` holds 0, 1 or 2 for each row. Group 0 is left out of the gradients.
@@ -40,6 +40,7 @@ def wave_sums(
     Returns
         the gradient in (coef, offset), by group and by score, of shape (3, 2, d + 1);
         the weight of each class, which is not finite if any value in X is not;
+        the weighted sum of (x − centre)² for each column;
         three reasons to keep each row, of shape (3, n): its leverage, its logistic slope, and
         its nearness to the band of the second score, or its slope where there is no band.
     """
@@ -68,24 +69,37 @@ def draw_rows(
 
 
 @loop
-def _measure_tile(X: Array, centre: Array, inverse_scale: Array, coef: Array, out: Array) -> None:
-    """Four places of `out` for each row: its two scores without offsets, and its squared length."""
+def _measure_tile(
+    X: Array,
+    weights: Array,
+    centre: Array,
+    inverse_scale: Array,
+    coef: Array,
+    out: Array,
+    squares: Array,
+) -> None:
+    """Four places of `out` for each row: its two scores without offsets, and its squared length.
+
+    Also adds each column's weighted squares to `squares`.
+    """
     d = X.shape[1]
     whole = d - d % LANES
     for i in range(len(X)):
-        row, k = i * d, np.uintp(4 * i)
+        row, k, weight = i * d, np.uintp(4 * i), weights[i]
         first = second = length = spread(centre.dtype.type(0))
         for j in range(0, whole, LANES):
             x = load(X, row + j) - load(centre, j)
             z = x * load(inverse_scale, j)
             first, second = first + x * load(coef, j), second + x * load(coef, d + j)
             length = length + z * z
+            store(squares, j, load(squares, j) + spread(weight) * x * x)
         store_totals(out, k, first, second, length, length)
         for j in range(whole, d):
             x1 = load_one(X, row + j) - load_one(centre, j)
             out[k] += x1 * load_one(coef, j)
             out[k + np.uintp(1)] += x1 * load_one(coef, d + j)
             out[k + np.uintp(2)] += (x1 * load_one(inverse_scale, j)) ** 2
+            squares[np.uintp(j)] += weight * x1 * x1
 
 
 @inlined
@@ -169,10 +183,10 @@ def _wave_sums(
     coef: Array,
     offsets: Array,
     loss: int,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     n, d = X.shape
     gradients, partial = np.zeros((3, 2, d + 1)), np.zeros(2 * d, centre.dtype)
-    reasons, total, second_class = np.empty((3, n), F32), 0.0, 0.0
+    squares, reasons, total, second_class = np.zeros(d), np.empty((3, n), F32), 0.0, 0.0
     measures, margins = np.empty(4 * TILE_ROWS, centre.dtype), np.empty(TILE_ROWS, F32)
     signs, pulls = np.empty(TILE_ROWS, F32), np.zeros((2, TILE_ROWS + 1), F32)
     first, second = np.empty(TILE_ROWS + 3, np.uint16), np.empty(TILE_ROWS + 3, np.uint16)
@@ -180,7 +194,10 @@ def _wave_sums(
     for start in range(0, n, tile_rows(X)):
         tile, labels = X[start : start + tile_rows(X)], codes[start:]
         count, costs, group_of = len(tile), weights[start:], groups[start:]
-        _measure_tile(tile, centre, inverse_scale, coef, measures)
+        _measure_tile(tile, costs, centre, inverse_scale, coef, measures, partial)
+        for j in range(d):
+            squares[j] += partial[j]
+            partial[j] = 0
         leverage = reasons[0, start:]
         for i in range(count):
             leverage[i] = min(F32(measures[4 * i + 2]) * F32(1 / d), F32(NOVEL))
@@ -204,7 +221,7 @@ def _wave_sums(
             in_second += np.uintp(group_of[i] == 2)
         _add_rows_twice(tile, first, np.intp(in_first), pulls, centre, partial, gradients[1])
         _add_rows_twice(tile, second, np.intp(in_second), pulls, centre, partial, gradients[2])
-    return gradients, np.array([total - second_class, second_class]), reasons
+    return gradients, np.array([total - second_class, second_class]), squares, reasons
 
 
 @kernel

@@ -66,6 +66,11 @@ class Problem:
     def origin(self) -> Array:
         return self.frame.origin(self.n_scores)
 
+    @property
+    def has_curvature_matrix(self) -> bool:
+        is_dear = self.passes.in_memory and len(self.frame.scale) > CHEAP_MATRIX_FEATURES
+        return self.frame.is_full and not is_dear
+
     def on(self, block: Block, sample_rows: int = 2**15) -> Self:
         """The same problem on other rows, which are in memory."""
         stride = -(-block.n_rows // sample_rows)
@@ -139,7 +144,7 @@ class Problem:
         relative_units = self._units(objective) / frame.scale
 
         d = len(frame.scale)
-        if not frame.is_full or (self.passes.in_memory and d > CHEAP_MATRIX_FEATURES):
+        if not self.has_curvature_matrix:
             diagonal = total + np.append(objective.ridge * frame.squared_norms(relative_units), 0)
             return lambda gradient: gradient / diagonal
 

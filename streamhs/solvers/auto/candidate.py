@@ -45,8 +45,9 @@ class Candidate(NamedTuple):
         start: Array,
         name: str,
         evaluations: int = EVALUATIONS,
+        strictness: float = 1.0,
     ) -> Self:
-        descent = problem.descend(objective, start, tolerance(problem), evaluations)
+        descent = problem.descend(objective, start, tolerance(problem) / strictness, evaluations)
         end, width = descent.end, objective.width
         point = normalised(end.point) if width else end.point
         record = end.round._replace(stage=name, step=distance(start, point))

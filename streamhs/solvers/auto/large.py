@@ -59,7 +59,7 @@ def solve_large(passes: Passes, pilot: Block, seed: int, max_passes: int) -> Fit
         stage = "read again: the pilot missed some columns"
         learning = Learning.after_one_pass(passes, pilot, held_out, history, 1, stage)
 
-    while stale := learning.stale_parts(blend := learning.blend()):
+    while stale := learning.stale_parts(blend := learning.decide()):
         rows = sum(part.n_rows for part in learning.summary.parts[:stale])
         if learning.rows_read + rows > max_passes * passes.dataset.n_rows:
             return learning.finished(blend, PASS_LIMIT)
@@ -190,8 +190,10 @@ class Learning:
     def worth_reading(self) -> float:
         """The gain in loss that pays for reading rows again. Each further pass must gain more."""
         gain = WORTH_READING * constant_loss(self.summary.class_weights)
-        # Sampling alone costs about d/2 in loss, so a quarter of that is not worth a pass either.
-        return max(gain, self.passes.n_features / 8) * self.rows_read / self.passes.dataset.n_rows
+        # Sampling alone costs about d/2 in loss, so a quarter of that is not worth a pass either,
+        # unless the classes are so well parted that the whole loss is hardly more.
+        negligible = min(self.passes.n_features / 8, self.logistic.record.errors / 16)
+        return max(gain, negligible) * self.rows_read / self.passes.dataset.n_rows
 
     def stale_parts(self, blend: Blend) -> int:
         """How many of the oldest parts are worth reading again."""
@@ -210,27 +212,32 @@ class Learning:
         self.read(spans, capacity, like)
         self.learn("read again: the model has moved too far for the rows that were kept")
 
-    def blend(self) -> Blend:
-        fits, rows = [self.logistic, self.robust], self.choosing_rows()
+    def shares(self) -> Array:
+        """Of the logistic and the robust model in the result."""
+        rows = self.choosing_rows()
         contest = Contest(rows.codes, rows.weights)
-        for fit in fits:
+        for fit in (self.logistic, self.robust):
             contest.enter(self.summary.like.scores(normalised(fit.point), rows))
         gains = contest.mistakes[0] - contest.mistakes[1]
         may_gain = gains.sum() + np.linalg.norm(gains) > WORTH_BLENDING * contest.mistakes[0].sum()
-        if not may_gain and contest.lags()[0] <= CLEARLY:
-            return [(1.0, self.logistic)]
-        return [(share, fit) for share, fit in zip(contest.shares(), fits, strict=True) if share]
+        return contest.shares() if may_gain or contest.lags()[0] > CLEARLY else np.array([1.0, 0])
+
+    def blend(self, shares: Array) -> Blend:
+        pairs = zip(shares.tolist(), (self.logistic, self.robust), strict=True)
+        return [(share, fit) for share, fit in pairs if share]
+
+    def decide(self) -> Blend:
+        """Choose between the two models, after which the choosing rows join the training."""
+        shares, stage = self.shares(), "all but the reporting rows"
+        self.logistic = self.refitted(self.logistic, stage, LEARNING)
+        if shares[1]:
+            self.robust = self.refitted(self.robust, stage, LEARNING)
+        return self.blend(shares)
 
     def finished(self, blend: Blend, stop_reason: str) -> Fit:
-        """The choosing rows join in, the reporting rows report, and then they join in too."""
-        stage = "all but the reporting rows"
-        logistic = self.refitted(self.logistic, stage, LEARNING)
-        blend = [
-            (share, logistic if fit is self.logistic else self.refitted(fit, stage, LEARNING))
-            for share, fit in blend
-        ]
+        """The reporting rows report, and then they join the training too."""
         rows = self.held_out.standing_for_all(Block.joined(self.summary.blocks(Role.REPORTING)))
-        scores = self._linear([blended(blend), logistic.point]).scores(rows.features)
+        scores = self._linear([blended(blend), self.logistic.point]).scores(rows.features)
         validation = validate(rows.codes, rows.weights, scores[0] > 0, scores[1] > 0)
         calibration = calibration_for(self.passes, scores[0], rows.codes, rows.weights)
 

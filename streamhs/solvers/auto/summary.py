@@ -20,7 +20,7 @@ from streamhs.engine.task_graph import Span
 from streamhs.kernels.losses import curvatures, loss_values
 from streamhs.model.linear import Linear
 from streamhs.sampling.held_out import Role
-from streamhs.solvers.auto.candidate import Candidate
+from streamhs.solvers.auto.candidate import EVALUATIONS, Candidate
 from streamhs.solvers.auto.wave import Sample, Wave
 from streamhs.solvers.lbfgs import Probe
 from streamhs.solvers.problem import Objective, Problem, normalised
@@ -29,6 +29,10 @@ from streamhs.support.types import Array
 
 # A band is fitted to the rows within this many widths, so the boundary has room to move.
 REACH = 2.5
+# A column's scale over all rows is held within this factor of the pilot's, which resists wild rows.
+SCALE_TRUST = 4
+# Without a curvature matrix, a descent underrates what is left to gain by about this factor.
+BLIND_DESCENT = 100
 
 
 class Tether(NamedTuple):
@@ -70,6 +74,8 @@ class Corrected(Problem):
 
     missed: Array | None = None
     tethers: tuple[Tether, ...] = ()
+    scale: Array | None = None
+    """Of the columns over all the rows. The ridge is on coefficients in these units."""
 
     def evaluate(self, objective: Objective, point: Array) -> Probe:
         probe = super().evaluate(objective, point)
@@ -80,6 +86,9 @@ class Corrected(Problem):
         if objective.width:  # Scaling the point changes nothing, so project that direction out.
             gradient[:-1] -= point[:-1] * (point @ gradient / norm**2)
         return probe._replace(value=probe.value + value, gradient=probe.gradient + gradient / norm)
+
+    def _units(self, objective: Objective) -> Array:
+        return super()._units(objective) if self.scale is None else self.scale
 
     def _sums(self, objective: Objective, linear: Linear) -> LossSums:
         sums = super()._sums(objective, linear)
@@ -144,8 +153,10 @@ class Summary:
         found = [c for part in self.parts if (c := part.corrections.get(objective))]
         missed = np.sum([c.missed[list(roles)] for c in found], axis=(0, 1)) if found else None
         tethers = tuple(c.tether for c in found if c.tether.strength)
-        problem = Corrected(plain.passes, plain.sample, plain.frame, missed, tethers)
-        return Candidate.reached(problem, objective, start, name)
+        problem = Corrected(plain.passes, plain.sample, plain.frame, missed, tethers, self._scale())
+        if problem.has_curvature_matrix or objective.width:
+            return Candidate.reached(problem, objective, start, name)
+        return Candidate.reached(problem, objective, start, name, 3 * EVALUATIONS, BLIND_DESCENT)
 
     def holds(self, fit: Candidate) -> bool:
         """Whether the sample's noise costs `fit` no more than the data's own, about d/2."""
@@ -166,6 +177,13 @@ class Summary:
                 variances[k] = 0 if correction else (1 - chances) @ np.square(pulls)
                 curvature += curvatures(margins, rows.weights, objective.loss).sum()
         return np.asarray(tethered + len(point) / 2 * variances / curvature)
+
+    def _scale(self) -> Array | None:
+        if self.stand_ins or not self.parts:  # Some columns may not have been read yet.
+            return None
+        exact = np.sqrt(sum(part.wave.squares for part in self.parts) / self.class_weights.sum())
+        pilot = self.like.frame.scale
+        return np.asarray(np.clip(exact, pilot / SCALE_TRUST, pilot * SCALE_TRUST))
 
 
 def _tether(like: Problem, sample: Sample, objective: Objective, anchor: Array) -> Tether:

@@ -37,6 +37,8 @@ class Sample(NamedTuple):
 
 class Wave(NamedTuple):
     class_weights: Array
+    squares: Array
+    """The weighted sum of (x − centre)² for each column."""
     samples: tuple[Sample, ...]
     """By `Role`."""
 
@@ -56,6 +58,7 @@ class _Kept(NamedTuple):
 class _Partial(NamedTuple):
     gradients: Array
     class_weights: Array
+    squares: Array
     pieces: list[_Kept]
     thinning: float
     """What all chances have been multiplied by, to stay within the capacity."""
@@ -69,7 +72,7 @@ class Anchors:
     loss: Loss
     inverse_scale: Array
 
-    def sums(self, block: Block, roles: Array) -> tuple[Array, Array, Array]:
+    def sums(self, block: Block, roles: Array) -> tuple[Array, Array, Array, Array]:
         coef, offsets, centre = self.linear
         rows = block.features.to_array(), block.codes, block.weights, roles
         return wave_sums(*rows, centre, self.inverse_scale, coef, offsets, self.loss)
@@ -98,7 +101,7 @@ class ReadWave(TrainingJob[Wave]):
         """With rates that fill the capacity, if the wave's rows are `like` these."""
         if n <= capacity:
             return cls(anchors, held_out, np.array([1e30, 0, 0, 0]), capacity, n)
-        reasons = anchors.sums(like, np.full(like.n_rows, Role.REPORTING, np.uint8))[2]
+        reasons = anchors.sums(like, np.full(like.n_rows, Role.REPORTING, np.uint8))[-1]
         reasons = np.vstack([np.ones(like.n_rows), reasons])
         counts = like.weights * (n / like.weights.sum(dtype=float))
         # The reasons share evenly. They overlap, and chances stop at 1, which leaves more room.
@@ -115,12 +118,12 @@ class ReadWave(TrainingJob[Wave]):
         return "ReadWave", anchors, self.held_out, self.rates, self.capacity
 
     def footprint(self, block_rows: int) -> Footprint:
-        return Footprint(3 * self.anchors.linear.coef.nbytes, 2 * self.anchors.linear.coef.nbytes)
+        return Footprint(4 * self.anchors.linear.coef.nbytes, 2 * self.anchors.linear.coef.nbytes)
 
     def map(self, block: Block) -> _Partial:
         numbered = block._replace(positions=block.position_array)
         roles = self.held_out.roles(numbered)
-        gradients, class_weights, reasons = self.anchors.sums(block, roles)
+        gradients, class_weights, squares, reasons = self.anchors.sums(block, roles)
         finite(class_weights)
         most = self.capacity * max(CROWDING * block.n_rows / self.n_rows, STRETCH_PART)
         rows = reasons, block.weights, roles, numbered.position_array
@@ -128,10 +131,10 @@ class ReadWave(TrainingJob[Wave]):
             *rows, self.rates, most, self.held_out.seed + 1 + self.salt
         )
         kept = _Kept(block.take(index), chances, keys, reasons[0, index] >= NOVEL)
-        return self._within_capacity(_Partial(gradients, class_weights, [kept], 1.0))
+        return self._within_capacity(_Partial(gradients, class_weights, squares, [kept], 1.0))
 
     def combine(self, earlier: _Partial, later: _Partial) -> _Partial:
-        sums = earlier.gradients + later.gradients, earlier.class_weights + later.class_weights
+        sums = earlier[0] + later[0], earlier[1] + later[1], earlier[2] + later[2]
         thinning = min(earlier.thinning, later.thinning)
         return self._within_capacity(_Partial(*sums, earlier.pieces + later.pieces, thinning))
 
@@ -147,14 +150,14 @@ class ReadWave(TrainingJob[Wave]):
             if role != Role.REPORTING:
                 missed = missed - self.anchors.gradients(own)
             samples.append(Sample(own, chances[is_own], is_novel[is_own], missed))
-        return Wave(combined.class_weights, tuple(samples))
+        return Wave(combined.class_weights, combined.squares, tuple(samples))
 
     def stored(self, result: Wave) -> tuple[Any, ...]:
-        return result.class_weights, tuple((s.rows.stored(), *s[1:]) for s in result.samples)
+        return *result[:2], tuple((s.rows.stored(), *s[1:]) for s in result.samples)
 
     def restored(self, fields: Sequence[Any]) -> Wave:
-        samples = (Sample(Block.restored(rows), *rest) for rows, *rest in fields[1])
-        return Wave(fields[0], tuple(samples))
+        samples = (Sample(Block.restored(rows), *rest) for rows, *rest in fields[2])
+        return Wave(fields[0], fields[1], tuple(samples))
 
     def _within_capacity(self, partial: _Partial) -> _Partial:
         if sum(len(piece.keys) for piece in partial.pieces) <= self.capacity:

@@ -79,7 +79,7 @@ class Summarised:
             point, calibration = best.point * length, self.fit.calibration
         else:
             learning.learn("wave")
-            blend, held = learning.blend(), learning.choosing_rows()
+            blend, held = learning.blend(learning.shares()), learning.choosing_rows()
             scores = learning.summary.like.scores(blended(blend), held)
             calibration = calibration_for(passes, scores, held.codes, held.weights)
             blend = [(share, learning.refitted(fit, "wave", LEARNING)) for share, fit in blend]
