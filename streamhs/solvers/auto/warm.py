@@ -6,7 +6,7 @@ from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
 from streamhs.sampling.held_out import HeldOut
 from streamhs.solvers.auto.candidate import Candidate
-from streamhs.solvers.auto.large import ALL, Learning, capacities
+from streamhs.solvers.auto.learning import ALL, Learning, capacities
 from streamhs.solvers.auto.search import frame_for
 from streamhs.solvers.auto.summary import Summary
 from streamhs.solvers.lbfgs import CONVERGED

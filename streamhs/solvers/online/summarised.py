@@ -12,7 +12,7 @@ from streamhs.kernels.losses import Loss, loss_values
 from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.sampling.whitening import Whitening
 from streamhs.solvers.auto.candidate import Candidate, blended
-from streamhs.solvers.auto.large import CHOOSING_SHARE, LEARNING, Learning, search_pilot
+from streamhs.solvers.auto.learning import CHOOSING_SHARE, LEARNING, Learning, search_pilot
 from streamhs.solvers.auto.search import PLAIN_RIDGE, frame_for
 from streamhs.solvers.auto.summary import Correction, Summary, Tether
 from streamhs.solvers.problem import Objective, Problem, normalised
