@@ -1,6 +1,7 @@
 """Warns of a feature that only numbers the rows, and predicts the label because they are sorted."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -21,6 +22,19 @@ _BEYOND_CHANCE = 8
 
 
 def warn_of_row_ids(dataset: Dataset, pilot: Block) -> None:
+    names = dataset.schema.feature_names
+    for j in leaking_ids(dataset, pilot):
+        title, option = (repr(names[j]), names[j]) if names else (f"feature {j}", "COLUMN")
+        warn(
+            f"{dataset.name or 'X'}: {title} looks like a row id, yet it predicts the label, "
+            "probably because the rows were sorted. The model and its held-out error will "
+            f"not hold on new rows. Leave it out with --keep {option}, which still shows it in "
+            f"the outputs, or with --drop {option}; for a store, when you ingest it."
+        )
+
+
+def leaking_ids(dataset: Dataset, pilot: Block) -> Iterator[int]:
+    """The features that number the rows and yet predict the label."""
     schema = dataset.schema
     if pilot.n_rows < _TRIAL_ROWS or not (dataset.name or schema.feature_names):
         return
@@ -40,13 +54,7 @@ def warn_of_row_ids(dataset: Dataset, pilot: Block) -> None:
             schema.feature_names[j] if schema.feature_names else "",
         )
         if _are_ids(ids, name, dataset.n_rows) and _predict(ids, pilot.codes[order]):
-            title, option = (repr(name), name) if name else (f"feature {j}", "COLUMN")
-            warn(
-                f"{dataset.name or 'X'}: {title} looks like a row id, yet it predicts the label, "
-                "probably because the rows were sorted. The model and its held-out error will "
-                f"not hold on new rows. Leave it out with --keep {option}, which still shows it in "
-                f"the outputs, or with --drop {option}; for a store, when you ingest it."
-            )
+            yield int(j)
 
 
 def _are_ids(ids: Array, name: str, n_rows: int) -> bool:

@@ -30,6 +30,14 @@ def test_an_id_that_predicts_the_label_is_named(recwarn, name, ids, y):
     assert f"--keep {name}" in message
 
 
+def test_the_report_does_not_praise_such_a_model(recwarn):
+    frame, y = pd.DataFrame({"noise": RNG.normal(size=300), "id": ROWS}), ROWS >= 150
+    report = streamhs.report(streamhs.HalfspaceClassifier("convex").fit(frame, y), frame, y)
+    assert report.verdict[0].tone == "bad"
+    assert "'id' looks like a row id" in report.verdict[0].text
+    assert "--keep id" in report.next_steps[0]
+
+
 def test_also_among_sparse_text(recwarn):
     columns = {"zero": 0, "id": ROWS, "t": [f"a{row} b{row}" for row in SHUFFLE]}
     (message,) = id_warnings(recwarn, columns, ROWS >= 150, encode="auto")

@@ -10,6 +10,7 @@ from streamhs.diagnostics.audit.survey import Survey
 from streamhs.diagnostics.evaluation import CountAgreement, Evaluation, counting_job, summarise
 from streamhs.diagnostics.histogram import CountScores
 from streamhs.diagnostics.records import DELTA
+from streamhs.diagnostics.row_ids import leaking_ids
 from streamhs.diagnostics.study import Study
 from streamhs.diagnostics.theory.certificate import Certificate, evidence_job, judge
 from streamhs.diagnostics.theory.soft_margin import MeasureMargins, SoftMargins
@@ -68,6 +69,8 @@ class Findings:
     """For two classes, as are the two fields below."""
     epsilon_source: str | None
     soft_margins: SoftMargins | None
+    row_ids: list[str] = field(repr=False)
+    """The features that only number the rows, and yet predict the label."""
 
     @property
     def validation(self) -> dict[str, Any] | None:
@@ -129,6 +132,7 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         certificate=certificate,
         epsilon_source=source,
         soft_margins=found.get("soft_margins"),
+        row_ids=list(map(study.feature_name, leaking_ids(study.passes.dataset, study.pilot))),
     )
 
 

@@ -46,6 +46,8 @@ def key_figures(findings: Findings) -> dict[str, dict[str, str]]:
 def next_steps(findings: Findings) -> list[str]:
     """What to do about the findings, most useful first."""
     kinds, pairs = findings.audit.contradicted_kinds, findings.evaluation.confused_pairs
+    if findings.row_ids:
+        return [f"Fit again with --keep {findings.row_ids[0]}, which leaves it out of the model."]
     if _on_error(findings).tone == "bad":
         return [
             "Improve the model before the labels: check the features and the options of the fit. "
@@ -78,6 +80,12 @@ def _on_error(findings: Findings) -> Statement:
     errors, held = findings.errors, findings.held_out_errors
     text = f"The model disagrees with {percentage(errors.model)} of these labels"
     commonest = "commoner" if len(findings.model.classes) == 2 else "commonest"
+    if findings.row_ids:
+        text += (
+            f", but that will not hold on new rows: {quoted(findings.row_ids[0])} looks like a row "
+            "id, and predicts the label probably because the rows were sorted."
+        )
+        return Statement("Error", "bad", text)
     if not errors.majority:
         text += ". They are all of one class, so there is no baseline to compare with."
         return Statement("Error", "mixed", text)
