@@ -43,7 +43,6 @@ def _planted(folder: Path, n_bytes: int, adversary: str) -> Iterator[Record]:
     model, turns = fit(), [(seconds(fit), seconds(epoch)) for _ in range(TURNS)]
     case = {"noise": adversary, "gib": n_bytes / GIB}
     yield case | {
-        "store": "raw",
         "passes": model[2],
         "seconds": median(own for own, _ in turns),
         "times_sgd": median(rival / own for own, rival in turns),
@@ -57,8 +56,7 @@ def _planted(folder: Path, n_bytes: int, adversary: str) -> Iterator[Record]:
     for name in ("X", "y"):
         group.create_array(name, data=part[name][: rows // 2])
     model = ours("auto", packed)()
-    measured = {"passes": model[2], "disagreement_over_epsilon": distance(*model)}
-    yield case | {"store": "zstd", "gib": n_bytes / 2 / GIB} | measured
+    yield {"noise": adversary, "zstd_gib": n_bytes / 2 / GIB, "passes": model[2]}
 
 
 def _shifted_fashion(options: Options) -> Iterator[Record]:

@@ -271,6 +271,28 @@ TABLES = {
         | {"rival_error": "Logistic's", "ratio": "Ratio"}
         | {"seconds": "Seconds", "rival_seconds": "Tuning it"},
     ),
+    "one_pass": _plain(
+        "one_pass",
+        {"noise": "Noise", "gib": "GiB", "passes": "Passes", "seconds": "Seconds"}
+        | {"times_sgd": "Times faster than SGD", "disagreement_over_epsilon": "Disagreement / ε"}
+        | {"convex_disagreement_over_epsilon": "`convex`'s"},
+    ),
+    "one_pass_zstd": _plain("one_pass", {"noise": "Noise", "zstd_gib": "GiB", "passes": "Passes"}),
+    "shifted": _plain(
+        "one_pass",
+        {"mb": "MB", "memory": "`memory`", "passes": "Passes", "error": "Error"}
+        | {"logistic_error": "Logistic regression's"},
+    ),
+    "trust": _plain(
+        "trust",
+        {"case": "Data", "measure": "Measure", "fits": "Fits", "streamhs": "streamhs"}
+        | {"logistic": "Logistic regression", "passes": "Passes"},
+    ),
+    "coverage": _plain(
+        "trust",
+        {"case": "Data", "fits": "Fits", "reported": "Mean reported error", "true": "True error"}
+        | {"covered": "Share of intervals that hold it"},
+    ),
     "startup": _plain("startup", {"command": "Command", "seconds": "Seconds", "ratio": "Ratio"}),
     "ingest": _plain(
         "ingest",

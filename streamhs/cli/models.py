@@ -85,7 +85,9 @@ def fit(
     }
     lines = {
         "Model": out,
-        "Data": "{rows} rows, {features} features, "
+        "Data": "{rows} rows, {features} feature"
+        + "s" * (record["features"] != 1)
+        + ", "
         + ("classes {classes[0]} and {classes[1]}" if n_classes == 2 else f"{n_classes} classes"),
         "Solver": "{solver}: {rounds} rounds, {passes:.2f} passes, {seconds:.1f} s",
         "Stopped": account["stop_reason"],

@@ -66,7 +66,8 @@ def warn_if_poor(fit: Fit, pilot: Block, classes: tuple[Label, ...]) -> None:
         warn(
             f"The model is no better than chance or the majority class, as far as {where} show: "
             f"its error is {error:.2%}, and always predicting that class gives {majority:.2%}. "
-            "It needs more rows, or features that say more about the label."
+            "It needs more rows, or features that say more about the label. A rare class may still "
+            "be ranked well: `evaluate` gives its precision and recall by threshold."
         )
 
 
