@@ -59,13 +59,14 @@ class _Dense(NamedTuple):
         return self._replace(learner=learner, n_rows=n_rows)
 
     def introduced(self, is_new: Array, wave: Block, order: Array, counts: Array) -> Self:
-        learner, trial = deepcopy(self.learner), replace(deepcopy(self.learner), q=0.0)
+        learner, trial = deepcopy(self.learner), deepcopy(self.learner)
         trial.point[:] = trial.average
-        self._step(trial, wave, np.resize(order, RISING_STEPS * self.step_rows), counts)
-        # Adding one vector to every class changes nothing, so the others' common move is undone.
-        moves = trial.point - learner.average
-        point = trial.point - (0 if is_new.all() else moves[~is_new].mean(axis=0))
-        learner.point[is_new] = learner.average[is_new] = point[is_new]
+        trial.squares[~is_new] = 1e60  # This holds the other classes still.
+        for q in (0.0, learner.q):
+            trial.q = q
+            trial.start_new_average()
+            self._step(trial, wave, np.resize(order, RISING_STEPS * self.step_rows), counts)
+        learner.point[is_new] = learner.average[is_new] = trial.average[is_new]
         learner.squares[is_new], learner.bends[is_new] = trial.squares[is_new], trial.bends[is_new]
         return self._replace(learner=learner)
 
