@@ -17,6 +17,8 @@ OTHERS = (
     "scaling",
     "beyond_ram",
     "audit",
+    "audit_scale",
+    "review",
     "plan",
     "release",
     "encoded",

@@ -16,7 +16,7 @@ from sklearn.metrics import average_precision_score
 import streamhs
 from bench.cleanlab_rival import accused, boosted_chances, logistic_chances, rankings
 from bench.harness import Options, Record
-from bench.labelled_data import noisy_sets
+from bench.labelled import noisy_sets
 from bench.real_data import corrupt, real_sets
 
 PLANTED = (*product(("random", "far"), (0.01, 0.05)), ("pull", 0.01), ("one-sided", 0.01))
@@ -34,10 +34,9 @@ def run(options: Options) -> Iterator[Record]:
 
 
 def real_mistakes(options: Options) -> Iterator[Record]:
-    for data in noisy_sets(options.data, words=True):
-        X, y, gold = _rows(options, data.X, data.noisy, data.gold)
-        case = {"data": data.name, "labellers": data.labellers, "features": data.features}
-        yield case | _compared(X, y, y != gold, _average_precision)
+    for split in noisy_sets(options.data):
+        X, y, gold = _rows(options, split.X, split.y, split.y_gold)
+        yield {"data": split.name} | _compared(X, y, y != gold, _average_precision)
 
 
 def flipped_tables(options: Options) -> Iterator[Record]:
@@ -53,7 +52,7 @@ def flipped_tables(options: Options) -> Iterator[Record]:
 def planted_flips(options: Options) -> Iterator[Record]:
     for (noise, epsilon), threshold in product(PLANTED, (0.0, 1.0)):
         oracle = streamhs.Oracle(32, epsilon, noise, threshold, SEED)
-        X, y, flipped = oracle.sample(QUICK_ROWS if options.quick else 200_000)
+        X, y, flipped = oracle.sample(QUICK_ROWS if options.quick else 100_000)
         found = _compared(X, (y > 0).astype(int), flipped, _precision_at_top, int(flipped.sum()))
         yield {"noise": noise, "threshold": threshold} | found
 
@@ -81,10 +80,18 @@ def _compared(
     top: int | None = None,
     with_boosting: bool = False,
 ) -> Record:
+    """`measure` sees the first `top` rows of each ranking, or else all of them."""
     clf = streamhs.HalfspaceClassifier().fit(X, y)
-    record = {"rows": len(y), "wrong": int(is_wrong.sum())}
-    for name, rank in (("streamhs", "evidence"), ("by_margin", "margin")):
-        record[name] = measure(is_wrong[streamhs.audit(clf, X, y, top or len(y), rank=rank).rows])
+    by_evidence = streamhs.audit(clf, X, y, top or len(y))
+    by_margin = streamhs.audit(clf, X, y, top, rank="margin") if top else by_evidence
+    record = {
+        "rows": len(y),
+        "wrong": int(is_wrong.sum()),
+        "streamhs": measure(is_wrong[by_evidence.rows]),
+        "by_margin": measure(
+            is_wrong[by_margin.rows[np.lexsort((by_margin.rows, by_margin.margins))]]
+        ),
+    }
 
     def rival(chances: NDArray) -> list[float]:
         return [measure(is_wrong[order[:top]]) for order in rankings(y, chances)]

@@ -32,6 +32,8 @@ class Split(NamedTuple):
     X_test: Any
     y_test: NDArray
     """The reference labels."""
+    y_gold: NDArray
+    """The same for the training rows."""
 
 
 def labelled_sets(folder: Path, wide: bool = True) -> Iterator[Split]:
@@ -48,6 +50,18 @@ def labelled_sets(folder: Path, wide: bool = True) -> Iterator[Split]:
         yield _cut("Fashion-MNIST", X, y, FASHION_TRAINING_ROWS)
 
 
+def noisy_sets(folder: Path) -> Iterator[Split]:
+    """Those with real wrong labels, with classes numbered from 0, and embeddings as float16."""
+    for split in labelled_sets(folder, wide=False):
+        if split.is_noisy:
+            classes = np.unique(split.y_gold)
+            y, y_test, y_gold = (
+                np.searchsorted(classes, labels) for labels in (split.y, split.y_test, split.y_gold)
+            )
+            X = split.X.astype(np.float16) if isinstance(split.X, np.ndarray) else split.X
+            yield split._replace(X=X, y=y, y_test=y_test, y_gold=y_gold)
+
+
 def _splits(path: Path, columns: tuple[str, ...]) -> Iterator[Split]:
     table = pd.read_csv(path / "table.csv.gz", keep_default_na=False)
     is_training = (table["split"] == "train").to_numpy()
@@ -60,11 +74,12 @@ def _splits(path: Path, columns: tuple[str, ...]) -> Iterator[Split]:
     for kind, (X, X_test) in features.items():
         for column in columns:
             y, gold = np.array(training[column], str), np.array(test["gold"], str)
-            yield Split(f"{path.name}, {kind}, `{column}`", column != "gold", X, y, X_test, gold)
+            name, y_gold = f"{path.name}, {kind}, `{column}`", np.array(training["gold"], str)
+            yield Split(name, column != "gold", X, y, X_test, gold, y_gold)
 
 
 def _cut(name: str, X: NDArray, y: NDArray, rows: int) -> Split:
-    return Split(name, False, X[:rows], y[:rows], X[rows:], y[rows:])
+    return Split(name, False, X[:rows], y[:rows], X[rows:], y[rows:], y[:rows])
 
 
 def _is_at_hand(path: Path) -> bool:

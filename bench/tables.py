@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from statistics import fmean, geometric_mean
 
 from bench.harness import Record
@@ -122,21 +123,63 @@ def real_means(results: Results) -> str:
     )
 
 
-def audit(results: Results) -> str:
-    records = [
-        r | {"kind": "normal" if r["data"] == "normal" else "real"} for r in results("audit")
-    ]
+def audit_real(results: Results) -> str:
+    records = grouped(results("audit"), "part")["real_mistakes",]
+    groups = {r["data"]: [r] for r in records}
+    for kind in ("embeddings", "words"):
+        groups[f"**mean, {kind}**"] = [r for r in records if kind in r["data"]]
+    return _rankings(groups | {"**mean**": records})
+
+
+def audit_planted(results: Results) -> str:
+    parts = grouped(results("audit"), "part")
+    kinds = {"tables": parts["flipped_tables",], "normal": parts["planted_flips",]}
     groups = {
-        f"{kind}, `{noise}`": rs for (kind, noise), rs in grouped(records, "kind", "noise").items()
+        f"{kind}, `{noise}`": rs
+        for kind, records in kinds.items()
+        for (noise,), rs in grouped(records, "noise").items()
     }
-    groups |= {f"**all {kind}**": rs for (kind,), rs in grouped(records, "kind").items()}
-    fields = ("streamhs", "cleanlab_logistic", "cleanlab_boosting", "cleanlab")
+    return _rankings(groups, cleanlab_boosted="cleanlab, boosting")
+
+
+def audit_clean(results: Results) -> str:
+    parts = grouped(results("audit"), "part")
+    groups = {r["data"]: [r] for r in parts["clean_tables",]}
+    for (share, distance), rs in grouped(parts["rare_classes",], "share", "distance").items():
+        groups[f"A class of {share:.1%}, {distance:g} σ away"] = rs
+    columns = {"rows": "Rows", "rarer_class": "Rarer class", "contradicted": "Contradicted"}
+    columns |= {"isolated": "`isolated`", "expected_flips": "`expected_flips`"}
+    columns |= {"likely_flips": "Flip probability > ½", "cleanlab": "cleanlab's issues"}
     rows = (
-        [name, len(rs), *(f"{fmean(r[field] for r in rs):.3f}" for field in fields)]
-        for name, rs in (groups | {"**all**": records}).items()
+        [name, *(f"{max(r[field] for r in rs):,.0f}" for field in columns)]
+        for name, rs in groups.items()
     )
-    header = ["cleanlab, logistic", "cleanlab, boosting", "cleanlab, best with hindsight"]
-    return markdown(["Data", "Cases", "streamhs", *header], rows)
+    return markdown(["Data", *columns.values()], rows)
+
+
+def review(results: Results, only: str | None = None) -> str:
+    def cell(rs: list[Record]) -> str:
+        error, fixed = (fmean(r[field] for r in rs) for field in ("error", "fixed"))
+        return f"{error:.1%} ({fixed:,.0f})"
+
+    choosers, rows = ("streamhs", "cleanlab", "random"), []
+    for (name, reviewed), records in grouped(results("review"), "data", "reviewed").items():
+        own = grouped(records, "chooser")
+        cells = [cell(own.get((chooser,), records)) for chooser in choosers]
+        if only in (None, name):
+            rows.append([name] * (only is None) + [f"{reviewed:,}", *cells])
+    header = ["Rows reviewed", "Chosen by `audit`", "By cleanlab", "At random"]
+    return markdown(["Data"] * (only is None) + header, rows)
+
+
+def _rankings(groups: dict[str, list[Record]], **more: str) -> str:
+    columns = {"streamhs": "streamhs", "by_margin": "`rank=margin`", "cleanlab": "cleanlab"}
+    columns |= {"cleanlab_best": "cleanlab, with hindsight"} | more
+    rows = (
+        [name, *(f"{fmean(r[k] for r in rs):.3f}" if k in rs[0] else None for k in columns)]
+        for name, rs in groups.items()
+    )
+    return markdown(["Data", *columns.values()], rows)
 
 
 def memory(results: Results) -> str:
@@ -221,7 +264,10 @@ TABLES = {
         real,
         real_means,
         real_labels,
-        audit,
+        audit_real,
+        audit_planted,
+        audit_clean,
+        review,
         memory,
         cost_model,
         encoded,
@@ -298,6 +344,12 @@ TABLES = {
         "ingest",
         {"gb": "GB", "memory": "`--memory`", "seconds": "Seconds", "arrow_seconds": "Arrow's"}
         | {"ratio": "Ratio", "peak_above_idle_mb": "Peak above idle, MB"},
+    ),
+    "review_news": partial(review, only="noisyag_news, embeddings, `noisy`"),
+    "audit_scale": _plain(
+        "audit_scale",
+        {"rows": "Rows", "fit_seconds": "Fit, s", "seconds": "Audit, s", "ratio": "Ratio"}
+        | {"peak_above_idle_mb": "Peak above idle, MB", "precision": "Share flipped"},
     ),
     "beyond_ram": _plain(
         "beyond_ram",

@@ -3,7 +3,11 @@
 import re
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+
+import streamhs
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,6 +31,39 @@ def test_console_examples_run(page, command):
     for line in "".join(examples(page, "console")).splitlines():
         status, _, err = command(line.removeprefix("$ streamhs "))
         assert status == 0, err
+
+
+@pytest.fixture(params=["generated", "crowd-labelled"])
+def news(request):
+    """Rows with `text`, `embedding`, `split`, and labels: `noisy` and `gold`."""
+    if request.param == "crowd-labelled":
+        folder = request.getfixturevalue("shared_data") / "labelled" / "noisyag_news"
+        table = pd.read_csv(folder / "table.csv.gz", keep_default_na=False)
+        return table.assign(embedding=list(np.load(folder / "embeddings.npy")))
+    X, noisy, _ = streamhs.Oracle(16, 0.3, "neighbour", classes=4).sample(4000)
+    gold = streamhs.Oracle(16, 0, classes=4).sample(4000).y
+    columns = {"embedding": list(X), "noisy": noisy, "gold": gold}
+    return pd.DataFrame(columns).assign(text="news", split=np.repeat(["train", "test"], 2000))
+
+
+def test_the_readmes_review_lowers_the_error(news, command):
+    train, test = (news[news["split"] == part].reset_index() for part in ("train", "test"))
+    train[["text", "embedding"]].assign(label=train["noisy"]).to_parquet("news.parquet")
+    (script,) = (block for block in examples(PAGES[0], "sh") if "--corrections" in block)
+    for line in script.splitlines():
+        if line.startswith("#"):
+            sheet = pd.read_csv("suspects.csv")
+            assert sheet["text"].tolist() == train["text"][sheet["row"]].tolist()
+            sheet["corrected"] = train["gold"].to_numpy()[sheet["row"]]
+            sheet.to_csv("suspects.csv", index=False)
+        else:
+            status, _, err = command(line.removeprefix("streamhs "))
+            assert status == 0, err
+    before, after = (
+        streamhs.evaluate(streamhs.load(name), test[["embedding"]], test["gold"]).error
+        for name in ("model.json", "better.json")
+    )
+    assert after < 0.95 * before
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
