@@ -10,8 +10,8 @@ from streamhs.inputs.opening import Request
 from streamhs.solvers.settings import Settings
 from streamhs.workflows.train import train
 
-# Under a budget of 32MB, both are several times the working set and have dozens of spans.
-SHAPES = {"narrow": (300_000, 12), "wide": (7000, 900)}
+# Under a budget of 32MB, all are several times the working set and have dozens of spans.
+SHAPES = {"narrow": (300_000, 12), "wide": (7000, 900), "long": (600_000, 6)}
 LOOPBACK = {
     "host": "127.0.0.1",
     "dashboard_address": "127.0.0.1:0",

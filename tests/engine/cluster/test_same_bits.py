@@ -68,8 +68,11 @@ def test_a_worker_killed_mid_pass(shape, solver, reference, stores, fit, same_bi
 
 
 def test_a_fit_killed_and_resumed_on_workers(
-    shape, solver, reference, stores, fit, same_bits, two_workers, tmp_path
+    shape, solver, on_one_thread, stores, fit, same_bits, two_workers, tmp_path
 ):
+    if (shape, solver) == ("narrow", "auto"):  # It is read in one wave, which has no midway.
+        shape = "long"
+    reference = on_one_thread(shape, solver)
     checkpoint = tmp_path / "fit.checkpoint"
     command = [sys.executable, "-c", KILLED_MIDWAY, stores[shape], solver, checkpoint]
     assert subprocess.run(command).returncode == -signal.SIGKILL
