@@ -18,7 +18,7 @@ from streamhs.support.types import Array
 # A wave is put in order and in our units a piece at a time, while the last piece is learned from.
 PIECE_BYTES = 2**22
 # A race ends when another epoch is not expected to take this share off the least soft error.
-SETTLED = 0.02
+SETTLED = 0.015
 # Where a pass is this few multiplications, less is worth one, and several are always made.
 SHORT_PASS, SETTLED_IF_SHORT, FEWEST_IF_SHORT = 2**25, 0.001, 6
 
