@@ -10,13 +10,11 @@ from streamhs.data.density import is_better_dense
 from streamhs.data.labels import Census, Labels
 from streamhs.data.pipeline import LabelPipeline, Pipeline
 from streamhs.engine.blas import one_blas_thread
-from streamhs.engine.correcting import corrected
 from streamhs.engine.job import Job
 from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.passes import Passes
 from streamhs.engine.schedulers import choose_scheduler
-from streamhs.files.review import read_answers
 from streamhs.inputs.opening import Request, opened
 from streamhs.kernels.matrix import NotFiniteError
 from streamhs.model.classes import Label, label_key, rest_label
@@ -56,6 +54,10 @@ def open_passes(
                 and dataset.labels is not None
                 and labels is not False
             ):
+                # They import Arrow, which is slow, and which a store alone does not need.
+                from streamhs.engine.correcting import corrected
+                from streamhs.files.review import read_answers
+
                 answers = read_answers(request.corrections, budget, request.options.encoding)
                 positive = like.positive if like else request.options.positive
                 dataset = corrected(passes, read_labels(passes), answers, classes, positive)

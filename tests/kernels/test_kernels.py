@@ -86,6 +86,8 @@ def reference_loss(m, loss):
         return np.exp(-m)
     if loss == Loss.HINGE:
         return np.where(abs(1 - m) < 0.01, (1.01 - m) ** 2 / 0.04, np.maximum(1 - m, 0))
+    if loss == Loss.TEMPERED:
+        return -2 * np.expm1(-np.logaddexp(0, -m) / 2)
     bump = np.polynomial.Polynomial([1, 0, -1]) ** 3
     return 1 - bump.integ(lbnd=-1)(np.clip(m, -1, 1)) / bump.integ(lbnd=-1)(1)
 
