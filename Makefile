@@ -6,7 +6,7 @@ OLDEST ?= .venv-oldest
 # It has one BLAS thread, since idle ones spin and would slow the other process.
 PARALLEL := -n 2 --dist worksteal
 
-.PHONY: demo test test-oldest lint bench
+.PHONY: demo test test-oldest test-install lint bench
 
 demo: $(VENV)/.has-core
 	$(BIN)/streamhs demo
@@ -16,6 +16,17 @@ test: $(VENV)/.has-dev
 
 test-oldest: $(OLDEST)/.has-dev
 	$(OLDEST)/bin/pytest -q $(or $(ARGS),$(PARALLEL))
+
+# Installs the last commit as users do, in a new environment outside the checkout, and runs the demo.
+test-install:
+	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; cd "$$work"; \
+	$(PYTHON) -m venv venv; \
+	venv/bin/pip wheel --quiet --no-deps "git+file://$(CURDIR)"; \
+	for source in *.whl "git+file://$(CURDIR)"; do \
+		venv/bin/pip install --quiet "$$source"; \
+		venv/bin/streamhs demo; \
+		venv/bin/pip uninstall --quiet --yes streamhs; \
+	done
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

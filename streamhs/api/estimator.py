@@ -50,7 +50,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     max_passes : int or None
         A cap on full passes. None is 12 for "auto", and each other solver's own stopping rule.
     memory : str or int
-        What a process may use above its idle size.
+        What a process may use above its idle size. "auto" is 1GB, or more for many threads.
     n_jobs : int or None
         Threads; all usable cores by default. An active dask Client is used when there is one.
     checkpoint : path or None
@@ -104,7 +104,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         loss: str = "logistic",
         class_weight: str | Mapping[Label, float] | None = None,
         max_passes: int | None = None,
-        memory: str | int = "1GB",
+        memory: str | int = "auto",
         n_jobs: int | None = None,
         checkpoint: PathLike | None = None,
         random_state: int | np.random.RandomState | None = 0,

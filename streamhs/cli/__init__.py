@@ -23,7 +23,7 @@ app = typer.Typer(
 COMMANDS = (
     *(demo.demo, stores.generate, stores.ingest, stores.info, models.fit, models.predict),
     *(diagnostics.evaluate, diagnostics.audit, diagnostics.certify),
-    *(diagnostics.report, diagnostics.plan),
+    *(diagnostics.report, diagnostics.plan, stores.bench),
 )
 for function in COMMANDS:
     app.command()(command(function))

@@ -45,6 +45,7 @@ def _if_given(context: typer.Context, value: str) -> str | None:
 _MISSING = "For empty cells: error, drop or mean. A model remembers mean."
 _ENCODE = "Use columns of text: auto, COLUMN=category or COLUMN=text. May be repeated."
 _CORRECTIONS = "A table with row and corrected, as from audit, to lay over the labels."
+_MEMORY = "What a process may use above its idle size. auto is 1GB, or more for many threads."
 _KEEP = "Not a feature, but a column of predict's and audit's output. May be repeated."
 
 
@@ -81,7 +82,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Running:
-    memory: Annotated[str, _running("What a process may use above its idle size.")] = "1GB"
+    memory: Annotated[str, _running(_MEMORY)] = "auto"
     threads: Annotated[int | None, _running("Threads. By default, one for each core.")] = None
     scheduler: Annotated[str | None, _running("The address of a dask scheduler to use.")] = None
     workers: Annotated[int | None, _running("Start this many workers, on loopback.")] = None

@@ -1,4 +1,4 @@
-"""Commands that make and describe stores."""
+"""Commands that make, describe and time stores."""
 
 from typing import Annotated, Any
 
@@ -101,6 +101,27 @@ def info(
     with running.started():
         facts = describe(reading.request(data), check, running.memory, running.threads)
     print_result(facts, as_json, _lines(facts))
+
+
+def bench(data: Data, reading: Reading, running: Running, as_json: AsJson = False) -> None:
+    """Time a store: how fast it is read and fitted, and what holds it back."""
+    from streamhs.support.sizes import format_size
+    from streamhs.workflows.speed import measure
+
+    with running.started():
+        facts = measure(reading.request(data), running.memory, running.threads)
+    limit, rate = (format_size(facts[name]) for name in ("read_limit", "round"))
+    basis = "measured" if facts["fit_is_measured"] else "estimated from its first seconds"
+    lines = {
+        "Data": f"{facts['rows']} rows, {format_size(facts['bytes'])}",
+        "Threads": facts["threads"],
+        "Read limit": f"{limit}/s",
+        "A round": f"{rate}/s, {facts['round_share']:.0%} of the limit",
+        "Default fit": f"{facts['fit_seconds']:.1f} s for {facts['fit_passes']:.1f} passes, {basis}",
+        "Held back by": "{bottleneck}. {reason}".format(**facts),
+        "Remedy": facts["remedy"],
+    }
+    print_result(facts, as_json, lines)
 
 
 def _lines(facts: dict[str, Any]) -> dict[str, object]:

@@ -146,11 +146,18 @@ class MemoryPlan:
                 f"{format_size(self.memory)}. Pass --memory {need}."
             )
         # It also holds a partial result for each level of the tree, if all levels can be afforded.
-        threads, leaf_spans = room // (least + n_spans.bit_length() * result), 1
+        most = least + n_spans.bit_length() * result
+        threads, leaf_spans = room // most, 1
         if threads < FEWEST_THREADS:
             threads = 1 << (room // least).bit_length() - 1
             leaf_spans = -(-n_spans // threads)
-        return replace(self, max_threads=min(threads, self.max_threads), leaf_spans=leaf_spans)
+        thread_bytes = self.thread_bytes + most
+        threads = min(threads, self.max_threads)
+        return replace(self, thread_bytes=thread_bytes, max_threads=threads, leaf_spans=leaf_spans)
+
+    def threads_with(self, spare: int) -> int:
+        """How many threads there is room for, with `spare` bytes beyond the budget."""
+        return self.max_threads + spare // self.thread_bytes
 
     def require_state(self, n_bytes: int, n_classes: int, share: float = STATE) -> None:
         """Refuse a fit whose solver must hold more than its share of the budget."""

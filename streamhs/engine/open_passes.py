@@ -21,7 +21,7 @@ from streamhs.model.classes import Label, label_key, rest_label
 from streamhs.model.fitted import Model
 from streamhs.model.schema import Schema
 from streamhs.support.errors import ClusterError, DamageError, InputError
-from streamhs.support.sizes import parse_memory
+from streamhs.support.sizes import parse_memory, spare_memory
 
 
 @contextmanager
@@ -46,7 +46,8 @@ def open_passes(
         if dataset.is_sparse and make_dense(dataset):
             dataset = replace(dataset, is_sparse=False)
         plan = MemoryPlan.of(dataset, budget)
-        scheduler, ledger = choose_scheduler(dataset, plan, n_jobs), Ledger(dataset)
+        scheduler = choose_scheduler(dataset, plan, n_jobs, spare_memory(memory))
+        ledger = Ledger(dataset)
         try:
             passes = Passes(Pipeline(dataset), plan, scheduler, ledger, n_jobs)
             if (

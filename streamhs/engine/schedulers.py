@@ -11,9 +11,12 @@ from streamhs.engine.memory_plan import MemoryPlan, wanted_threads
 from streamhs.engine.task_graph import Span, Work, build_graph
 from streamhs.support.events import Advance, notice
 from streamhs.support.forks import active_client
+from streamhs.support.sizes import MIB, format_size
 
 # Enough for threads to finish together, and few enough that dask's overhead does not show.
 TASKS_PER_THREAD = 4
+# On less data than this, idle threads cost no time that anyone would notice.
+WORTH_A_WORD = 256 * MIB
 
 
 class Scheduler(Protocol):
@@ -27,11 +30,13 @@ class Scheduler(Protocol):
 @dataclass(frozen=True)
 class Threads:
     slots: int
+    spare: int = 0
+    """The bytes that they may use beyond the budget."""
 
     def reduce(self, work: Work, spans: list[Span], plan: MemoryPlan, advance: Advance) -> Any:
         abandoned = threading.Event()
         work = replace(work, advance=advance, abandoned=abandoned)
-        threads = min(self.slots, plan.max_threads)
+        threads = min(self.slots, plan.threads_with(self.spare))
         if min(len(spans), threads) == 1 and not work.pipeline.dataset.is_lazy:
             return work.fold(spans)
         spans_per_task = -(-len(spans) // (TASKS_PER_THREAD * threads))
@@ -42,7 +47,9 @@ class Threads:
             abandoned.set()  # After an error or Ctrl-C, running tasks stop at their next span.
 
 
-def choose_scheduler(dataset: Dataset, plan: MemoryPlan, n_jobs: int | None) -> Scheduler:
+def choose_scheduler(
+    dataset: Dataset, plan: MemoryPlan, n_jobs: int | None, spare: int
+) -> Scheduler:
     """The active dask Client if there is one and workers can reach the data, or else threads."""
     if client := active_client():
         if all(reader.portable for reader in dataset.readers):
@@ -50,4 +57,25 @@ def choose_scheduler(dataset: Dataset, plan: MemoryPlan, n_jobs: int | None) -> 
 
             return Cluster.checked(client, dataset)
         notice("The data is in this process's memory, so it is read here and not on the cluster.")
-    return Threads(min(wanted_threads(n_jobs, dataset.features.remote), plan.max_threads))
+    wanted = wanted_threads(n_jobs, dataset.features.remote)
+    threads = Threads(min(wanted, plan.threads_with(spare)), spare)
+    is_long = dataset.n_rows * plan.row_bytes >= WORTH_A_WORD
+    if is_long and (need := memory_for_all_threads(threads, dataset, plan, n_jobs)):
+        notice(
+            f"The memory budget has room for only {threads.slots} of {wanted} threads. "
+            f"To use them all, pass --memory {format_size(need)}."
+        )
+    return threads
+
+
+def memory_for_all_threads(
+    scheduler: Scheduler, dataset: Dataset, plan: MemoryPlan, n_jobs: int | None
+) -> int | None:
+    """A budget that would do, if this one holds back threads that have work to do."""
+    wanted = min(wanted_threads(n_jobs, dataset.features.remote), len(plan.bounds) - 1)
+    if not isinstance(scheduler, Threads) or scheduler.slots >= wanted:
+        return None
+    memory = plan.memory  # Spans grow with the budget, so the need cannot be scaled up from it.
+    while MemoryPlan.of(dataset, memory).max_threads < wanted:
+        memory += memory // 8
+    return memory

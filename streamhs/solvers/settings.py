@@ -38,7 +38,7 @@ class Settings:
     loss: str = "logistic"
     class_weight: str | Mapping[Label, float] | None = None
     max_passes: int | None = None
-    memory: str | int = "1GB"
+    memory: str | int = "auto"
     random_state: int = 0
     positive: Label | None = None
     whiten: bool = True

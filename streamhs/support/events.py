@@ -28,6 +28,18 @@ def warn(message: str) -> None:
 
 
 @contextmanager
+def silenced() -> Iterator[None]:
+    """Drop the notices and warnings within the block."""
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=StreamhsWarning):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
 def watched_by(watcher: Watcher) -> Iterator[None]:
     """Send all progress within the block to `watcher`."""
     token = _watcher.set(watcher)

@@ -19,14 +19,15 @@ import streamhs
 # An argument is in capitals. A flag is followed by its default, or by ! if it is required.
 READING = (
     "--label=None --positive=None --drop=None --missing=error --dtype=auto --separator=None "
-    "--decimal=None --header/--no-header=None --x-name=X --y-name=y --memory=1GB --json=False"
+    "--decimal=None --header/--no-header=None --x-name=X --y-name=y --json=False"
 )
-PASSES = f"{READING} --threads=None --scheduler=None --workers=None"
+# --memory=auto is the released 1GB wherever that fits; see tests/engine/test_many_cores.py.
+PASSES = f"{READING} --memory=auto --threads=None --scheduler=None --workers=None"
 COMMANDS = {
     "demo": "",
     "generate": "OUT --rows! --features! --noise=0.05 --adversary=far --threshold=0.0 --seed=0 "
     "--draw=0 --dtype=float32 --compression=none --memory=1GB --overwrite=False --json=False",
-    "ingest": f"FILES... --output/-o! {READING} --compression=none --overwrite=False",
+    "ingest": f"FILES... --output/-o! {READING} --memory=1GB --compression=none --overwrite=False",
     "info": f"DATA... {PASSES} --check=False",
     "fit": f"DATA... --output/-o! {PASSES} --solver=auto --epsilon=None --class-weight=None "
     "--max-passes=None --seed=0 --whiten/--no-whiten=True --schedule=practical --loss=logistic "

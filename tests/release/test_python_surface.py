@@ -22,9 +22,10 @@ BASES = {
     "StreamhsWarning": [UserWarning],
 }
 
+# memory='auto' is the released '1GB' wherever that fits; see tests/engine/test_many_cores.py.
 SIGNATURES = {
     "HalfspaceClassifier": "solver='auto', *, epsilon=None, loss='logistic', class_weight=None, "
-    "max_passes=None, memory='1GB', n_jobs=None, checkpoint=None, random_state=0, verbose=False, "
+    "max_passes=None, memory='auto', n_jobs=None, checkpoint=None, random_state=0, verbose=False, "
     "positive=None, whiten=True, schedule='practical', optimizer='lbfgs', alpha=0.0, "
     "norm_bound=None",
     "HalfspaceClassifier.fit": "self, X, y=None",

@@ -1,0 +1,95 @@
+"""Each guide's commands run on files such as it describes, and do what it says."""
+
+import re
+from pathlib import Path
+
+import anndata
+import distributed
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+
+import streamhs
+
+GUIDES = Path(__file__).parents[1] / "docs" / "guides"
+
+
+@pytest.fixture
+def follow(command):
+    """Yields each command of a guide once it has run, with its output."""
+
+    def run(guide, scheduler=""):
+        for line in re.findall(r"^\$ streamhs (.*)", (GUIDES / guide).read_text(), re.MULTILINE):
+            status, out, err = command(line.replace("tcp://scheduler:8786", scheduler))
+            assert status == 0, err
+            yield line, out
+
+    return run
+
+
+def test_embeddings(follow):
+    X, noisy, _ = streamhs.Oracle(16, 0.3, "neighbour", classes=4).sample(3000)
+    true = streamhs.Oracle(16, 0, classes=4).sample(3000).y
+    table = pd.DataFrame({"id": [f"{k:05}" for k in range(3000)], "embedding": list(X)})
+    table.assign(label=noisy)[:1500].to_parquet("crowd.parquet")
+    table.assign(label=true)[1500:].to_parquet("checked.parquet")
+    for line, _ in follow("embeddings.md"):
+        if line.startswith("audit"):
+            sheet = pd.read_csv("suspects.csv", dtype={"id": str})
+            assert sheet["id"].tolist() == table["id"][sheet["row"]].tolist()
+            sheet.assign(corrected=true[sheet["row"]]).to_csv("suspects.csv", index=False)
+    before, after = (
+        streamhs.load(name).score("checked.parquet") for name in ("model.json", "better.json")
+    )
+    assert after > before
+
+
+def test_tables(follow):
+    random, n = np.random.default_rng(0), 2000
+    plan, postcode = random.choice(["monthly", "yearly"], n), random.choice([1010, 2020, 3030], n)
+    churned = random.random(n) < 0.02 + 0.4 * ((plan == "monthly") & (postcode == 2020))
+    age = np.where(random.random(n) < 0.05, np.nan, random.integers(18, 80, n))
+    columns = {"customer": range(n), "age": age, "plan": plan, "postcode": postcode}
+    table = pd.DataFrame(columns).assign(churned=np.where(churned, "yes", "no"))
+    table[:1500].to_csv("customers.csv", index=False)
+    table[1500:].to_csv("later.csv", index=False)
+    list(follow("tables.md"))
+    flagged = pd.read_csv("at-risk.csv").query("prediction == 'yes'")["customer"]
+    assert churned[flagged].mean() > 0.25
+    assert "plan=monthly" in Path("report.html").read_text()
+
+
+def test_sparse(follow):
+    random, n, teams = np.random.default_rng(0), 300, np.array(["billing", "login", "shipping"])
+    codes, cues = random.integers(0, 3, n), np.array(["invoice", "password", "parcel"])
+    texts = [f"please help with my {cue} number {random.integers(2000)}" for cue in cues[codes]]
+    pd.DataFrame({"text": texts, "team": teams[codes]}).to_csv("tickets.csv", index=False)
+    pd.DataFrame({"text": ["I lost my password", "where is the parcel"]}).to_csv(
+        "new.csv", index=False
+    )
+    X = scipy.sparse.random(n, 2000, 0.005, "lil", np.float32, random_state=0)
+    X[np.arange(n), codes] = 2
+    scipy.sparse.save_npz("X.npz", X.tocsr())
+    np.save("y.npy", codes)
+    types = pd.Categorical(teams[np.append((codes[0] + 1) % 3, codes[1:])])
+    cells = pd.DataFrame({"cell_type": types}, index=pd.Index(map(str, range(n)), object))
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        anndata.AnnData(X.tocsr(), cells).write_zarr("atlas.zarr")
+    list(follow("sparse.md"))
+    assert pd.read_csv("routed.csv")["prediction"].tolist() == ["login", "shipping"]
+    assert streamhs.load("model.json").score(X, codes) > 0.95
+    assert pd.read_csv("doubtful.csv")["row"][0] == 0
+
+
+def test_daily(follow):
+    oracle = streamhs.Oracle(4)
+    for draw, (day, rows) in enumerate({"monday": 2000, "tuesday": 500}.items()):
+        X, y, _ = oracle.sample(rows, draw)
+        pd.DataFrame(X, columns=list("abcd")).assign(label=y).to_csv(f"{day}.csv", index=False)
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **loopback) as cluster:
+        *_, (_, refit), (_, timing) = follow("daily.md", cluster.scheduler_address)
+    assert "2500 rows" in refit
+    assert "Held back by" in timing
+    assert streamhs.load("model.json").score("tuesday.csv") > 0.9
