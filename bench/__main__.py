@@ -12,6 +12,8 @@ HERE = Path(__file__).parent
 QUICK = ("throughput", "fits", "synthetic", "real", "claims", "startup", "ingest")
 OTHERS = (
     "one_pass",
+    "layouts",
+    "serial_share",
     "trust",
     "append",
     "scaling",

@@ -20,8 +20,13 @@ from sklearn.svm import LinearSVC
 from vowpalwabbit import Workspace
 
 import streamhs
-from bench.harness import Options, Record
+from bench.harness import Options, Record, best_seconds
 from bench.sparse_rows import BATCH_ROWS, COLUMNS, Rows, rows_for, sample
+from streamhs.engine.open_passes import open_passes, read_labels
+from streamhs.inputs.opening import Request
+from streamhs.kernels.losses import Loss
+from streamhs.model.linear import Linear
+from streamhs.solvers.sums import SumLoss
 
 # liblinear is too slow to try each C on all the rows, so it is tuned on one row in this many.
 TUNING_STRIDE = 16
@@ -43,12 +48,24 @@ def run(options: Options) -> Iterator[Record]:
     fit = partial(_fitted, streamhs.HalfspaceClassifier(), train)
     ours = min((_timed(fit, test) for _ in range(3)), key=lambda record: record["seconds"])
     ours = {"fitter": "streamhs", "settings": "defaults"} | ours
+    yield _pass_beside_scipy(train)
     for record in chain([ours], _rivals(options, train, test, ours["seconds"])):
         yield {
             "rows": len(train.given),
             **record,
             "times_ours": record["seconds"] / ours["seconds"],
         }
+
+
+def _pass_beside_scipy(rows: Rows) -> Record:
+    """A pass for the logistic loss and its gradient, against only the two products in it."""
+    coef, slopes = np.full(COLUMNS, 0.01, np.float32), np.ones(len(rows.given), np.float32)
+    job = SumLoss(Linear(coef[None], np.zeros(1), np.zeros_like(coef)), Loss.LOGISTIC)
+    with open_passes(Request(rows.X, rows.given), "1GB", None) as passes:
+        passes = passes.coded(read_labels(passes).for_training(None))
+        products = partial(rows.X.dot, coef), partial(rows.X.T.dot, slopes)
+        ours, *theirs = best_seconds(partial(passes.run, job), *products)
+    return {"pass_seconds": ours, "scipy_seconds": sum(theirs), "speed_up": sum(theirs) / ours}
 
 
 def _rivals(options: Options, train: Rows, test: Rows, seconds: float) -> Iterator[Record]:

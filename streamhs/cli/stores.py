@@ -117,7 +117,7 @@ def bench(data: Data, reading: Reading, running: Running, as_json: AsJson = Fals
         "Threads": facts["threads"],
         "Read limit": f"{limit}/s",
         "A round": f"{rate}/s, {facts['round_share']:.0%} of the limit",
-        "Default fit": f"{facts['fit_seconds']:.1f} s for {facts['fit_passes']:.1f} passes, {basis}",
+        "Default fit": "{fit_seconds:.1f} s for {fit_passes:.1f} passes, ".format(**facts) + basis,
         "Held back by": "{bottleneck}. {reason}".format(**facts),
         "Remedy": facts["remedy"],
     }

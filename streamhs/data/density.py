@@ -2,6 +2,7 @@
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.sparse_reader import SparseReader
+from streamhs.model.encoder import Encoder
 from streamhs.model.schema import MAX_FEATURES
 from streamhs.support.errors import InputError
 
@@ -25,8 +26,15 @@ def suits_dense(shape: tuple[int, ...], n_values: int) -> bool:
 def is_better_dense(dataset: Dataset) -> bool:
     reader = dataset.features
     assert isinstance(reader, SparseReader)
+    if has_words(dataset.schema.encoder):
+        return False
     # Values are counted only where they matter, since dask must compute them to count them.
     return suits_dense(reader.shape, 0) or suits_dense(reader.shape, reader.n_values)
+
+
+def has_words(encoder: Encoder | None) -> bool:
+    """Dense solvers standardise each column, which would undo the weights that words are given."""
+    return encoder is not None and any(column.kind == "text" for column in encoder.columns)
 
 
 def is_narrow(dataset: Dataset) -> bool:

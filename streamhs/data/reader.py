@@ -24,6 +24,8 @@ class Reader(ABC):
     """Reads are cheapest when they start and stop at multiples of this."""
     decoded_bytes: int = 0
     """The least that must be decoded to read one value. 0 means that any row can be read alone."""
+    rows_at_once: int | None = None
+    """How many rows to read at a time, if fewer than a span's are faster."""
     portable: bool = False
     """Whether another process can read it from a pickled copy."""
     remote: bool = False

@@ -15,6 +15,7 @@ from streamhs.data.zarr.store_writer import CHUNK_BYTES, rows_per_chunk
 from streamhs.data.zarr.zarr_reader import DECODE_BATCH_BYTES
 from streamhs.engine.job import Footprint
 from streamhs.support.errors import BudgetError
+from streamhs.support.machine import return_freed_memory
 from streamhs.support.sizes import MIB, format_size
 from streamhs.support.types import Array
 
@@ -47,6 +48,8 @@ MAPPED_ALONE_FROM = 3 * MIB
 REMOTE_THREADS = 8
 # Where results are so large that fewer threads would fit, the tree gets fewer leaves.
 FEWEST_THREADS = 4
+# Below this budget, the freed memory that the allocator keeps could overrun it.
+TIGHT_BELOW = 400 * MIB
 
 
 @dataclass(frozen=True)
@@ -153,11 +156,20 @@ class MemoryPlan:
             leaf_spans = -(-n_spans // threads)
         thread_bytes = self.thread_bytes + most
         threads = min(threads, self.max_threads)
+        if footprint.kept_rows and self.memory < TIGHT_BELOW:
+            # Each thread's allocator holds on to the most that it ever needed.
+            each = self.thread_bytes + footprint.kept_rows * self.row_bytes
+            threads = min(threads, max(int(BLOCKS * self.memory) // each, 2))
         return replace(self, thread_bytes=thread_bytes, max_threads=threads, leaf_spans=leaf_spans)
 
     def threads_with(self, spare: int) -> int:
         """How many threads there is room for, with `spare` bytes beyond the budget."""
         return self.max_threads + spare // self.thread_bytes
+
+    def make_room(self) -> None:
+        """Call this before a step that allocates much. Fresh pages cost time, so it seldom acts."""
+        if self.memory < TIGHT_BELOW:
+            return_freed_memory()
 
     def require_state(self, n_bytes: int, n_classes: int, share: float = STATE) -> None:
         """Refuse a fit whose solver must hold more than its share of the budget."""

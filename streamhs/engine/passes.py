@@ -118,6 +118,8 @@ class Passes:
         is_shown = advance is None and not self.in_memory
         with progress(title, n_bytes) if is_shown else nullcontext(advance) as advance:
             combined = self.scheduler.reduce(work, spans, plan, advance or _unseen)
+        if not self.in_memory:
+            plan.make_room()
         result: Any = None if combined is None else job.finish(combined)
         ledger.count(spans)
         if self.journal and result is not None:

@@ -37,6 +37,11 @@ class Span(NamedTuple):
     def n_rows(self) -> int:
         return len(self.wanted)
 
+    def batches(self, size: int | None) -> list[Positions]:
+        if size is None or self.positions is not None:
+            return [self.wanted]
+        return [self.wanted[top : top + size] for top in range(0, self.n_rows, size)]
+
 
 class Abandoned(Exception):
     """The pass failed or was interrupted elsewhere, so this task gave up."""
@@ -85,9 +90,12 @@ class Work:
         dataset = self.pipeline.dataset
         if upcoming is not None and upcoming.positions is None:
             dataset.features.prefetch(upcoming.start, upcoming.stop)
-        rows = self.pipeline.rows(span.wanted, self.verify)
-        for start in range(0, rows.n_rows, self.block_rows):
-            yield rows.cut(slice(start, start + self.block_rows))
+        is_one_block = dataset.n_rows <= self.block_rows  # Its sums are the same in any layout.
+        for wanted in span.batches(None if is_one_block else dataset.features.rows_at_once):
+            rows = self.pipeline.rows(wanted, self.verify)
+            for start in range(0, rows.n_rows, self.block_rows):
+                yield rows.cut(slice(start, start + self.block_rows))
+            del rows  # The next batch reuses its memory.
         if self.advance is not None:
             self.advance(span.n_rows * max(dataset.row_bytes, 1))
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streamhs.data.density import FEW_CELLS, suits_dense
+from streamhs.data.density import FEW_CELLS, has_words, suits_dense
 from streamhs.model.encoder import Encoder
 from streamhs.model.schema import MAX_FEATURES
 from streamhs.storage.targets import free_space
@@ -30,7 +30,8 @@ class Layout:
         """For a table's rows, which have about one value for each of its columns, however many."""
         if self.asked != "auto" or encoder is None:
             return self.asked == "sparse"
-        return not suits_dense((FEW_CELLS, encoder.n_features), FEW_CELLS * encoder.n_inputs)
+        shape, n_values = (FEW_CELLS, encoder.n_features), FEW_CELLS * encoder.n_inputs
+        return has_words(encoder) or not suits_dense(shape, n_values)
 
     def is_sparse(self, name: str, shape: tuple[int, int], n_values: int) -> bool:
         if self.asked != "auto":

@@ -192,7 +192,7 @@ def _mean_and_scale(X: Matrix, shares: Array) -> tuple[Array, Array, Array]:
 
 def _outlier_discount(X: Matrix) -> Array:
     """Weights that keep a few wild rows from setting the scale for all the others."""
-    few = X.thinned(2**18)
+    few = np.sort(X.thinned(2**18), axis=0)  # Quantiles are found far faster after NumPy's sort.
     low, middle, high = np.quantile(few, [0.05, 0.5, 0.95], axis=0)
     # A column that is nearly always one value has no spread to be wild against.
     spread = np.where(high > low, high - low, np.inf)

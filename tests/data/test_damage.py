@@ -6,7 +6,8 @@ import numcodecs
 import numpy as np
 import pytest
 import zarr
-from zarr.codecs import BloscCodec, BytesCodec, GzipCodec, ShardingCodec
+from sklearn.base import clone
+from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, ShardingCodec
 
 import streamhs
 from streamhs.inputs.opening import Request
@@ -156,3 +157,27 @@ def test_a_store_that_changes_during_a_fit_is_an_error(change, compression, our_
         pytest.raises(streamhs.DamageError, match="changed while it was being read"),
     ):
         fit(store, "opgd")
+
+
+@pytest.fixture
+def small_chunks(tmp_path):
+    """A store whose chunks are read many at a time, and its rows."""
+    X, y, _ = streamhs.Oracle(16).sample(70_000)
+    group = zarr.create_group(tmp_path / "petit é.zarr")
+    group.create_array("X", data=X, chunks=(1001, 16), compressors=[Crc32cCodec()])
+    group.create_array("y", data=y)
+    return tmp_path / "petit é.zarr", X, y
+
+
+def test_small_chunks_give_the_model_of_the_same_rows_in_memory(small_chunks):
+    store, X, y = small_chunks
+    stored = streamhs.HalfspaceClassifier("convex", memory="150MB").fit(store)
+    np.testing.assert_allclose(stored.decision_function(store), stored.decision_function(X), 1e-5)
+    np.testing.assert_allclose(stored.coef_, clone(stored).fit(X, y).coef_, rtol=1e-3)
+
+
+@pytest.mark.parametrize("harm", [flip_bit, truncate, lambda path: os.truncate(path, 64_069)])
+def test_damage_among_small_chunks_is_blamed_on_the_right_one(harm, small_chunks):
+    harm(small_chunks[0] / "X/c/21/0")
+    with pytest.raises(streamhs.DamageError, match="X/c/21/0 "):
+        check(small_chunks[0])

@@ -90,7 +90,7 @@ def test_an_estimator_opens_whole_and_can_be_stored_again(name, kind, tmp_path):
 @pytest.mark.parametrize("name", FITS)
 def test_a_pickled_estimator_can_be_cloned_and_refitted(name):
     (options, data), old = FITS[name], unpickled(name)
-    new = streamhs.HalfspaceClassifier(**options)
+    new = streamhs.HalfspaceClassifier(**{"memory": "1GB"} | options)  # The default of its day.
     assert clone(old).get_params() == new.get_params()
     old.coef_ = np.zeros((1, 3))
     np.testing.assert_array_equal(old.fit(*data).coef_, new.fit(*data).coef_)

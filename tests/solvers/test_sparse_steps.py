@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from scipy.special import expit
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sparse_rows import documents, write_store
@@ -76,6 +77,15 @@ def test_a_columns_unit_and_offset_do_not_matter(n):
 
     for unit, offset in [(1e-5, 0), (1e5, 0), (1, 1e6)]:
         assert with_column(unit, offset) < 0.18  # That column alone gives 0.16.
+
+
+def test_words_that_every_row_shares_do_not_decide_a_row_that_lacks_them():
+    random, cues = np.random.default_rng(0), np.array(["invoice", "password", "parcel"])
+    y = random.integers(0, 3, 1500)
+    words = TfidfVectorizer(ngram_range=(1, 2))
+    X = words.fit_transform(f"please help with my {c} no {random.integers(10**6)}" for c in cues[y])
+    fresh = words.transform(f"where is the {cue}" for cue in cues)
+    assert HalfspaceClassifier().fit(X, y).predict(fresh).tolist() == [0, 1, 2]
 
 
 def test_correlated_numbers_beside_the_words_are_fitted_in_full():

@@ -13,6 +13,7 @@ import numpy as np
 from crc32c import crc32c
 from zarr.codecs import BytesCodec, Crc32cCodec, TransposeCodec
 
+from streamhs.kernels.files import read_files
 from streamhs.support.errors import DamageError
 from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
@@ -66,8 +67,16 @@ class RawChunks:
         return cls(folder, metadata, *shapes, dtype, order, has_checksum, absent_value)
 
     @property
+    def chunk_bytes(self) -> int:
+        return prod(self.chunks) * self.dtype.itemsize
+
+    @property
     def file_bytes(self) -> int:
-        return prod(self.chunks) * self.dtype.itemsize + CHECKSUM_BYTES * self.has_checksum
+        return self.chunk_bytes + CHECKSUM_BYTES * self.has_checksum
+
+    @property
+    def holds_whole_rows(self) -> bool:
+        return self.order == "C" and self.chunks[1:] == self.shape[1:]
 
     def read(self, start: int, stop: int, verify: bool, mapped: bool = True) -> Array:
         """Rows start to stop. Within one chunk they are a view, unmapped when it is dropped."""
@@ -75,7 +84,8 @@ class RawChunks:
         if len(pieces) == 1 and self.chunks[1:] == self.shape[1:]:
             return self._read_chunk(*pieces[0], verify, mapped)
         rows = np.empty((stop - start, *self.shape[1:]), self.dtype)
-        for coords, low, high in pieces:
+        done = self._read_whole_chunks(start, rows, verify)
+        for coords, low, high in pieces[done:]:
             top = coords[0] * self.chunks[0] + low - start
             target = rows[top : top + high - low]
             values = self._read_chunk(coords, low, high, verify, mapped)
@@ -89,10 +99,14 @@ class RawChunks:
         """Have the disk fetch these rows while the kernel works on the ones before."""
         if self.order == "F" or not hasattr(os, "posix_fadvise"):
             return
-        for coords, low, high in self._pieces(start, stop):
-            if (high - low) * self._row_bytes >= SMALLEST_MAP:
-                with suppress(FileNotFoundError), _opened(self._path(coords)) as file:
-                    _read_ahead(file, low * self._row_bytes, high * self._row_bytes)
+        if min(stop - start, self.chunks[0]) * self._row_bytes < SMALLEST_MAP:
+            return
+        with suppress(FileNotFoundError):
+            coords, _, high = next(self._pieces(stop - 1, stop))
+            if _is_cached(self._path(coords), high * self._row_bytes - 1):
+                return  # If the last byte comes at once, the rest most likely will.
+            for coords, low, high in self._pieces(start, stop):
+                _read_ahead(self._path(coords), low * self._row_bytes, high * self._row_bytes)
 
     @property
     def _row_bytes(self) -> int:
@@ -108,6 +122,21 @@ class RawChunks:
         for coords in product(range(start // height, -(-stop // height)), *across):
             top = coords[0] * height
             yield coords, max(start - top, 0), min(stop - top, height)
+
+    def _read_whole_chunks(self, start: int, rows: Array, verify: bool) -> int:
+        """Fill `rows` in one compiled call, up to any chunk that needs care. Returns the count."""
+        first, cut = divmod(start, self.chunks[0])
+        count = len(rows) // self.chunks[0]
+        if cut or not count or not self.holds_whole_rows:
+            return 0
+        paths = [self._path((first + k, 0)[: len(self.shape)]) for k in range(count)]
+        bodies = rows[: count * self.chunks[0]].view(np.uint8).reshape(count, -1)
+        checksums = read_files(paths, bodies, CHECKSUM_BYTES * self.has_checksum)
+        if verify and self.has_checksum:
+            for k, checksum in enumerate(checksums):
+                if crc32c(bodies[k].data) != int.from_bytes(checksum, "little"):
+                    return k
+        return len(checksums)
 
     def _read_chunk(
         self, coords: tuple[int, ...], low: int, high: int, verify: bool, mapped: bool
@@ -158,12 +187,17 @@ def _opened(path: str) -> Iterator[int]:
         os.close(file)
 
 
-def _read_ahead(file: int, start: int, stop: int) -> None:
-    with suppress(OSError, AttributeError):  # If the last byte comes at once, all is cached.
-        os.preadv(file, [bytearray(1)], stop - 1, os.RWF_NOWAIT)
-        return
-    for offset in range(start, stop, READ_AHEAD_STEP):
-        os.posix_fadvise(file, offset, min(READ_AHEAD_STEP, stop - offset), os.POSIX_FADV_WILLNEED)
+def _is_cached(path: str, offset: int) -> bool:
+    with suppress(OSError, AttributeError), _opened(path) as file:
+        return bool(os.preadv(file, [bytearray(1)], offset, os.RWF_NOWAIT))
+    return False
+
+
+def _read_ahead(path: str, start: int, stop: int) -> None:
+    with _opened(path) as file:
+        for offset in range(start, stop, READ_AHEAD_STEP):
+            length = min(READ_AHEAD_STEP, stop - offset)
+            os.posix_fadvise(file, offset, length, os.POSIX_FADV_WILLNEED)
 
 
 def _bytes_at(file: int, offset: int, length: int, mapped: bool) -> bytes | memoryview:

@@ -31,6 +31,8 @@ from streamhs.support.types import Array
 # zarr decodes all the chunks of a read at once, so one read asks for no more than these.
 DECODE_BATCH_BYTES = 2 * MIB
 DECODE_BATCH_CHUNKS = 256
+# Small raw chunks are copied together. A copy this small stays in the CPU's cache until it is used.
+COPY_BATCH_BYTES = 4 * MIB
 
 
 @functools.lru_cache(maxsize=16)
@@ -64,6 +66,8 @@ class ZarrReader(Reader):
             absent_value = None if is_ours else array.fill_value or 0
             self._raw = RawChunks.of(array, self.name, absent_value)
         self.decoded_bytes = 0 if self._raw else prod(self._grid.chunks) * array.dtype.itemsize
+        if self._raw and self._raw.holds_whole_rows:
+            self.rows_at_once = COPY_BATCH_BYTES // self._raw.chunk_bytes * self.grain or None
         with storage_errors(self.name, "read"):
             self._snapshot = snapshot(self._checked_for_presence(is_ours))
         # An append reshapes our arrays and writes their last chunk again. These rows stay readable.
@@ -80,9 +84,9 @@ class ZarrReader(Reader):
     @property
     def is_fast(self) -> bool:
         raw = self._raw
-        if raw is None or self._packing or raw.order != "C" or not raw.dtype.isnative:
+        if raw is None or self._packing or not raw.dtype.isnative:
             return False
-        return raw.chunks[1:] == raw.shape[1:] and raw.file_bytes >= MIB
+        return raw.holds_whole_rows and raw.file_bytes >= MIB
 
     def layout(self) -> dict[str, Any]:
         array = self._array

@@ -57,6 +57,7 @@ class Learning:
         counted = -(-n_rows * self.passes.n_rows // self.passes.dataset.n_rows)
         job = ReadWave.aimed(self._anchors(), self.held_out, like, capacity, counted)
         number = self.rows_read // self.passes.dataset.n_rows + 1
+        self.passes.plan.make_room()
         wave = self.passes.run(job, f"Pass {number}: wave {len(self.summary.parts) + 1}", spans)
         self.rows_read += n_rows
         if wave is not None:  # Otherwise its rows all have weight 0.

@@ -121,5 +121,5 @@ def _between_medians(problem: Problem) -> Array:
         if not len(rows):
             return frame.origin()
         few = sample.features.take(rows[:: -(-len(rows) * len(frame.scale) // 2**18)])
-        medians.append(np.median(few.to_array().astype(np.float64), axis=0))
+        medians.append(np.median(np.sort(few.to_array().astype(np.float64), axis=0), axis=0))
     return np.append(frame.whitened(medians[1] - medians[0]) / frame.gains**2, 0)

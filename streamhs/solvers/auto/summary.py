@@ -148,6 +148,7 @@ class Summary:
             reach, unit = REACH * objective.width, normalised(start)
             near = [rows.take(np.abs(self.like.scores(unit, rows)) < reach) for rows in blocks]
             blocks = near if any(rows.n_rows for rows in near) else blocks
+        self.like.passes.plan.make_room()
         plain = self.like.on(Block.joined(blocks))
         del blocks
         found = [c for part in self.parts if (c := part.corrections.get(objective))]

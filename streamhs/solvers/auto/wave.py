@@ -50,9 +50,13 @@ class _Kept(NamedTuple):
     """Each row's draw over its chance. Those with the lowest stay when there are too many."""
     is_novel: Array
 
-    def below(self, limit: float) -> "_Kept":
-        stays = self.keys <= limit
+    def take(self, stays: Array) -> "_Kept":
         return self if stays.all() else _Kept(self.rows.take(stays), *(a[stays] for a in self[1:]))
+
+    @classmethod
+    def joined(cls, pieces: list["_Kept"]) -> "_Kept":
+        rows, *columns = zip(*pieces, strict=True)
+        return cls(Block.joined(rows), *map(np.concatenate, columns))
 
 
 class _Partial(NamedTuple):
@@ -118,7 +122,8 @@ class ReadWave(TrainingJob[Wave]):
         return "ReadWave", anchors, self.held_out, self.rates, self.capacity
 
     def footprint(self, block_rows: int) -> Footprint:
-        return Footprint(4 * self.anchors.linear.coef.nbytes, 2 * self.anchors.linear.coef.nbytes)
+        model_bytes = self.anchors.linear.coef.nbytes
+        return Footprint(4 * model_bytes, 2 * model_bytes, self.capacity)
 
     def map(self, block: Block) -> _Partial:
         numbered = block._replace(positions=block.position_array)
@@ -139,17 +144,22 @@ class ReadWave(TrainingJob[Wave]):
         return self._within_capacity(_Partial(*sums, earlier.pieces + later.pieces, thinning))
 
     def finish(self, combined: _Partial) -> Wave:
-        pieces = [piece.below(combined.thinning) for piece in combined.pieces]
-        rows = Block.joined([piece.rows for piece in pieces])
-        chances, _, is_novel = (np.concatenate([piece[k] for piece in pieces]) for k in (1, 2, 3))
-        roles = self.held_out.roles(rows)
-        chances = np.where(roles == Role.REPORTING, 1, chances * combined.thinning)
-        rows, samples = rows.scaled(1 / chances), []
-        for role in Role:
-            own, missed = rows.take(is_own := roles == role), combined.gradients[role]
-            if role != Role.REPORTING:
-                missed = missed - self.anchors.gradients(own)
-            samples.append(Sample(own, chances[is_own], is_novel[is_own], missed))
+        roles = [self.held_out.roles(piece.rows) for piece in combined.pieces]
+        samples = []
+        for role in Role:  # One at a time, so that there is never a third copy of all the rows.
+            pairs = zip(combined.pieces, roles, strict=True)
+            own = _Kept.joined(
+                [p.take((r == role) & (p.keys <= combined.thinning)) for p, r in pairs]
+            )
+            missed = combined.gradients[role]
+            if role == Role.REPORTING:
+                chances = np.ones_like(own.chances)
+                rows = own.rows.scaled(chances)
+            else:
+                chances = own.chances * combined.thinning
+                rows = own.rows.scaled(1 / chances)
+                missed = missed - self.anchors.gradients(rows)
+            samples.append(Sample(rows, chances, own.is_novel, missed))
         return Wave(combined.class_weights, combined.squares, tuple(samples))
 
     def stored(self, result: Wave) -> tuple[Any, ...]:
@@ -167,4 +177,5 @@ class ReadWave(TrainingJob[Wave]):
             return partial
         last = self.capacity - 1
         limit = min(float(np.partition(keys, last)[last]), partial.thinning)
-        return partial._replace(pieces=[p.below(limit) for p in partial.pieces], thinning=limit)
+        pieces = [piece.take(piece.keys <= limit) for piece in partial.pieces]
+        return partial._replace(pieces=pieces, thinning=limit)

@@ -60,7 +60,7 @@ class Units:
             raise InputError("A column of X is too large to square. Rescale it.")
         means = sums / X.shape[0]
         spreads = np.sqrt(variances(means, squares / X.shape[0]))
-        is_offset = (np.abs(means) > spreads) & (spreads > 0)
+        is_offset = (np.abs(means) > spreads) & (spreads > 0) & ~_is_boilerplate(means)
         sizes = np.where(is_offset, spreads, np.sqrt(squares / counts))
         usual = float(np.median(sizes[own])) if len(own) else 1.0
 
@@ -107,3 +107,13 @@ class Units:
         coef[:, turned] = coef[:, turned] @ self.axes
         shift = linear.coef[:, self.filled] @ self.means
         return Linear(coef, linear.intercept + shift, np.zeros(len(self.gains)))
+
+
+def _is_boilerplate(means: Array) -> Array:
+    """Whether each column may be one of several words that all the rows share.
+
+    In TF-IDF those have the same weight, below 1, which varies only with the row's length. Scaling
+    that variation up would let a row that lacks them outweigh everything that it does say.
+    """
+    _, group, sizes = np.unique(means, return_inverse=True, return_counts=True)
+    return np.asarray((sizes[group] > 1) & (means > 0) & (means < 1))
