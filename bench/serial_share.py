@@ -14,7 +14,7 @@ from typing import Any
 from unittest.mock import patch
 
 import streamhs
-from bench.harness import GIB, Options, Record, best_seconds, seconds
+from bench.harness import GIB, Options, Record, seconds
 from bench.rounds import rounds
 from bench.stores import rows_in
 from streamhs.engine.cluster.connection import connected
@@ -81,15 +81,16 @@ def _split(store: Path) -> tuple[float, float, int]:
 
 
 def _seconds_for_a_task(folder: Path) -> float:
-    """What a cluster adds to a reading task, from a pass that has one tiny span for each."""
+    """The processor time that the client and the scheduler, both in this process, spend on one."""
     store, spans = folder / "tiny.zarr", 200
     streamhs.generate(store, spans * 2**10, 8)
     with (
         patch("streamhs.engine.memory_plan.rows_per_chunk", return_value=2**10),
         patch("streamhs.engine.cluster.scheduler.TASKS_PER_THREAD", spans),
-        rounds(store, 1) as local,
         connected(None, 1, None),
-        rounds(store) as remote,
+        rounds(store) as one_round,
     ):
-        on_cluster, on_thread = best_seconds(remote, local, repeats=3)
-    return (on_cluster - on_thread) / spans
+        started = time.process_time()
+        for _ in range(TURNS):
+            one_round()
+        return (time.process_time() - started) / TURNS / spans

@@ -22,8 +22,6 @@ class Footprint(NamedTuple):
     """Of one partial result."""
     scratch: int = 0
     """Of what it holds only while it maps a block."""
-    kept_rows: int = 0
-    """The most rows that a partial result holds. The solver budgets for those of the last."""
 
 
 class Job(ABC, Generic[R]):

@@ -14,8 +14,8 @@ from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.zarr.store_writer import CHUNK_BYTES, rows_per_chunk
 from streamhs.data.zarr.zarr_reader import DECODE_BATCH_BYTES
 from streamhs.engine.job import Footprint
+from streamhs.support.allocation import return_freed_memory
 from streamhs.support.errors import BudgetError
-from streamhs.support.machine import return_freed_memory
 from streamhs.support.sizes import MIB, format_size
 from streamhs.support.types import Array
 
@@ -156,10 +156,6 @@ class MemoryPlan:
             leaf_spans = -(-n_spans // threads)
         thread_bytes = self.thread_bytes + most
         threads = min(threads, self.max_threads)
-        if footprint.kept_rows and self.memory < TIGHT_BELOW:
-            # Each thread's allocator holds on to the most that it ever needed.
-            each = self.thread_bytes + footprint.kept_rows * self.row_bytes
-            threads = min(threads, max(int(BLOCKS * self.memory) // each, 2))
         return replace(self, thread_bytes=thread_bytes, max_threads=threads, leaf_spans=leaf_spans)
 
     def threads_with(self, spare: int) -> int:

@@ -75,10 +75,14 @@ class CsrMatrix(Matrix):
         scores = self.scores(coef, offset, centre)
         signs, costs = 2.0 * codes - 1, np.ones(len(codes)) if weights is None else weights
         values, slopes = loss_values(signs * scores[0], Loss(loss))
-        total, slopes = float(costs @ values), (costs * signs * slopes)[None]
+        total, slopes = float(costs @ values), costs * signs * slopes
         errors = float(costs[(scores[0] > 0) != codes].sum(dtype=float))
-        gradient = np.column_stack([self.weighted_sums(slopes, centre), slopes.sum(axis=1)])
-        return finite(total), gradient, errors, int(np.count_nonzero(slopes.any(axis=0)))
+        # There are about as many columns as values in a block, so the sums are never copied.
+        gradient = np.zeros(self.shape[1] + 1)
+        csr_loops.add_rows(*self.arrays, readable(slopes), gradient)
+        gradient[-1] = slopes.sum()
+        finite(csr_loops.subtract_centre(gradient, readable(centre.astype(float, copy=False))))
+        return finite(total), gradient[None], errors, int(np.count_nonzero(slopes))
 
     def gradient(self, slopes: Slopes, coef: Array, offset: Array, centre: Array) -> Array:
         by_column, shift = readable(np.asarray(coef.T, np.float64)), offset - coef @ centre

@@ -11,12 +11,20 @@ from streamhs.support.types import Array
 
 # Rows that are read in a random order are fetched this far ahead, a cache line at a time.
 ROWS_AHEAD, LINE_VALUES = 4, 16
+# A million columns do not fit the cache, so each entry's column is fetched this far ahead.
+ENTRIES_AHEAD = 96
 
 
 @inlined
 def entries(starts: Array, row: int) -> range:
     # Unsigned numbers spare each access Numba's test for an index that counts from the end.
     return range(np.uintp(starts[row]), np.uintp(starts[row + 1]))
+
+
+@inlined
+def _fetch_ahead(indices: Array, entry: int, by_column: Array) -> None:
+    coming = min(np.uintp(entry) + np.uintp(ENTRIES_AHEAD), np.uintp(len(indices) - 1))
+    prefetch(by_column, np.intp(indices[coming]))
 
 
 @kernel
@@ -26,6 +34,7 @@ def dot_rows(starts: Array, indices: Array, values: Array, coef: Array) -> Array
     for i in range(len(scores)):
         score = 0.0
         for p in entries(starts, i):
+            _fetch_ahead(indices, p, coef)
             score += values[p] * coef[np.uint32(indices[p])]
         scores[i] = score
     return scores
@@ -38,7 +47,18 @@ def add_rows(starts: Array, indices: Array, values: Array, factors: Array, total
         factor = factors[i]
         if factor != 0:
             for p in entries(starts, i):
+                _fetch_ahead(indices, p, total)
                 total[np.uint32(indices[p])] += factor * values[p]
+
+
+@kernel
+def subtract_centre(sums: Array, centre: Array) -> float:
+    """Turn Σ f·x, followed by Σ f, into Σ f·(x − centre). Returns NaN if any is not finite."""
+    total, check = sums[-1], 0.0
+    for j in range(len(centre)):
+        sums[j] -= total * centre[j]
+        check += 0 * sums[j]
+    return check
 
 
 @kernel

@@ -1,8 +1,6 @@
-"""This process's memory: its limit on the machine or in a container, and giving some back."""
+"""How much memory this process may have, on the machine or in its container."""
 
-import ctypes
 import os
-import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -21,9 +19,3 @@ def memory_limit() -> int | None:
         with suppress(OSError, ValueError):  # Without a limit, the file says "max".
             limits.append(int(Path(path).read_text()))
     return min(limits, default=None)
-
-
-def return_freed_memory() -> None:
-    """glibc keeps freed arrays of up to 32 MB for reuse, and they count against a memory limit."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)

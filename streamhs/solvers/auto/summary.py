@@ -146,8 +146,10 @@ class Summary:
         blocks = self.blocks(*roles)
         if objective.width:
             reach, unit = REACH * objective.width, normalised(start)
-            near = [rows.take(np.abs(self.like.scores(unit, rows)) < reach) for rows in blocks]
-            blocks = near if any(rows.n_rows for rows in near) else blocks
+            are_near = [np.abs(self.like.scores(unit, rows)) < reach for rows in blocks]
+            # Leaving out only a few rows would cost a third copy of all the others.
+            if 0 < np.concatenate(are_near).mean() < 1 / 2:
+                blocks = list(map(Block.take, blocks, are_near))
         self.like.passes.plan.make_room()
         plain = self.like.on(Block.joined(blocks))
         del blocks

@@ -8,11 +8,13 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.engine.job import Footprint, TrainingJob
+from streamhs.kernels.dense import DenseMatrix
 from streamhs.kernels.losses import Loss, loss_values
 from streamhs.kernels.matrix import finite
 from streamhs.kernels.wave_sums import NOVEL, draw_rows, wave_sums
 from streamhs.model.linear import Linear
 from streamhs.sampling.held_out import HeldOut, Role
+from streamhs.support.allocation import unpooled_array
 from streamhs.support.types import Array
 
 # The rates rest on an estimate, so they aim a little below the capacity.
@@ -51,7 +53,9 @@ class _Kept(NamedTuple):
     is_novel: Array
 
     def take(self, stays: Array) -> "_Kept":
-        return self if stays.all() else _Kept(self.rows.take(stays), *(a[stays] for a in self[1:]))
+        if stays.all():
+            return self
+        return _Kept(_taken(self.rows, np.flatnonzero(stays)), *(a[stays] for a in self[1:]))
 
     @classmethod
     def joined(cls, pieces: list["_Kept"]) -> "_Kept":
@@ -123,7 +127,7 @@ class ReadWave(TrainingJob[Wave]):
 
     def footprint(self, block_rows: int) -> Footprint:
         model_bytes = self.anchors.linear.coef.nbytes
-        return Footprint(4 * model_bytes, 2 * model_bytes, self.capacity)
+        return Footprint(4 * model_bytes, 2 * model_bytes)
 
     def map(self, block: Block) -> _Partial:
         numbered = block._replace(positions=block.position_array)
@@ -135,7 +139,7 @@ class ReadWave(TrainingJob[Wave]):
         index, chances, keys = draw_rows(
             *rows, self.rates, most, self.held_out.seed + 1 + self.salt
         )
-        kept = _Kept(block.take(index), chances, keys, reasons[0, index] >= NOVEL)
+        kept = _Kept(_taken(block, index), chances, keys, reasons[0, index] >= NOVEL)
         return self._within_capacity(_Partial(gradients, class_weights, squares, [kept], 1.0))
 
     def combine(self, earlier: _Partial, later: _Partial) -> _Partial:
@@ -179,3 +183,10 @@ class ReadWave(TrainingJob[Wave]):
         limit = min(float(np.partition(keys, last)[last]), partial.thinning)
         pieces = [piece.take(piece.keys <= limit) for piece in partial.pieces]
         return partial._replace(pieces=pieces, thinning=limit)
+
+
+def _taken(block: Block, index: Array) -> Block:
+    """These rows outlive the thread's task, and its allocator would keep their memory for good."""
+    X = block.features.to_array()
+    rows = unpooled_array((len(index), X.shape[1]), X.dtype)
+    return block.take(index, DenseMatrix(X.take(index, axis=0, out=rows, mode="clip")))
