@@ -9,8 +9,13 @@ from pathlib import Path
 from bench.harness import Options, save
 
 HERE = Path(__file__).parent
-QUICK = ("throughput", "fits", "synthetic", "real", "claims", "startup", "ingest")
+USUAL = ("throughput", "fits", "real_labels", "classes", "sparse", "audit")
 OTHERS = (
+    "synthetic",
+    "real",
+    "claims",
+    "startup",
+    "ingest",
     "one_pass",
     "layouts",
     "serial_share",
@@ -18,19 +23,15 @@ OTHERS = (
     "append",
     "scaling",
     "beyond_ram",
-    "audit",
     "audit_scale",
     "review",
     "plan",
     "release",
     "encoded",
     "serving",
-    "classes",
     "thousand_classes",
-    "real_labels",
     "partial_fit",
     "warm_start",
-    "sparse",
     "sparse_stores",
     "sparse_text",
 )
@@ -39,7 +40,7 @@ OTHERS = (
 def main() -> None:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", help=f"default: {' '.join(QUICK)}; also: {' '.join(OTHERS)}")
+    add("names", nargs="*", help=f"default: {' '.join(USUAL)}; also: {' '.join(OTHERS)}")
     add("--full", action="store_true", help="the sizes in the docs, in place of quick ones")
     add("--gib", type=float, help="the size of the stores")
     add("--folder", type=Path, help="where to write stores; default: the temporary folder")
@@ -48,14 +49,14 @@ def main() -> None:
     add("--time-cap", type=float, help="seconds after which a rival is stopped")
     add("--results", type=Path, default=HERE / "out", help="where to write the JSON")
     given = parser.parse_args()
-    if unknown := set(given.names) - {*QUICK, *OTHERS}:
+    if unknown := set(given.names) - {*USUAL, *OTHERS}:
         parser.error(f"unknown benchmarks: {', '.join(unknown)}")
 
     cap = given.time_cap or (120.0 if given.full else 20.0)
     options = Options(not given.full, given.data, given.folder, given.scheduler, given.gib, cap)
     given.results.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
-    for name in given.names or QUICK:
+    for name in given.names or USUAL:
         print(f"== {name}", file=sys.stderr)
         records = []
         for record in import_module(f"bench.{name}").run(options):

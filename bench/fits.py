@@ -29,6 +29,7 @@ ESSENTIAL = ("streamhs", "SGDClassifier, one epoch", "LogisticRegression, in mem
 LARGE = tuple(name for name in FITTERS if not name.startswith("Vowpal"))
 CASES = (
     (0.25, 64, "float32", "far", EVERYONE),
+    (0.25, 64, "float32", "margin", ESSENTIAL),
     (4, 64, "float32", "far", LARGE),
     (4, 64, "float32", "margin", ESSENTIAL),
     (4, 768, "float16", "far", ESSENTIAL),
@@ -37,8 +38,8 @@ CASES = (
 
 def run(options: Options) -> Iterator[Record]:
     for gib, features, dtype, adversary, fitters in CASES:
-        if options.quick and fitters == LARGE:
-            continue  # At the quick size, this is the first case again.
+        if options.quick and gib > 1 and features == 64:
+            continue  # At the quick size, this is an earlier case again.
         n_bytes = options.size(gib)
         with options.scratch() as folder:
             store, rows = folder / "store.zarr", rows_in(n_bytes, features, dtype)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from bench.harness import Record
 from bench.tables import TABLES, grouped
@@ -53,6 +54,31 @@ def main() -> None:
     times.set_yscale("log")
     times.tick_params(which="minor", labelbottom=False, labelleft=False)
     figure.savefig(FIGURES / "claims.png", dpi=100)
+
+    figure = Figure((11, 4.6), layout="constrained")
+    fits = grouped(results("fits"), "gib", "features", "noise")
+    panels = {
+        "Two classes, 0.25 GiB, far noise": fits[0.25, 64, "far"],
+        "100 classes, 1M rows": results("classes"),
+        "Sparse, 4M rows": results("sparse"),
+    }
+    for axes, (title, records) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+        _against_time(axes, title, records)
+    figure.savefig(FIGURES / "time.png", dpi=100)
+
+
+def _against_time(axes: Axes, title: str, records: list[Record]) -> None:
+    for r in records:
+        if r.get("error") and "seconds" in r:
+            name = r.get("fitter") or r["work"]
+            axes.plot(r["seconds"], r["error"], "o" if "streamhs" in name else "X", label=name)
+    axes.set(title=title, xscale="log", xlabel="Seconds", ylabel="Error")
+    axes.margins(0.15)
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}")
+    axes.tick_params(which="minor", labelbottom=False)
+    axes.yaxis.set_major_formatter("{x:.1%}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="upper left", bbox_to_anchor=(0, -0.2), frameon=False, fontsize="small")
 
 
 def _against_noise(axes: Axes, records: list[Record]) -> None:

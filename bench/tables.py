@@ -28,15 +28,22 @@ def headline(results: Results) -> str:
     ours, beyond = fits.pop("streamhs"), results("beyond_ram")[0]
     shown = ("SGDClassifier, one epoch", "LogisticRegression, in memory", "dask-ml lbfgs")
     rows = [(r["fitter"], _time(r), _error(r)) for r in (ours, *map(fits.get, shown))]
-    real_ratio = _real_ratio(results("real"), "streamhs")
     flipped = f"{ours['planted_error']:.0%} of labels flipped far from the boundary"
     title = f"{ours['gib']:.0f} GiB cached, 64 features, {flipped}"
+    planted = _real_ratio(results("real"), "streamhs")
+    human = geometric_mean(r["ratio"] for r in results("real_labels") if r["noisy"])
+    audits = grouped(results("audit"), "part")["real_mistakes",]
+    found, rival = (fmean(r[name] for r in audits) for name in ("streamhs", "cleanlab"))
     return (
-        f"{markdown([title, 'Seconds', 'Error'], rows)}\n\n"
-        f"- On six public data sets, with and without planted noise, its held-out error is "
-        f"{real_ratio:.2f} of logistic regression's (geometric mean).\n"
-        f"- It fits {beyond['gib']:.0f} GiB from a cold disk in {beyond['passes']:.1f} passes and "
-        f"{beyond['peak_above_idle_mb']:.0f} MB, in {beyond['ratio']:.1f} times one read."
+        f"{markdown([title, 'Seconds', 'Error on such labels'], rows)}\n\n"
+        f"- **Real wrong labels.** Trained on what crowds or rules gave, and tested on reference "
+        f"labels, its error is {human:.3f} of tuned logistic regression's: a small gain.\n"
+        f"- **Planted wrong labels.** On six public sets, with test labels corrupted in the same "
+        f"way, its error is {planted:.2f} of logistic regression's. Both are geometric means.\n"
+        f"- **Finding real wrong labels.** Its average precision is {found:.2f}, and cleanlab's "
+        f"{rival:.2f}. The ranking was designed with these sets in view.\n"
+        f"- **Size.** It fits {beyond['gib']:.0f} GiB from a cold disk in {beyond['passes']:.1f} "
+        f"passes and {beyond['peak_above_idle_mb']:.0f} MB, in {beyond['ratio']:.1f} × one read."
     )
 
 
@@ -246,6 +253,24 @@ def real_labels(results: Results) -> str:
     return markdown(["Set", "K", "streamhs", "Logistic", "Ratio", "Standard errors"], rows)
 
 
+def serial_share(results: Results) -> str:
+    def row(r: Record) -> list[object]:
+        speed_ups = (r[key] for key in ("on_16_cores", "on_64_cores", "on_workers"))
+        size = f"{r['gib']:,.0f} GiB"
+        return [
+            f"`{r['noise']}`",
+            size,
+            r["serial_seconds"],
+            f"{r['serial_share']:.1%}",
+            *speed_ups,
+        ]
+
+    records = results("serial_share")
+    header = ["Noise", "Store", "Serial, s", "Share", "16 cores", "64 cores", "100 workers"]
+    task = f"A task took {records[0]['task_ms']:.1f} ms of the client's and the scheduler's time."
+    return f"{markdown(header, map(row, records))}\n\n{task}"
+
+
 def _plain(name: str, columns: dict[str, str]) -> Callable[[Results], str]:
     return lambda results: markdown(
         list(columns.values()),
@@ -273,6 +298,7 @@ TABLES = {
         encoded,
         serving,
         areas,
+        serial_share,
     )
 } | {
     "classes": _plain(
@@ -305,6 +331,28 @@ TABLES = {
         "sparse",
         {"fitter": "Fitter", "settings": "Settings", "seconds": "Seconds"}
         | {"times_ours": "× streamhs", "error": "Error"},
+    ),
+    "sparse_pass": _plain(
+        "sparse",
+        {"pass_seconds": "A pass, s", "scipy_seconds": "SciPy's, s", "speed_up": "Times faster"},
+    ),
+    "small_chunks": _plain(
+        "layouts", {"chunk_rows": "Rows in a chunk", "seconds": "Seconds", "speed": "Of our speed"}
+    ),
+    "zarr_default": _plain(
+        "layouts",
+        {"chunks": "Chunks", "passes": "Passes", "seconds": "Seconds"}
+        | {"times_decoding": "× one decoding"},
+    ),
+    "append": _plain(
+        "append",
+        {"append": "Append", "seconds": "Seconds", "ingest_seconds": "Ingesting it all"}
+        | {"ratio": "Ratio"},
+    ),
+    "release": _plain(
+        "release",
+        {"case": "Case", "features": "d", "ratio": "Ratio", "lowest_ratio": "Lowest"}
+        | {"highest_ratio": "Highest"},
     ),
     "sparse_stores": _plain(
         "sparse_stores",
