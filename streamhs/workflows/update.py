@@ -7,7 +7,7 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
-from streamhs.data.density import is_narrow
+from streamhs.data.density import has_words, is_narrow
 from streamhs.data.labels import Census, Labels
 from streamhs.engine.gather import Gather
 from streamhs.engine.open_passes import open_passes, read_labels
@@ -47,7 +47,9 @@ def update(
     def make_dense(dataset: Dataset) -> bool:
         if stream:
             return stream.dtype is not None
-        return not earlier.recipe.is_sparse if earlier and earlier.recipe else is_narrow(dataset)
+        if earlier and earlier.recipe:
+            return not earlier.recipe.is_sparse
+        return is_narrow(dataset) and not has_words(dataset.schema.encoder)
 
     like = model.schema if model else None
     with open_passes(request, settings.memory, n_jobs, like, True, make_dense, known) as passes:

@@ -37,7 +37,7 @@ def test_prose_that_splits_evenly_is_still_one_column(read, texts):
     content = "Notes of today\n\n" + frame[["note"]].to_csv(index=False) + "  \n\n"
     alone = read(content, like=table.schema, labels=False)
     assert table.labels == frame["label"].tolist()
-    np.testing.assert_array_equal(alone.X, table.X)
+    np.testing.assert_array_equal(alone.X.toarray(), table.X.toarray())
 
 
 @pytest.mark.parametrize("top", ["", "size,colour,class\n", "Made by,Ann,today\nsize,,class\n"])
@@ -124,7 +124,7 @@ def test_text_is_scikit_learns_tf_idf(read):
 def test_words_in_any_script(read, text, expected):
     table = read(f't,y\n"{text}",0\n...,1\n,0\n', encode="t=text")
     assert set(terms(table)) == expected
-    np.testing.assert_allclose(np.linalg.norm(table.X, axis=1), [1, 0, 0], atol=1e-6)
+    np.testing.assert_allclose(np.linalg.norm(table.X.toarray(), axis=1), [1, 0, 0], atol=1e-6)
 
 
 def test_terms_beyond_the_vocabulary_are_hashed(read, monkeypatch):
