@@ -32,8 +32,8 @@ class Split(NamedTuple):
     X_test: Any
     y_test: NDArray
     """The reference labels."""
-    y_gold: NDArray
-    """The same for the training rows."""
+    y_gold: NDArray | None = None
+    """The same for the training rows, where they are needed."""
 
 
 def labelled_sets(folder: Path, wide: bool = True) -> Iterator[Split]:
