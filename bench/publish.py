@@ -102,9 +102,24 @@ def _lines(axes: Axes, records: list[Record], x: str, y: str, across: str, up: s
 
 
 def _machine() -> str:
-    machine = json.loads((RESULTS / "fits.json").read_text())["machine"]
-    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
-    return "{cpu}, {cores} cores, {memory_gib} GiB, {system}. ".format(**machine) + versions + "."
+    """That of `fits`, and which results are from another processor or version of streamhs."""
+    machines = {
+        p.stem: json.loads(p.read_text())["machine"] for p in sorted(RESULTS.glob("*.json"))
+    }
+    usual = machines["fits"]
+    current = usual["versions"]["streamhs"]
+    versions = ", ".join(f"{name} {version}" for name, version in usual["versions"].items())
+    lines = ["{cpu}, {cores} cores, {memory_gib} GiB, {system}. ".format(**usual) + f"{versions}."]
+    runs = [
+        {"name": name, "cpu": machine["cpu"], "version": machine["versions"]["streamhs"]}
+        for name, machine in machines.items()
+    ]
+    for (cpu, version), own in grouped(runs, "cpu", "version").items():
+        if (cpu, version) != (usual["cpu"], current):
+            names = ", ".join(f"`{run['name']}`" for run in own)
+            code = "" if version == current else f" with code from before {current}"
+            lines.append(f"Measured on {cpu}{code}: {names}.")
+    return "\n\n".join(lines)
 
 
 if __name__ == "__main__":
