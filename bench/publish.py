@@ -74,9 +74,10 @@ def _against_time(axes: Axes, title: str, records: list[Record]) -> None:
             axes.plot(r["seconds"], r["error"], "o" if "streamhs" in name else "X", label=name)
     axes.set(title=title, xscale="log", xlabel="Seconds", ylabel="Error")
     axes.margins(0.15)
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}")
     axes.tick_params(which="minor", labelbottom=False)
-    axes.yaxis.set_major_formatter("{x:.1%}")
+    axes.yaxis.set_major_formatter("{x:.0%}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="upper left", bbox_to_anchor=(0, -0.2), frameon=False, fontsize="small")
 

@@ -69,7 +69,7 @@ def test_the_command_on_each_kind_of_store(kind, command):
     facts = json.loads(out)
     assert (status, err, facts["rows"], facts["fit_is_measured"]) == (0, "", 500, True)
     assert 0 < facts["round_share"] <= 1
-    assert facts["fit_passes"] == 1
+    assert (facts["fit_passes"], facts["bottleneck"]) == (1, "cores")
 
 
 def test_a_long_fit_is_cut_short_and_estimated(foreign_store, command, monkeypatch):

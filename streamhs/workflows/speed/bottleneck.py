@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from streamhs.engine.passes import Passes
 from streamhs.engine.schedulers import memory_for_all_threads
-from streamhs.support.sizes import format_size
+from streamhs.support.sizes import MIB, format_size
 from streamhs.workflows.speed.rates import Rates
 
 # A layout is blamed if the same rows in memory go this many times faster.
 WORTH_REWRITING = 1.5
+# On less data, a pass's fixed costs hide those of any layout.
+SMALLEST_TIMED = 4 * MIB
 
 
 class Bottleneck(NamedTuple):
@@ -30,7 +32,7 @@ def bottleneck(passes: Passes, rates: Rates) -> Bottleneck:
     if need := memory_for_all_threads(passes.scheduler, dataset, passes.plan, passes.n_jobs):
         reason = f"It has room for only {passes.scheduler.slots} of the threads."
         return Bottleneck("budget", reason, f"{fit} --memory {format_size(need)}")
-    if gain >= WORTH_REWRITING:
+    if gain >= WORTH_REWRITING and dataset.n_rows * passes.plan.row_bytes >= SMALLEST_TIMED:
         parts = [part for _, part in reader.parts]
         if reader.remote:
             return Bottleneck("network", f"Every pass fetches the store. {in_memory}", rewrite)

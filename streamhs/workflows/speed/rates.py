@@ -27,6 +27,8 @@ SAMPLE_BYTES = 512 * MIB
 REPEATS, ENOUGH_SECONDS = 5, 2.0
 # A first reading that is this many times slower than later ones came from the disk.
 COLD = 2.0
+# Even a cached first reading takes up to this much longer, to start threads and import modules.
+STARTING_SECONDS = 0.05
 # Midway through a fit, OPGD's band holds a tenth of the rows.
 BAND_QUANTILES = (0.45, 0.55)
 
@@ -66,9 +68,10 @@ def measure_rates(passes: Passes) -> Rates:
     rows = passes.run(Gather(), "Sampling", starts) or passes.run(Gather())
     job = _round_for(passes, rows)
     in_memory = _least_seconds(partial(passes.over(rows).run, job))  # This also loads the kernel.
+    later_seconds = _least_seconds(read)
     return Rates(
-        n_bytes / first_seconds,
-        n_bytes / _least_seconds(read),
+        n_bytes / max(first_seconds - STARTING_SECONDS, later_seconds),
+        n_bytes / later_seconds,
         n_bytes / _least_seconds(partial(_unchecked, passes, job, spans)),
         rows.n_rows * passes.plan.row_bytes / in_memory,
     )
