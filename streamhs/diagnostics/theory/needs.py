@@ -22,7 +22,7 @@ class Law(NamedTuple):
 
 
 LAWS = {
-    "auto": Law(factor=1.09, power=1.22, rounds=(12.96, 0.0), passes=(2.41, 0.0)),
+    "auto": Law(factor=3.67, power=0.87, rounds=(16.14, 0.06), passes=(1.11, 0.0)),
     "opgd": Law(factor=0.991, power=1.28, rounds=(3.25, 6.17), passes=(4.38, 6.17)),
     "convex": Law(factor=0.634, power=1.58, rounds=(4.81, 0.38), passes=(4.08, 0.69)),
 }
