@@ -72,6 +72,11 @@ class Reading:
     keep: Annotated[list[str] | None, _reading(_KEEP)] = None
     corrections: Annotated[str | None, _reading(_CORRECTIONS)] = None
 
+    @property
+    def files(self) -> list[str]:
+        """What is read beside the data, and so must not be written over."""
+        return list(filter(None, [self.labels, self.corrections]))
+
     def request(
         self, data: list[str], compression: str = "none", layout: str = "auto"
     ) -> "Request":

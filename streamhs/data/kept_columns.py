@@ -1,12 +1,15 @@
 """The user's own columns, which a store holds as text beside the features, for the outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.zarr.store_writer import Appender, StoreWriter, rows_per_chunk
+from streamhs.support.errors import InputError
 from streamhs.support.types import Array
+from streamhs.support.wording import name_key
 
 TEXT = np.dtypes.StringDType()
 
@@ -35,6 +38,28 @@ class KeptWriter:
                 self._arrays.append(self._store.array(name, TEXT, chunk, self._compression))
         for array, values in zip(self._arrays, columns.values(), strict=True):
             array.append(values)
+
+
+def choose_kept(
+    dataset: Dataset, keep: Sequence[str | int], roles: Mapping[str, str | int]
+) -> Dataset:
+    """A store has its kept columns already, so the options only choose among them."""
+    names = {name_key(name): name for name in dataset.kept}
+
+    def found(column: str | int, option: str) -> str:
+        name = str(column) if str(column) in dataset.kept else names.get(name_key(str(column)))
+        if name is None:
+            raise InputError(
+                f"{dataset.name or 'X'} has no kept column {column!r}. Give the file or frame "
+                f"itself, or ingest it again with --{option}."
+            )
+        return name
+
+    known = {role: name for role, name in dataset.schema.roles.items() if name in dataset.kept}
+    known |= {role: found(column, role) for role, column in roles.items()}
+    chosen = [found(column, "keep") for column in keep] or dataset.kept
+    kept = {name: dataset.kept[name] for name in (*chosen, *known.values())}
+    return replace(dataset, kept=kept, schema=replace(dataset.schema, roles=known))
 
 
 def with_kept(columns: dict[str, Array], dataset: Dataset, positions: Array) -> dict[str, Array]:

@@ -20,7 +20,10 @@ _TOO_MANY_FRACTIONS = 100
 class LabelSpool:
     """Numbers each label as it is first seen, and writes every row's number to a temporary file."""
 
-    def __init__(self, file: IO[bytes], place: str, positive: Label | None) -> None:
+    def __init__(
+        self, file: IO[bytes], place: str, positive: Label | None, label_type: str = "auto"
+    ) -> None:
+        self._as_typed = label_type == "text"
         self._file = file
         self._place = place
         self._positive = positive

@@ -12,6 +12,9 @@ from streamhs.support.paths import PathLike
 MISSING_POLICIES = ("error", "drop", "mean")
 LAYOUTS = ("auto", "dense", "sparse")
 DTYPES = ("auto", "float16", "float32", "float64", "int8", "uint8")
+LABEL_TYPES = ("auto", "text")
+# The options that each name a kept column, and give it a job.
+ROLES = ("id",)
 
 # Separators that are awkward to type in a shell.
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -46,6 +49,20 @@ class ReadOptions:
     keep: tuple[str | int, ...] = ()
     is_part: bool = False
     """Whether the rows go to a store that others may join, so that one class is enough."""
+    quote: str | None = None
+    """None is the double quote, and "none" or "" is no quoting."""
+    label_type: str = "auto"
+    id: str | int | None = None
+
+    @property
+    def roles(self) -> dict[str, str | int]:
+        """The column that each of `ROLES` was given."""
+        return {role: column for role in ROLES if (column := getattr(self, role)) is not None}
+
+    @property
+    def kept(self) -> list[tuple[str, str | int]]:
+        """Every column to keep, after the option that names it."""
+        return [*(("keep", column) for column in self.keep), *self.roles.items()]
 
     @property
     def encodings(self) -> dict[str | int | None, str]:
@@ -60,6 +77,7 @@ class ReadOptions:
     def are_for_tables(self) -> bool:
         """Whether any is set that means nothing for a store or an array."""
         general = {"positive", "weight", "dtype", "compression", "layout", "encode", "keep"}
+        general |= {"label_type", *ROLES}
         given = {f.name for f in fields(self) if getattr(self, f.name) != f.default} - general
         given -= {"missing"} if self.missing == "error" else set()
         return bool(given or self.encodings.keys() - {None})
@@ -68,7 +86,7 @@ class ReadOptions:
     def picks_columns(self) -> bool:
         """Whether any is set that names a column of the data, or needs figures for each."""
         label = None if self.labels else self.label
-        named = self.drop or self.keep or self.encodings.keys() - {None}
+        named = self.drop or self.kept or self.encodings.keys() - {None}
         return bool(named) or (label, self.weight) != (None, None) or self.missing == "mean"
 
     def beside(self, like: Schema | None) -> Self:
@@ -80,6 +98,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         _check_choice("layout", self.layout, LAYOUTS)
         _check_choice("dtype", self.dtype, DTYPES)
+        _check_choice("label-type", self.label_type, LABEL_TYPES)
         if self.missing is not None:
             _check_choice("missing", self.missing, MISSING_POLICIES)
         if self.encoding is not None:

@@ -1,14 +1,18 @@
 """When two labels are the same class, and how classes are ordered and named."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Collection
 from contextlib import suppress
+from decimal import Decimal
 
 Label = bool | int | float | str
 
 # A store keeps a row's class in 16 bits.
 MAX_CLASSES = 30_000
+
+_FLOAT = re.compile(r"-?[0-9]+\.0+|-?[1-9](\.[0-9]+)?[eE]\+[0-9]{2}")
 
 
 def label_value(label: Label) -> Label:
@@ -32,6 +36,18 @@ def label_key(label: Label) -> Label:
     """What two spellings of one label share: `Spam` and `spam `, or `1`, `1.0` and `True`."""
     value = label_value(label)
     return value.casefold() if isinstance(value, str) else value
+
+
+def have_shared_keys(labels: Collection[Label]) -> bool:
+    """Whether any two would be taken for spellings of one, as `4.1` and `4.10` would."""
+    return len(set(map(label_key, labels))) < len(labels)
+
+
+def code_text(text: str) -> str:
+    """A code or an id that was printed as a float, `12.0` or `1.2e+10`, as its digits."""
+    if _FLOAT.fullmatch(text) and (number := Decimal(text)) == number.to_integral_value():
+        return text.partition(".")[0] if "+" not in text else str(int(number))
+    return text
 
 
 def class_names(labels: Collection[Label]) -> dict[Label, Label]:
