@@ -20,18 +20,18 @@ def source(
 
     `x_name` and `y_name` choose the arrays of a store or an .npz file. For files and frames, the
     options are `label`, `labels`, `positive`, `weight`, `drop`, `keep`, `encode`, `missing`,
-    `dtype`, `separator`, `decimal`, `header` and `encoding`, as on the command line.
+    `dtype`, `separator`, `decimal`, `header`, `quote`, `encoding`, `label_type` and `id`, as on the
+    command line.
 
-    `corrections` is a reviewed file from `audit`. It is laid over the labels of any data.
+    `corrections` is a reviewed file from `audit`, or a list of them in which a later one overrules
+    an earlier. They are laid over the labels of any data.
     """
     for name in ("drop", "keep"):
         columns = options.get(name)
         columns = [columns] if isinstance(columns, str | Integral) else columns
         options[name] = () if columns is None else tuple(columns)
-    corrections = options.pop("corrections", None)
-    if not isinstance(corrections, str | os.PathLike | None):
-        raise InputError(f"corrections is a {type(corrections).__name__}. Give a file's path.")
-    return Request(path, None, ReadOptions(**options), x_name, y_name, corrections=corrections)
+    sheets = _paths("corrections", options.pop("corrections", None))
+    return Request(path, None, ReadOptions(**options), x_name, y_name, corrections=sheets)
 
 
 def ingest(
@@ -48,3 +48,13 @@ def ingest(
     With `append`, the rows are added to the store, which is created if it is absent.
     """
     (append_to_store if append else make_store)(source(path, **options), out, memory, overwrite)
+
+
+def _paths(option: str, given: Any) -> tuple[PathLike, ...] | None:
+    if given is None:
+        return None
+    paths = tuple(given) if isinstance(given, list | tuple) else (given,)
+    for path in paths:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"{option} is a {type(path).__name__}. Give a file's path, or a list.")
+    return paths or None

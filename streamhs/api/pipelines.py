@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import narwhals as nw
+import numpy as np
 from sklearn.pipeline import Pipeline
 
 from streamhs.api.estimator import HalfspaceClassifier, as_request
@@ -49,9 +50,13 @@ def last_step(clf: Any, X: Any, y: Any, sample_weight: Any) -> LastStep:
 def _with_columns_set_aside(request: Request, inputs: list[str]) -> Request:
     """The label and the kept columns go round the steps, which get the `inputs` that they know."""
     options = request.options
-    named = [name for name in (*options.keep, options.label) if name is not None]
+    keep = [name for _, name in options.kept]
+    named = [name for name in (*keep, options.label) if name is not None]
     if not named:
         return request
+    from streamhs.files.columns.arrow_types import as_text, decoded  # Arrow is slow to import.
+    from streamhs.files.formats.frames import as_arrow
+
     frame = nw.from_native(request.X, eager_only=True)
     if absent := [name for name in named if name not in frame.columns]:
         raise InputError(
@@ -59,16 +64,15 @@ def _with_columns_set_aside(request: Request, inputs: list[str]) -> Request:
             f"{listing(map(quoted, frame.columns))}."
         )
     columns = {name: frame.get_column(name) for name in named}
-    kept = {
-        str(name): columns[name].cast(nw.String).fill_null("").to_numpy().astype(TEXT)
-        for name in options.keep
-    }
+    texts = {str(name): as_text(decoded(as_arrow(columns[name]))) for name in keep}
+    no_roles: Any = dict.fromkeys(options.roles)
     return replace(
         request,
         X=frame[
             :, [name for name in frame.columns if name in inputs or name not in named]
         ].to_native(),
         y=request.y if options.label is None else columns[options.label].to_native(),
-        options=replace(options, keep=(), label=None),
-        kept=kept,
+        options=replace(options, keep=(), label=None, **no_roles),
+        kept={name: np.array(text.fill_null("").tolist(), TEXT) for name, text in texts.items()},
+        kept_roles=options.roles,
     )

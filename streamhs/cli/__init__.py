@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from streamhs.cli import demo, diagnostics, models, stores
-from streamhs.cli.options import command
+from streamhs.cli.options import OneValueCommand, command
 from streamhs.support.errors import StreamhsError, StreamhsWarning
 from streamhs.support.terminal import tell
 from streamhs.support.version import __version__
@@ -26,7 +26,7 @@ COMMANDS = (
     *(diagnostics.report, diagnostics.plan, stores.bench),
 )
 for function in COMMANDS:
-    app.command()(command(function))
+    app.command(cls=OneValueCommand)(command(function))
 
 
 def _print_version(wanted: bool) -> None:

@@ -75,7 +75,7 @@ def audit(
     json: AsJson = False,
 ) -> None:
     """List the rows whose labels are probably wrong, and estimate each class's flip rate."""
-    keep_inputs(out, model, *data, reading.corrections)
+    keep_inputs(out, model, *data, *reading.files)
     from streamhs.data.table_writer import check_table_target
     from streamhs.diagnostics.audit import ADVICE
     from streamhs.diagnostics.audit import audit as find_suspects
@@ -144,7 +144,7 @@ def report(
     json: AsJson = False,
 ) -> None:
     """Write all the diagnostics as one HTML page that works offline."""
-    keep_inputs(out, model, *data, reading.corrections)
+    keep_inputs(out, model, *data, *reading.files)
     check_file_target(out)
     from streamhs.diagnostics.report import investigate
     from streamhs.model.file import load_model

@@ -59,7 +59,7 @@ def fit(
 ) -> None:
     """Train a model."""
     settings = training.settings(running.memory)
-    keep_inputs(out, *data, checkpoint, reading.corrections)
+    keep_inputs(out, *data, checkpoint, *reading.files)
     check_file_target(out)
     from streamhs.model.file import load_model, save_model
     from streamhs.workflows.train import train
@@ -108,7 +108,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Write each row's number, predicted label, score and probability."""
-    keep_inputs(out, model, *data, reading.corrections)
+    keep_inputs(out, model, *data, *reading.files)
     from streamhs.model.file import load_model
     from streamhs.workflows.predict import predict_to_file
 
@@ -139,9 +139,13 @@ def _costs(text: str | None) -> str | dict[str, float] | None:
     if text is None or text == "balanced":
         return text
     try:
-        pairs = (pair.rsplit("=", 1) for pair in text.split(","))
-        return {label: float(cost) for label, cost in pairs}
+        pairs = [pair.rsplit("=", 1) for pair in text.split(",")]
+        costs = {label: float(cost) for label, cost in pairs}
     except ValueError:
         raise InputError(
             f"--class-weight {text} cannot be read. Give balanced, or costs like spam=5,ham=1."
         ) from None
+    for label, cost in pairs:
+        if float(cost) != costs[label]:
+            raise InputError(f"--class-weight {text} has two costs for {label!r}. Give one.")
+    return costs

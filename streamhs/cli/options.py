@@ -1,5 +1,6 @@
 """The arguments and groups of options that commands share."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,6 +9,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from streamhs.support.errors import ClusterError, InputError
 from streamhs.support.terminal import shown
@@ -44,7 +46,9 @@ def _if_given(context: typer.Context, value: str) -> str | None:
 
 _MISSING = "For empty cells: error, drop or mean. A model remembers mean."
 _ENCODE = "Use columns of text: auto, COLUMN=category or COLUMN=text. May be repeated."
-_CORRECTIONS = "A table with row and corrected, as from audit, to lay over the labels."
+_CORRECTIONS = "A table with row and corrected, as from audit. May be repeated."
+_ID = "A kept column that names each row. Corrections are matched by it."
+_LABEL_TYPE = "auto, or text to keep labels such as 07 and 4.10 as typed."
 _MEMORY = "What a process may use above its idle size. auto is 1GB, or more for many threads."
 _KEEP = "Not a feature, but a column of predict's and audit's output. May be repeated."
 
@@ -70,12 +74,15 @@ class Reading:
     labels: Annotated[str | None, _reading("A file with a label for each row.")] = None
     encode: Annotated[list[str] | None, _reading(_ENCODE)] = None
     keep: Annotated[list[str] | None, _reading(_KEEP)] = None
-    corrections: Annotated[str | None, _reading(_CORRECTIONS)] = None
+    corrections: Annotated[list[str] | None, _reading(_CORRECTIONS)] = None
+    id: Annotated[str | None, _reading(_ID)] = None
+    label_type: Annotated[str, _reading(_LABEL_TYPE)] = "auto"
+    quote: Annotated[str | None, _reading("A text file's quotation mark, or none.")] = None
 
     @property
     def files(self) -> list[str]:
         """What is read beside the data, and so must not be written over."""
-        return list(filter(None, [self.labels, self.corrections]))
+        return list(filter(None, [self.labels, *(self.corrections or ())]))
 
     def request(
         self, data: list[str], compression: str = "none", layout: str = "auto"
@@ -114,6 +121,27 @@ class Running:
                 "A cluster needs dask.distributed. Install streamhs with its cluster extra."
             ) from None
         return connected(self.scheduler, self.workers, self.threads)
+
+
+class OneValueCommand(TyperCommand):
+    """Refuses two values for an option that takes one, where Click would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options: list[Any] = [p for p in self.params if p.param_type_name == "option"]
+        single = [copy.copy(option) for option in options if not option.multiple]
+        parser = self.make_parser(ctx)
+        for option in single:
+            option.multiple = True
+            option.add_to_parser(parser, ctx)
+        given, _, _ = parser.parse_args(list(args))
+        for option in single:
+            values = given.get(option.name)
+            if isinstance(values, list) and len(set(values)) > 1:
+                shown = " and ".join(
+                    option.opts + option.secondary_opts if option.is_flag else values
+                )
+                raise typer.BadParameter(f"{shown} were both given. Give one.", ctx, option)
+        return super().parse_args(ctx, args)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

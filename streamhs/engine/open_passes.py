@@ -59,7 +59,10 @@ def open_passes(
                 from streamhs.engine.correcting import corrected
                 from streamhs.files.review import read_answers
 
-                answers = read_answers(request.corrections, budget, request.options.encoding)
+                encoding = request.options.encoding
+                answers = (
+                    a for s in request.corrections for a in read_answers(s, budget, encoding)
+                )
                 positive = like.positive if like else request.options.positive
                 dataset = corrected(passes, read_labels(passes), answers, classes, positive)
                 passes = passes.piped(dataset=dataset)

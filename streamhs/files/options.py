@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from string import punctuation
 from typing import Any, Self
 
 from streamhs.model.classes import Label
@@ -70,8 +71,12 @@ class ReadOptions:
         if isinstance(self.encode, Mapping):
             return dict(self.encode)
         items = self.encode if isinstance(self.encode, list | tuple) else [self.encode]
-        parts = (str(item).rpartition("=") for item in items if item is not None)
-        return {column or None: kind for column, _, kind in parts}
+        kinds: dict[str | int | None, str] = {}
+        for column, _, kind in (str(item).rpartition("=") for item in items if item is not None):
+            if (first := kinds.setdefault(column or None, kind)) != kind:
+                whom = repr(column) if column else "the other columns"
+                raise InputError(f"--encode has both {first} and {kind} for {whom}. Give one.")
+        return kinds
 
     @property
     def are_for_tables(self) -> bool:
@@ -91,9 +96,13 @@ class ReadOptions:
 
     def beside(self, like: Schema | None) -> Self:
         """With what a model remembers of its own reading, where nothing else was given."""
-        if like is None or self.missing is not None:
+        if like is None:
             return self
-        return replace(self, missing=like.reading.get("missing"))
+        # New rows of a store have its columns' roles. Other data may well lack those columns.
+        roles: Any = (like.roles if self.is_part else {}) | self.roles
+        missing = self.missing or like.reading.get("missing")
+        label_type = like.reading.get("label_type", self.label_type)
+        return replace(self, missing=missing, label_type=label_type, **roles)
 
     def __post_init__(self) -> None:
         _check_choice("layout", self.layout, LAYOUTS)
@@ -119,6 +128,14 @@ class ReadOptions:
                     "Give one ASCII character, 'tab' or 'space'."
                 )
             object.__setattr__(self, "separator", separator)
+        if self.quote is not None:
+            quote = "" if str(self.quote).lower() == "none" else str(self.quote)
+            if quote not in {"", *punctuation} - {*",;|", self.separator}:
+                raise InputError(
+                    f"--quote {self.quote!r} cannot enclose values. "
+                    "Give one punctuation mark that is not a separator, or 'none'."
+                )
+            object.__setattr__(self, "quote", quote)
 
 
 def _check_encoding(name: str) -> None:

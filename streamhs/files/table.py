@@ -31,6 +31,7 @@ class Kind(Enum):
 
     NUMBERS = "numbers"
     TEXT = "text or dates"
+    DATES = "dates"
     NESTED = "nested values"
     EMPTY = "no numbers"
     ROW_NAMES = "row names"

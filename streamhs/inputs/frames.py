@@ -20,7 +20,7 @@ def frame_to_convert(
     if not is_frame(X):
         return None
     is_encoded = like.encoder if like else options.encodings and not holds_only_numbers(X)
-    is_asked = is_encoded or options.keep or options.weight is not None
+    is_asked = is_encoded or options.kept or options.weight is not None
     is_asked = is_asked or options.beside(like).are_for_tables
     if not is_asked and (_has_features(X, like) or holds_only_numbers(X)):
         return None

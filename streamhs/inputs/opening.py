@@ -16,7 +16,7 @@ import zarr
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.joined import joined
-from streamhs.data.kept_columns import kept_array
+from streamhs.data.kept_columns import choose_kept, kept_array
 from streamhs.data.reader import ArrayReader, Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.zarr.csr_store import is_sparse_group, open_csr
@@ -56,9 +56,10 @@ class Request:
     x_name: str = "X"
     y_name: str = "y"
     sample_weight: Any = None
-    corrections: PathLike | None = None
+    corrections: tuple[PathLike, ...] | None = None
     kept: Mapping[str, Array] = field(default_factory=dict)
     """Columns of text that come beside X, for the outputs."""
+    kept_roles: Mapping[str, str | int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Request":
@@ -112,16 +113,15 @@ def opened(
     with ExitStack() as cleanup:
         paths, converted = locations(request.X), partial(_converted, cleanup, memory, like)
         stored_labels = labels if request.y is None else False
+        kept_names = request.options.keep, request.options.roles
         if not paths and (frame := frame_to_convert(request.X, request.options, like, memory)):
             has_labels = stored_labels is not False and has_label_column(request.options, like)
             with frame_remedies():
                 dataset = replace(converted(frame, request.options, labels=has_labels), name="")
         elif not paths:
-            dataset = _with_kept(_from_objects(request, like, stored_labels), request.options)
+            dataset = choose_kept(_from_objects(request, like, stored_labels), *kept_names)
         elif stores := stores_among(paths):
-            dataset = _with_kept(
-                _from_stores(stores, request, like, stored_labels), request.options
-            )
+            dataset = choose_kept(_from_stores(stores, request, like, stored_labels), *kept_names)
         else:
             dataset = converted(paths, request.file_options, labels=stored_labels is not False)
             dataset = replace(dataset, name=", ".join(map(str, paths)))
@@ -129,7 +129,7 @@ def opened(
             dataset = replace(dataset, labels=labels_reader(request.y, dataset.features))
         if request.kept:
             kept: dict[str, Reader] = {name: ArrayReader(v) for name, v in request.kept.items()}
-            dataset = replace(dataset, kept=kept)
+            dataset = choose_kept(replace(dataset, kept=kept), (), request.kept_roles)
         if labels is False:
             dataset = replace(dataset, weights=None)
         elif request.sample_weight is not None:
@@ -224,18 +224,6 @@ def _from_store(
         raise StorageError(
             f"{location}: its zarr metadata cannot be read ({error}).{remedy}"
         ) from error
-
-
-def _with_kept(dataset: Dataset, options: ReadOptions) -> Dataset:
-    """A store has its kept columns already, so `keep` only chooses among them."""
-    for name in set(options.keep) - dataset.kept.keys():
-        raise InputError(
-            f"{dataset.name or 'X'} has no kept column {name!r}. Give the file or frame itself, "
-            "or ingest it again with --keep."
-        )
-    return replace(
-        dataset, kept={str(n): dataset.kept[str(n)] for n in options.keep} or dataset.kept
-    )
 
 
 def _refuse_file_options(options: ReadOptions, fact: str) -> None:

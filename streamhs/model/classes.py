@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from decimal import Decimal
 
@@ -36,6 +36,16 @@ def label_key(label: Label) -> Label:
     """What two spellings of one label share: `Spam` and `spam `, or `1`, `1.0` and `True`."""
     value = label_value(label)
     return value.casefold() if isinstance(value, str) else value
+
+
+def label_text(label: Label) -> str:
+    """A label as text. A whole number has the same digits as an integer and as a float."""
+    return label if isinstance(label, str) else str(label_value(label))
+
+
+def class_key(as_typed: bool) -> Callable[[Label], Label]:
+    """What the labels of one class share. Labels that stay as typed have no other spellings."""
+    return label_text if as_typed else label_key
 
 
 def have_shared_keys(labels: Collection[Label]) -> bool:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
+from streamhs.model.classes import code_text
 from streamhs.support.types import Array
 from streamhs.support.wording import name_key
 
@@ -86,4 +87,4 @@ class Encoder:
 
 def term_key(term: str, kind: str) -> str:
     """Categories that differ only in case or spacing are one, as labels are."""
-    return name_key(term) if kind == "category" else term
+    return name_key(code_text(term)) if kind == "category" else term

@@ -34,6 +34,8 @@ class ReadingNotes(TypedDict, total=False):
     libsvm_base: Annotated[int, Meta(ge=0, le=1)]
     """A LIBSVM file's first index."""
     libsvm_features: Position
+    label_type: Literal["text"]
+    """Present if labels stay as they were typed, as they then do in later files."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,12 @@ class Schema:
     reading: ReadingNotes = field(default_factory=lambda: ReadingNotes())
     weight_name: str | None = None
     encoder: Encoder | None = None
+    roles: dict[str, str] = field(default_factory=dict)
+    """The name of the kept column that does each job, such as "id"."""
+
+    @property
+    def has_typed_labels(self) -> bool:
+        return self.reading.get("label_type") == "text"
 
     def __post_init__(self) -> None:
         if self.encoder:
@@ -85,6 +93,8 @@ class Schema:
         record = {field.name: getattr(self, field.name) for field in fields(self)}
         if self.weight_name is None:
             del record["weight_name"]
+        if not self.roles:
+            del record["roles"]
         if encoder := record.pop("encoder"):
             record["encoder"] = to_builtins(encoder)
             record["feature_names"] = encoder.feature_names[: self.n_features - encoder.n_hashed]

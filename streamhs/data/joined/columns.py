@@ -99,6 +99,8 @@ def _reading(
     reading = guide.schema.reading.copy()
     if any(part.schema.reading.get("dtype") == "float64" for part in parts):
         reading["dtype"] = "float64"
+    if any(part.schema.has_typed_labels for part in parts):
+        reading["label_type"] = "text"
     means = [part.schema.reading.get("means") for part in parts]
     if None in means or any(part.columns is not None for part in parts):
         return reading

@@ -14,7 +14,15 @@ from streamhs.data.dataset import Dataset
 from streamhs.data.joined.readers import JoinedReader, Segment
 from streamhs.data.labels import Census, Coding, Labels
 from streamhs.data.reader import Reader
-from streamhs.model.classes import Label, label_key, label_order, label_value, rest_label
+from streamhs.model.classes import (
+    Label,
+    class_key,
+    label_key,
+    label_order,
+    label_text,
+    label_value,
+    rest_label,
+)
 from streamhs.support.errors import InputError
 from streamhs.support.events import warn
 from streamhs.support.types import Array
@@ -78,7 +86,7 @@ def _as_indexes(parts: Sequence[Dataset]) -> JoinedLabels:
     index: dict[Label, int] = {}
     codes = [
         {
-            value: index.setdefault(_as_text(label) if has_text else label, len(index))
+            value: index.setdefault(label_text(label) if has_text else label, len(index))
             for value, label in labels.items()
         }
         for labels in found
@@ -88,10 +96,10 @@ def _as_indexes(parts: Sequence[Dataset]) -> JoinedLabels:
 
 def _against_rest(parts: Sequence[Dataset], chosen: Sequence[Dataset]) -> JoinedLabels:
     """Where one part was read with `positive`, that label is set against all others in each."""
-    guide = chosen[0]
+    guide, key_of = chosen[0], class_key(any(part.schema.has_typed_labels for part in parts))
     rest, positive = _names(guide)
     for part in chosen:
-        if label_key(_names(part)[1]) != label_key(positive):
+        if key_of(_names(part)[1]) != key_of(positive):
             raise InputError(
                 f"{part.name} was read with --positive {part.schema.positive!r}, and {guide.name} "
                 f"with --positive {guide.schema.positive!r}. Ingest them with the same label."
@@ -101,13 +109,13 @@ def _against_rest(parts: Sequence[Dataset], chosen: Sequence[Dataset]) -> Joined
         labels = _all_labels(part)
         if _names(part)[:1] == [rest_label(positive)] != [rest]:  # It may have no such rows.
             labels = stored_labels(part)
-        keys = {value: label_key(label) for value, label in labels.items()}
-        if set(keys.values()) - {label_key(rest), label_key(positive)}:
+        keys = {value: key_of(label) for value, label in labels.items()}
+        if set(keys.values()) - {key_of(rest), key_of(positive)}:
             rest, positive = rest_label(positive), str(positive)
         if _has_positive(part):
             codes.append({0: 0, 1: 1})
         else:
-            codes.append({value: int(key == label_key(positive)) for value, key in keys.items()})
+            codes.append({value: int(key == key_of(positive)) for value, key in keys.items()})
     names = [rest, positive]
     return JoinedLabels(_recoded(parts, codes, names), names, guide.schema.positive)
 
@@ -167,10 +175,6 @@ def _names(part: Dataset) -> list[Label]:
 def _reader(part: Dataset) -> Reader:
     assert part.labels is not None
     return part.labels
-
-
-def _as_text(label: Label) -> str:
-    return label if isinstance(label, str) else str(label_value(label))
 
 
 def _narrowed(numbers: Array) -> Array:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from streamhs.files.columns.arrow_types import as_text
 from streamhs.files.columns.roles import (
@@ -11,6 +12,7 @@ from streamhs.files.columns.roles import (
     label_column,
     layout_notes,
     no_features,
+    role_columns,
     select_afresh,
     select_like,
     unused_numbers,
@@ -97,7 +99,7 @@ class Catalog:
         if not self.inputs:
             self.report_left_out()
             raise no_features(columns)
-        self.schema = self._describe(columns, self._selection)
+        self.schema = replace(self._describe(columns, self._selection), roles=self._roles)
 
     def title(self, position: int) -> str:
         return self._first_table.columns.title(position)
@@ -134,6 +136,11 @@ class Catalog:
         return self.files[0].name + (f" and {n_more:,} more" if n_more else "")
 
     @property
+    def _roles(self) -> dict[str, str]:
+        positions = role_columns(self._first_table.columns, self.options)
+        return {role: self.kept[position] for role, position in positions.items()}
+
+    @property
     def _reads_label_column(self) -> bool:
         return self.labels and not self._labels_lie_apart
 
@@ -160,6 +167,7 @@ class Catalog:
             encoded = {self.inputs[column.index]: column.kind for column in columns_of_encoder}
             self._selection = replace(self._selection, encoded=encoded)
             self.schema = replace(like, weight_name=self._weight_name(columns, self._selection))
+        self.schema = replace(self.schema, roles=self._roles)
         self.numeric_inputs = [position for position in self.inputs if position not in self.encoded]
         if self.labels and self._selection.label is not None and columns.label is None:
             fact = "--labels replaces" if self._labels_lie_apart else "the label is"
@@ -229,7 +237,10 @@ class Catalog:
         weight = (
             self.options.weight if self._selection.weight is None else again(self._selection.weight)
         )
-        options = replace(self.options, weight=weight, keep=tuple(map(again, self.kept)))
+        no_roles: Any = dict.fromkeys(self.options.roles)  # Their columns are among the kept.
+        options = replace(
+            self.options, weight=weight, keep=tuple(map(again, self.kept)), **no_roles
+        )
         if self.like:
             return self._select_like(columns, self.like, options, "the model")
         options = replace(options, label=None, drop=())  # The schema already reflects them.

@@ -82,7 +82,7 @@ class _ExpandedTable:
         return f"{locate(row)}, {self._table.columns.title(field)}"
 
     def _whole_field(self, position: int) -> int:
-        if self._field_of[position] in self._vectors:
+        if self._vectors.get(self._field_of[position], 1) > 1:
             raise InputError(
                 f"{self.columns.file}: {self.columns.title(position)} belongs to a list, and can "
                 "only be a feature. If it was taken for the label, name that with --label."

@@ -73,7 +73,12 @@ def no_features(columns: Columns) -> InputError:
 
 
 def kept_columns(columns: Columns, options: ReadOptions) -> list[int]:
-    return list(dict.fromkeys(_require(columns, "--keep", name) for name in options.keep))
+    found = (_require(columns, f"--{option}", name) for option, name in options.kept)
+    return list(dict.fromkeys(found))
+
+
+def role_columns(columns: Columns, options: ReadOptions) -> dict[str, int]:
+    return {role: _require(columns, f"--{role}", name) for role, name in options.roles.items()}
 
 
 def label_column(columns: Columns, options: ReadOptions) -> int:

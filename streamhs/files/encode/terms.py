@@ -3,7 +3,6 @@
 Models hold terms as these functions spell them, so the spelling must never change.
 """
 
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import repeat
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 from crc32c import crc32c
 
 from streamhs.files.text.cells import MISSING_LABELS
+from streamhs.model.classes import code_text
 from streamhs.support.types import Array
 from streamhs.support.wording import name_key
 
@@ -71,7 +71,7 @@ def category(cell: str) -> str | None:
         return None
     if len(value) > _LONGEST_CATEGORY:
         return f"{value[:_LONGEST_CATEGORY]}…{crc32c(name_key(value).encode()):08x}"
-    return value.removesuffix(".0") if re.fullmatch(r"-?[0-9]+\.0", value) else value
+    return code_text(value)
 
 
 def _categories(cells: pa.Array) -> tuple[Any, pa.Array]:

@@ -46,10 +46,10 @@ class FrameTable(ArrowTable):
     def _slice(self, start: int, n_rows: int, positions: Sequence[int]) -> list[pa.Array]:
         rows, names = self._frame, self._frame.columns
         rows = rows[start : start + n_rows] if start or n_rows < self.size else rows
-        return [_as_arrow(rows.get_column(names[position])) for position in positions]
+        return [as_arrow(rows.get_column(names[position])) for position in positions]
 
 
-def _as_arrow(series: Any) -> pa.Array:
+def as_arrow(series: Any) -> pa.Array:
     try:
         cells = series.to_arrow()
     except (pa.ArrowException, TypeError, OverflowError):  # pandas' mixed and sparse columns.
