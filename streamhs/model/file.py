@@ -5,6 +5,7 @@ The types here name the keys that streamhs reads. Other keys are accepted.
 """
 
 import json
+from numbers import Integral, Real
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
@@ -39,7 +40,8 @@ class _Options(TypedDict, total=False):
     memory: int | str
     random_state: int | None
     positive: _Label | None
-    whiten: bool
+    whiten: bool | int
+    """Releases up to 0.2.0 saved 0 or 1 as given."""
     schedule: str
     optimizer: str
     alpha: Finite
@@ -51,9 +53,10 @@ class _Validation(TypedDict):
     rows: _NotNegative
     error: _NotNegative
     interval: tuple[Finite, Finite]
-    logistic_error: _NotNegative
+    logistic_error: _NotNegative | None
     majority_error: _NotNegative
     logistic_sample: NotRequired[int | None]
+    logistic_error_reason: NotRequired[str | None]
 
 
 class _Round(Struct):
@@ -95,6 +98,7 @@ class _Training(TypedDict, total=False):
     passes: _NotNegative
     stop_reason: str
     validation: _Validation | None
+    validation_without_baseline: _Validation
     history: list[_Round]
     recipe: _Recipe
     merged_labels: list[_Label]
@@ -156,7 +160,7 @@ def save_model(model: Model, path: PathLike) -> None:
         **scores,
         "calibration": model.calibration._asdict(),
         "schema": model.schema.to_json(),
-        "training": model.training,
+        "training": _training_to_json(model.training),
     }
     # json is several times slower when it does the indenting itself.
     text = msgspec.json.format(json.dumps(record, allow_nan=False), indent=1).removesuffix("\n}")
@@ -204,8 +208,34 @@ def _checked(document: dict[str, Any], version: int) -> Model:
     schema.check(coef.shape[1])
     fields = msgspec.structs.asdict(record.calibration)
     calibration = SoftmaxCalibration(**fields) if is_many else Calibration(**fields)
-    # `training` is kept as written, with any keys that are not checked.
-    return Model(coef, intercept, record.classes, schema, calibration, document.get("training", {}))
+    training = _training_from_json(document.get("training", {}))
+    return Model(coef, intercept, record.classes, schema, calibration, training)
+
+
+def _training_to_json(training: dict[str, Any]) -> dict[str, Any]:
+    """In the types that release 0.2.0 insists on, so that it can open the file."""
+    record = dict(training)
+    if options := training.get("options"):
+        record["options"] = {name: _typed_option(name, value) for name, value in options.items()}
+    if (validation := training.get("validation")) and validation["logistic_error"] is None:
+        record |= {"validation": None, "validation_without_baseline": validation}
+    return record
+
+
+def _typed_option(name: str, value: Any) -> Any:
+    """Python takes 0 for False, and True or a Fraction for a number. JSON readers do not."""
+    if name == "whiten":
+        return bool(value)
+    if name == "positive" or not isinstance(value, Real):
+        return value
+    return int(value) if isinstance(value, Integral) else float(value)
+
+
+def _training_from_json(record: dict[str, Any]) -> dict[str, Any]:
+    """As written, with any keys that are not checked."""
+    if "validation_without_baseline" in record:
+        record["validation"] = record.pop("validation_without_baseline")
+    return record
 
 
 def _read(path: PathLike) -> bytes:

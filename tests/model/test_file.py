@@ -1,11 +1,13 @@
 import json
 import math
 import re
+from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
 
-from streamhs import InputError
+from streamhs import HalfspaceClassifier, InputError, Oracle, load
 from streamhs.model.file import load_model, save_model
 
 RELEASED = Path(__file__).parents[1] / "format_1" / "model.json"
@@ -91,3 +93,34 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
 @pytest.mark.parametrize("parent", ["", "schema.", "schema.reading.", "training.history[0]."])
 def test_unknown_keys_are_accepted(tmp_path, parent):
     assert load_model(changed(tmp_path, f"{parent}note", [1])).classes == ("ham", "spam")
+
+
+@pytest.mark.filterwarnings("ignore::streamhs.StreamhsWarning")
+@pytest.mark.parametrize(
+    ("option", "given", "saved"),
+    [
+        ("whiten", 0, False),
+        ("whiten", None, False),
+        ("max_passes", True, 1),
+        ("random_state", False, 0),
+        ("epsilon", Fraction(1, 4), 0.25),
+    ],
+)
+def test_an_option_that_fit_takes_is_saved_in_its_own_type(tmp_path, option, given, saved):
+    X, y, _ = Oracle(4).sample(300)
+    HalfspaceClassifier("convex", **{option: given}).fit(X, y).save(tmp_path / "model.json")
+    loaded = getattr(load(tmp_path / "model.json"), option)
+    assert (loaded, type(loaded)) == (saved, type(saved))
+
+
+def test_a_switch_that_an_older_release_saved_as_a_number_opens(tmp_path):
+    assert not load(changed(tmp_path, "training.options.whiten", 0)).whiten
+
+
+def test_a_validation_without_a_baseline_is_kept_out_of_older_releases_way(tmp_path):
+    model = load_model(RELEASED)
+    unknown = {"logistic_error": None, "logistic_error_reason": "it did not converge"}
+    training = model.training | {"validation": model.training["validation"] | unknown}
+    save_model(replace(model, training=training), tmp_path / "model.json")
+    assert load_model(tmp_path / "model.json").training == training
+    assert json.loads((tmp_path / "model.json").read_text())["training"]["validation"] is None
