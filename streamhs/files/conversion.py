@@ -52,6 +52,7 @@ def ingest_files(
     like: Schema | None = None,
     labels: bool = True,
     is_temporary: bool = False,
+    grows: bool = False,
 ) -> None:
     """Write the rows of files, globs, Parquet folders, URLs or a frame to a new store at `target`.
 
@@ -76,7 +77,8 @@ def ingest_files(
         files = [locations]
     options = options.beside(like)
     opener = Opener(files, options, memory)
-    if like and options.is_part:
+    grows = grows or options.is_part
+    if like and grows:
         like = opener.widened(like)
     layout = Layout(options.layout, not is_temporary, target, memory)
     if sparse := SparseFiles.of(files, opener, options, layout, like, labels):
@@ -84,7 +86,7 @@ def ingest_files(
         return
     catalog = Catalog(files, opener, options, memory, like, labels, labels or like is None)
     check_budget(catalog.name, catalog.schema.n_features, FEATURE_BYTES, memory)
-    with learned(catalog) as (encoder, batches):
+    with learned(catalog, grows) as (encoder, batches):
         conversion = _Conversion(catalog, batches, encoder)
         is_sparse = layout.is_sparse_when_encoded(encoder)
         while True:

@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import zarr
 
 from streamhs.data.dataset import Dataset
-from streamhs.data.joined import joined
+from streamhs.data.joined import aligned, grown, joined
+from streamhs.data.joined.translation import require_columns
 from streamhs.data.kept_columns import choose_kept, kept_array
 from streamhs.data.reader import ArrayReader, Reader
 from streamhs.data.sparse_reader import SparseReader
@@ -34,6 +34,7 @@ from streamhs.inputs.in_memory import (
     labels_reader,
     weights_reader,
 )
+from streamhs.model.alignment import MODEL
 from streamhs.model.schema import Schema
 from streamhs.storage.drivers import filesystem, is_store, look_up
 from streamhs.storage.failures import storage_errors
@@ -60,6 +61,8 @@ class Request:
     kept: Mapping[str, Array] = field(default_factory=dict)
     """Columns of text that come beside X, for the outputs."""
     kept_roles: Mapping[str, str | int] = field(default_factory=dict)
+    grows: bool = False
+    """Whether the rows may add categories and words to the schema that they are read with."""
 
     @classmethod
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Request":
@@ -111,7 +114,8 @@ def opened(
     Files are ingested into a temporary store, so that every command reads them alike.
     """
     with ExitStack() as cleanup:
-        paths, converted = locations(request.X), partial(_converted, cleanup, memory, like)
+        paths = locations(request.X)
+        converted = partial(_converted, cleanup, memory, like, request.grows)
         stored_labels = labels if request.y is None else False
         kept_names = request.options.keep, request.options.roles
         if not paths and (frame := frame_to_convert(request.X, request.options, like, memory)):
@@ -141,7 +145,10 @@ def opened(
                 "target y is None. Pass y, or the path of a store or file that holds both."
             )
         dataset = _validated(dataset)
-        yield dataset if like is None else _matched(dataset, like)
+        if like is None or dataset.stores:
+            yield dataset
+        else:
+            yield aligned(dataset, grown(like, [dataset]) if request.grows else like)
 
 
 def with_columns_of(X: Any, like: Schema) -> Any:
@@ -151,21 +158,25 @@ def with_columns_of(X: Any, like: Schema) -> Any:
         return X
     if like.encoder:
         raise InputError("A dask frame cannot be encoded. Compute it, or write it to Parquet.")
-    _column_order(have, want, "X")
-    return X.select(want) if is_arrow_table(X) else X[want]
+    require_columns(schema := Schema(len(have), have), like, "X", MODEL)
+    own = [have[place] for place in like.align(schema)]
+    return X.select(own) if is_arrow_table(X) else X[own]
 
 
 def _converted(
     cleanup: ExitStack,
     memory: int,
     like: Schema | None,
+    grows: bool,
     table: Any,
     options: ReadOptions,
     labels: bool,
 ) -> Dataset:
     """Files or a frame, as a temporary store."""
     store = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streamhs-")) + "/data"
-    ingest_files(table, store, options, memory, like=like, labels=labels, is_temporary=True)
+    ingest_files(
+        table, store, options, memory, like=like, labels=labels, is_temporary=True, grows=grows
+    )
     return _from_store(store, Request(store), labels)
 
 
@@ -194,10 +205,8 @@ def _from_stores(
         part = _validated(_from_store(store, request, labels, like))
         if request.sample_weight is not None or (labels is False and request.y is None):
             part = replace(part, weights=None)
-        # A model takes its own columns from each store, whatever else they hold.
-        has_columns = part.schema.feature_names and not part.schema.encoder
-        parts.append(_matched(part, like) if like and has_columns else part)
-    return joined(parts)
+        parts.append(part)
+    return joined(parts, grown(like, parts) if like and request.grows else like)
 
 
 def _validated(dataset: Dataset) -> Dataset:
@@ -310,50 +319,3 @@ def _mixed(store: PathLike, file: PathLike) -> InputError:
         f"{store} is a store, and {file} is not. Give only stores or only files: "
         "`streamhs ingest` makes a store of files."
     )
-
-
-def _matched(dataset: Dataset, like: Schema) -> Dataset:
-    have, want = dataset.schema.feature_names, like.feature_names
-    if have and not _is_encoded_alike(dataset.schema, like):
-        raise InputError(
-            f"{dataset.name or 'X'} was not encoded from the model's training rows, so its "
-            "features mean something else. Give the file itself, which is encoded to match."
-        )
-    if have and want and have != want:
-        columns = _column_order(have, want, dataset.where("X"))
-        schema = replace(
-            dataset.schema, n_features=len(want), feature_names=want, encoder=like.encoder
-        )
-        return replace(dataset, columns=columns, schema=schema)
-    if dataset.n_features < like.n_features and "libsvm_base" in dataset.schema.reading:
-        raise InputError(
-            f"{dataset.name} was ingested from a LIBSVM file with {dataset.n_features} of the "
-            f"model's {like.n_features} features. Give the file itself, which is read to match."
-        )
-    if dataset.n_features != like.n_features:
-        raise InputError(
-            f"{dataset.where('X')} has {dataset.n_features} features, but HalfspaceClassifier is "
-            f"expecting {like.n_features} features as input. Give the columns it was trained on."
-        )
-    return dataset
-
-
-def _is_encoded_alike(schema: Schema, like: Schema) -> bool:
-    """Features can be matched by name, unless they are hashed or weighted by their frequency."""
-    if like.encoder is None or schema.encoder == like.encoder:
-        return True
-    columns = [*like.encoder.columns, *(schema.encoder.columns if schema.encoder else [])]
-    are_plain = all(column.kind == "category" and not column.is_hashed for column in columns)
-    return are_plain and {*like.encoder.feature_names} <= {*(schema.feature_names or ())}
-
-
-def _column_order(have: list[str], want: list[str], where: str) -> Any:
-    index = {name: j for j, name in enumerate(have)}
-    if missing := [name for name in want if name not in index]:
-        raise InputError(
-            f"{where} lacks {len(missing)} of the model's columns: "
-            f"{', '.join(map(repr, missing[:10]))}. Add them, or check their spelling."
-        )
-    if len(index) < len(have) or len(set(want)) < len(want):
-        raise InputError(f"{where} repeats a column name, so columns cannot be matched by name.")
-    return np.array([index[name] for name in want])

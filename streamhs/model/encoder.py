@@ -1,11 +1,13 @@
 """Which feature each category or word of a table stands for. Stores and models both carry it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
-from typing import Annotated, Literal
+from itertools import accumulate, repeat
+from typing import Annotated, Literal, Self
 
 import numpy as np
+from crc32c import crc32c
 from msgspec import Meta
 
 from streamhs.model.classes import code_text
@@ -29,14 +31,36 @@ class EncodedColumn:
     idf: list[Annotated[float, Meta(gt=0, lt=1e30)]]
     """For text: each term's inverse document frequency, and then one for all hashed terms."""
 
+    @property
+    def keys(self) -> list[str]:
+        return [term_key(term, self.kind) for term in self.terms]
+
     @cached_property
     def numbers(self) -> dict[str, int]:
         """Each term's place, by its `term_key`."""
-        return {term_key(term, self.kind): number for number, term in enumerate(self.terms)}
+        return {key: number for number, key in enumerate(self.keys)}
 
     @cached_property
     def idf_array(self) -> Array:
         return np.array(self.idf)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether its features are TF-IDF weights, which make a vector of length 1 in each row."""
+        return bool(self.idf)
+
+    def grown(self, terms: Iterable[str], is_hashed: bool) -> Self:
+        """With these terms too. Known ones keep their idf, and a new one counts as rare.
+
+        A column that hashes gets no more terms, since one that earlier rows hashed must stay so.
+        """
+        if self.is_hashed:
+            return self
+        new = {term_key(term, self.kind): term for term in terms}
+        terms = sorted([*self.terms, *(new[key] for key in new.keys() - self.numbers.keys())])
+        known = dict(zip(self.terms, self.idf, strict=False))
+        idf = [known.get(term, self.idf[-1]) for term in terms] if self.is_weighted else []
+        return replace(self, terms=terms, is_hashed=is_hashed, idf=idf + self.idf[-1:])
 
 
 @dataclass(frozen=True)
@@ -55,15 +79,29 @@ class Encoder:
 
     @property
     def n_features(self) -> int:
-        return self.n_numbers + sum(len(column.terms) for column in self.columns) + self.n_hashed
+        return self.starts[-1] + self.n_hashed
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first feature of each encoded column, and then the first hashed one."""
+        return list(accumulate((len(c.terms) for c in self.columns), initial=self.n_numbers))
+
+    @property
+    def numeric_inputs(self) -> Array:
+        return np.delete(np.arange(self.n_inputs), [column.index for column in self.columns])
+
+    def hashed_features(self, column: EncodedColumn, keys: Iterable[str]) -> Array:
+        """The feature of each term that has none of its own, by the CRC-32C of `column=key`."""
+        start = crc32c(f"{self.input_name(column.index)}=".encode())
+        hashes = np.fromiter(map(crc32c, map(str.encode, keys), repeat(start)), np.int64)
+        return self.starts[-1] + hashes % self.n_hashed
 
     def input_name(self, index: int) -> str:
         return self.input_names[index] if self.input_names else f"x{index}"
 
     @cached_property
     def feature_names(self) -> list[str]:
-        encoded = {column.index for column in self.columns}
-        names = [self.input_name(i) for i in range(self.n_inputs) if i not in encoded]
+        names = [self.input_name(index) for index in self.numeric_inputs.tolist()]
         for column in self.columns:
             names += [f"{self.input_name(column.index)}={term}" for term in column.terms]
         names += repeat(HASHED_NAME, self.n_hashed)
@@ -83,6 +121,11 @@ class Encoder:
         }
         for name in filter(faults.__getitem__, faults):
             raise ValueError(f"`schema.encoder.{name}` disagrees with the rest of the encoder")
+
+
+def looked_up(keys: Iterable[str], numbers: dict[str, int]) -> Array:
+    """Each key's number, or −1."""
+    return np.fromiter(map(numbers.get, keys, repeat(-1)), np.int32)
 
 
 def term_key(term: str, kind: str) -> str:

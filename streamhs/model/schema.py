@@ -1,12 +1,18 @@
 """What the columns and labels of a table mean. Stores and models both carry it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Literal, Self, TypedDict
 
+import numpy as np
 from msgspec import Meta, convert, to_builtins
 
+from streamhs.model.alignment import MODEL, match_names
 from streamhs.model.classes import Label
-from streamhs.model.encoder import Encoder
+from streamhs.model.encoder import EncodedColumn, Encoder, looked_up
+from streamhs.support.errors import InputError
+from streamhs.support.types import Array
+from streamhs.support.wording import counted, listing, quoted
 
 Finite = Annotated[float, Meta(gt=-1e308, lt=1e308)]
 
@@ -29,6 +35,10 @@ class ReadingNotes(TypedDict, total=False):
     weight: Position
     dtype: str
     means: list[Finite]
+    """Of the numeric features, as are the `spreads`, which are standard deviations."""
+    spreads: list[Finite]
+    matrix: str
+    """Which of an AnnData's matrices the features are."""
     missing: Literal["mean"]
     """Present if gaps were filled with the means, as they then are in later files."""
     libsvm_base: Annotated[int, Meta(ge=0, le=1)]
@@ -68,16 +78,147 @@ class Schema:
         names = encoder.input_names
         return replace(self, n_features=encoder.n_inputs, feature_names=names, encoder=None)
 
+    @property
+    def n_numbers(self) -> int:
+        """The features that are a column's own numbers. They come first."""
+        return self.encoder.n_numbers if self.encoder else self.n_features
+
+    @property
+    def is_term_weight(self) -> Array:
+        """A mask of the TF-IDF features. To standardise them would undo their weights."""
+        mask = np.zeros(self.n_features, bool)
+        if encoder := self.encoder:
+            for column, start in zip(encoder.columns, encoder.starts, strict=False):
+                mask[start : start + len(column.terms)] = column.is_weighted
+            mask[encoder.starts[-1] :] = any(c.is_weighted and c.is_hashed for c in encoder.columns)
+        return mask
+
+    def align(self, other: "Schema", name: str = "The data", owner: str = MODEL) -> Array:
+        """For each of these features, its place among the other's, or −1 if that lacks it.
+
+        They are matched by name where both have names, and otherwise by position. In an error,
+        `name` stands for the other, and `owner` for this one.
+        """
+        if (ours := self.encoder) and (theirs := other.encoder):
+            inputs, pairs = self.paired_inputs(other, name, owner)
+            numeric = inputs[ours.numeric_inputs]
+            places = [np.where(numeric < 0, -1, np.searchsorted(theirs.numeric_inputs, numeric))]
+            starts = {c.index: at for c, at in zip(theirs.columns, theirs.starts, strict=False)}
+            for column, pair in zip(ours.columns, pairs, strict=True):
+                found = looked_up(column.keys, pair.numbers if pair else {})
+                places.append(
+                    np.where(found < 0, -1, found + starts[pair.index]) if pair else found
+                )
+            is_hashed_alike = ours.n_hashed == theirs.n_hashed
+            hashed = theirs.starts[-1] + np.arange(ours.n_hashed)
+            return np.concatenate([*places, np.where(is_hashed_alike, hashed, -1)])
+        if self.feature_names and other.feature_names:
+            return match_names(self.feature_names, other.feature_names, name)
+        places = np.arange(self.n_features)
+        if self.n_features == other.n_features or self.omits_zeros_as(other):
+            return np.where(places < other.n_features, places, -1)
+        if owner == MODEL:  # scikit-learn's checks ask for these words.
+            raise InputError(
+                f"{name} has {other.n_features} features, but HalfspaceClassifier is expecting "
+                f"{self.n_features} features as input. Give the columns it was trained on"
+                + (", or the LIBSVM file itself." if "libsvm_base" in other.reading else ".")
+            )
+        raise InputError(
+            f"{name} has {counted(other.n_features, 'feature')}, and {owner} has "
+            f"{self.n_features:,}. Without names on both sides, features are matched by position: "
+            "give the same ones in the same order."
+        )
+
+    def paired_inputs(
+        self, other: "Schema", name: str = "The data", owner: str = MODEL
+    ) -> tuple[Array, list[EncodedColumn | None]]:
+        """Of two encoded tables: each input's place in the other, and each encoded one's twin."""
+        assert self.encoder and other.encoder
+        inputs = self.before_encoding().align(other.before_encoding(), name, owner)
+        ours, theirs = ({c.index: c for c in s.columns} for s in (self.encoder, other.encoder))
+        differing = [
+            quoted(self.encoder.input_name(own))
+            for own, place in enumerate(inputs.tolist())
+            if place >= 0 and _kind(ours.get(own)) != _kind(theirs.get(place))
+        ]
+        if differing:
+            raise InputError(
+                f"{name} and {owner} do not use these columns alike: {listing(differing)}. "
+                "Ingest them with the same options."
+            )
+        return inputs, [theirs.get(int(inputs[own])) for own in ours]
+
+    def omits_zeros_as(self, other: "Schema") -> bool:
+        """Whether both are whole LIBSVM files, numbered alike. Those end at their last non-zero."""
+        are_whole = all(s.reading.get("libsvm_features") == s.n_features for s in (self, other))
+        return are_whole and self.reading["libsvm_base"] == other.reading["libsvm_base"]
+
+    def grown_by(self, other: "Schema", name: str = "The data", owner: str = MODEL) -> Self:
+        """With the other's categories, words or higher LIBSVM indexes too."""
+        if (ours := self.encoder) and other.encoder:
+            pairs = zip(ours.columns, self.paired_inputs(other, name, owner)[1], strict=True)
+            columns = [own.grown(p.terms, p.is_hashed) if p else own for own, p in pairs]
+            hashes = any(column.is_hashed for column in columns)
+            n_hashed = ours.n_hashed or other.encoder.n_hashed * hashes
+            return self.encoded_by(replace(ours, columns=columns, n_hashed=n_hashed))
+        return self.widened(other.n_features) if self.omits_zeros_as(other) else self
+
+    def widened(self, n_features: int) -> Self:
+        """For LIBSVM files of at least this width. The new features were 0 in all earlier rows."""
+        if (n_added := n_features - self.n_features) <= 0:
+            return self
+        moments = {key: values + [0.0] * n_added for key, values in self._moments.items()}
+        reading: Any = {**self.reading, **moments, "libsvm_features": n_features}
+        return replace(self, n_features=n_features, reading=reading)
+
+    def encoded_by(self, encoder: Encoder | None) -> Self:
+        return replace(self, n_features=encoder.n_features, encoder=encoder) if encoder else self
+
+    def without(self, names: Collection[str]) -> Self:
+        """Without these of the table's columns, which must leave some."""
+        table = self.before_encoding()
+        assert table.feature_names is not None
+        kept = {i: name for i, name in enumerate(table.feature_names) if name not in names}
+        numeric = self.encoder.numeric_inputs.tolist() if self.encoder else range(self.n_features)
+        moments = {
+            key: [value for index, value in zip(numeric, values, strict=True) if index in kept]
+            for key, values in self._moments.items()
+        }
+        reading: Any = {**self.reading, **moments}
+        table = replace(
+            table, n_features=len(kept), feature_names=[*kept.values()], reading=reading
+        )
+        indexes = {old: new for new, old in enumerate(kept)}
+        encoded = self.encoder.columns if self.encoder else []
+        if not (
+            columns := [replace(c, index=indexes[c.index]) for c in encoded if c.index in kept]
+        ):
+            return table
+        assert self.encoder is not None
+        n_hashed = self.encoder.n_hashed * any(column.is_hashed for column in columns)
+        return table.encoded_by(Encoder(len(kept), table.feature_names, columns, n_hashed))
+
+    def with_moments(self, means: Array, variances: Array) -> Self:
+        """With what predictions need where a named column is lacking. A file's own means stay."""
+        found = np.array([means[: self.n_numbers], np.sqrt(variances[: self.n_numbers])])
+        if not (self.feature_names and np.isfinite(found).all()):
+            return self
+        moments: Any = {"means": found[0].tolist(), **self.reading, "spreads": found[1].tolist()}
+        return replace(self, reading=moments)
+
+    @property
+    def _moments(self) -> dict[str, list[float]]:
+        reading: Any = self.reading
+        return {key: reading[key] for key in ("means", "spreads") if key in reading}
+
     def check(self, n_features: int) -> None:
         """Raise a ValueError that names the field, if one disagrees with the rest."""
         reading = self.reading
-        n_encoded = self.encoder.n_features - self.encoder.n_numbers if self.encoder else 0
+        n_encoded = self.encoder.n_features - self.n_numbers if self.encoder else 0
         sizes = {
             "n_features": self.n_features,
             "feature_names": len(self.feature_names or range(n_features)),
-            "reading.means": len(reading["means"]) + n_encoded
-            if "means" in reading
-            else n_features,
+            **{f"reading.{key}": len(values) + n_encoded for key, values in self._moments.items()},
         }
         for name, size in sizes.items():
             if size != n_features:
@@ -105,3 +246,7 @@ class Schema:
         known = {f.name: record[f.name] for f in fields(cls) if f.name in record}
         known["encoder"] = convert(known.get("encoder"), Encoder | None)
         return cls(**known)
+
+
+def _kind(column: EncodedColumn | None) -> str:
+    return column.kind if column else "number"

@@ -49,7 +49,7 @@ def test_the_model_carries_the_encoding(fitted, tmp_path):
             )
 
 
-def test_a_store_carries_it_and_one_from_other_rows_is_refused(fitted, tmp_path):
+def test_a_store_carries_it_and_one_from_other_rows_is_translated(fitted, tmp_path):
     for name, rows in (("all", 400), ("some", 300)):
         FRAME.assign(label=Y)[:rows].to_parquet(tmp_path / name)
         streamhs.ingest(tmp_path / name, tmp_path / f"{name}.zarr", encode="auto")
@@ -57,8 +57,11 @@ def test_a_store_carries_it_and_one_from_other_rows_is_refused(fitted, tmp_path)
     from_store = learner().fit(tmp_path / "copy.zarr")
     np.testing.assert_array_equal(from_store.predict(FRAME), Y)
     assert fitted.score(tmp_path / "all.zarr") == 1
-    with pytest.raises(streamhs.InputError, match="Give the file itself"):
-        fitted.predict(tmp_path / "some.zarr")
+    # Each lacks some of the other's word pairs, and weighs the rest differently.
+    from_some = learner().fit(tmp_path / "some.zarr")
+    for model, store, rows in ((fitted, "some", 300), (from_some, "all", 400)):
+        scores = model.decision_function(tmp_path / f"{store}.zarr")
+        np.testing.assert_allclose(scores, model.decision_function(FRAME[:rows]), atol=1e-5)
 
 
 def test_a_column_of_mixed_objects_and_a_categorical_of_numbers():

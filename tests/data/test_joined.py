@@ -149,7 +149,7 @@ def test_features_and_weights_that_disagree(table, store_of, foreign_store, tmp_
     first = store_of("first.zarr", np.abs(X), y, "abc")
     for other, message in [
         (store_of("1.zarr", X, y, "abd"), r"lacks 1 feature of .*first.zarr: 'c'; and has 1.*'d'"),
-        (foreign_store(X, y), r"foreign\.zarr has 5 features, and .*first\.zarr has 3"),
+        (foreign_store(X, y), r"foreign\.zarr: X has 5 features, and .*first\.zarr has 3"),
         (store_of("2.zarr", np.abs(X), y, "abcd", weight="d"), r"2.zarr has weights, and .*first"),
         (tmp_path / "t.parquet", r"first\.zarr is a store, and .*t\.parquet is not"),
     ]:
@@ -216,8 +216,8 @@ def test_stores_with_vocabularies_of_their_own(tmp_path):
     with opened(Request(stores), 10**8) as dataset:
         assert dataset.kept_at(np.array([2, 1]))["id"].tolist() == ["03", "02"]
     ingest("text")
-    with pytest.raises(streamhs.InputError, match=r"b\.zarr and .*a\.zarr.*weigh the words"):
-        label_counts(stores)
+    model.fit(stores)
+    np.testing.assert_allclose(model.decision_function(stores), model.decision_function(files))
 
 
 def test_libsvm_stores_are_as_wide_as_the_widest(tmp_path, rows_of):

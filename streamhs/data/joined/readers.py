@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from streamhs.data.joined.translation import Translation
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import CsrReader, SparseReader
-from streamhs.kernels.csr import CsrMatrix, places_of
+from streamhs.kernels.csr import CsrMatrix
 from streamhs.support.types import Array
 
 
@@ -97,11 +98,11 @@ class JoinedSparseReader(JoinedReader, SparseReader):
     """Sparse features, of which some parts may be stored dense."""
 
     def __init__(
-        self, parts: Sequence[tuple[Reader, Array | None]], dtype: DTypeLike, n_columns: int
+        self, parts: Sequence[tuple[Reader, Translation | None]], dtype: DTypeLike, n_columns: int
     ) -> None:
-        """Each reader comes with the `columns` of `pick_columns`, unless they are in order."""
+        """Each reader comes with a translation, unless its features are the shared ones."""
         self._readers = [r if isinstance(r, SparseReader) else _AsSparse(r) for r, _ in parts]
-        self._columns = [columns for _, columns in parts]
+        self._translations = [translation for _, translation in parts]
         super().__init__([Segment(reader) for reader in self._readers], dtype, (n_columns,))
 
     read, take = SparseReader.read, SparseReader.take
@@ -130,11 +131,12 @@ class JoinedSparseReader(JoinedReader, SparseReader):
     def csr_arrays(self) -> tuple[Reader, Reader, Reader]:
         """The `indptr`, `indices` and `data` of all the rows. Every part must be stored so."""
         indptr, indices, data, n_values = [Segment(Positions(1))], [], [], 0
-        for reader, places in zip(self._readers, self._places, strict=True):
+        for reader, moved in zip(self._readers, self._translations, strict=True):
             assert isinstance(reader, CsrReader)
+            assert moved is None or moved.only_moves
             starts, columns, values = reader.arrays
             indptr.append(Segment(_AllButFirst(starts), partial(np.add, n_values)))
-            indices.append(Segment(columns, np.asarray if places is None else places.take))
+            indices.append(Segment(columns, np.asarray if moved is None else moved.targets.take))
             data.append(Segment(values))
             n_values += reader.n_values
         dtype = data[0].reader.dtype
@@ -147,21 +149,16 @@ class JoinedSparseReader(JoinedReader, SparseReader):
     @property
     def keeps_first_columns(self) -> bool:
         """Whether each column of the first part has the index that it is stored with."""
-        places = self._places[0]
-        return places is None or bool((places[:-1] == np.arange(len(places) - 1)).all())
+        moved = self._translations[0]
+        return moved is None or np.array_equal(moved.targets, np.arange(len(moved.targets)))
 
     def _in_shared_terms(self, i: int, rows: CsrMatrix) -> CsrMatrix:
         values = rows.values.astype(np.result_type(self.dtype, np.float32), copy=False)
-        rows, places = CsrMatrix(rows.starts, rows.indices, values, self.shape[1]), self._places[i]
-        return rows if places is None else rows.renumbered(places, self.shape[1])
-
-    @cached_property
-    def _places(self) -> list[Array | None]:
-        # One place more takes the −1 of the columns that a part lacks.
-        return [
-            None if columns is None else places_of(columns, reader.shape[1] + 1)
-            for reader, columns in zip(self._readers, self._columns, strict=True)
-        ]
+        rows, moved = (
+            CsrMatrix(rows.starts, rows.indices, values, self.shape[1]),
+            self._translations[i],
+        )
+        return rows if moved is None else moved.of_sparse(rows)
 
 
 class _AsSparse(JoinedReader, SparseReader):
@@ -212,10 +209,3 @@ class Positions(Reader):
 
     def fingerprint(self) -> str:
         return str(self.shape)
-
-
-def pick_columns(columns: Array, rows: Array) -> Array:
-    """The stored column for each wanted one, where −1 stands for a column of zeros."""
-    picked = rows.take(columns, axis=1)
-    picked[:, columns < 0] = 0
-    return picked

@@ -8,6 +8,7 @@ from itertools import combinations
 from streamhs.files.columns.vectors import SHORTENED
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import LABEL_NAMES, Columns, Kind, Selection
+from streamhs.model.alignment import LackingColumnsError
 from streamhs.model.schema import ReadingNotes, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.wording import counted, listing, quoted
@@ -125,7 +126,7 @@ def select_like(
         chosen = _match_positions(columns, like, label, dropped, labels, owner)
         is_guess = label is None and chosen.label is not None
         return replace(chosen, label_is_guess=is_guess, weight=weight)
-    features = _match_names(columns, like.feature_names, owner)
+    features = _match_names(columns, like, owner)
     if weight in features:
         raise InputError(
             f"{columns.file}: --weight {options.weight!r} is a feature of {owner}. "
@@ -254,25 +255,17 @@ def _last_column(columns: Columns, dropped: set[int]) -> int:
     return len(columns) - 1
 
 
-def _match_names(columns: Columns, names: list[str], owner: str) -> list[int]:
-    positions: dict[int, str] = {}
-    absent = []
-    # Exact matches go first, so that a lone column "a" does not also stand for "A".
-    exact = set(columns.names or ())
-    for name in sorted(names, key=lambda name: name not in exact):
-        position = columns.find(name)
-        if position is None or position in positions:
-            absent.append(name)
-        else:
-            positions[position] = name
-    if absent:
+def _match_names(columns: Columns, like: Schema, owner: str) -> list[int]:
+    positions = like.align(Schema(len(columns), columns.names), columns.file, owner).tolist()
+    pairs = zip(like.feature_names or (), positions, strict=True)
+    if absent := [name for name, position in pairs if position < 0]:
         _refuse_shortened(columns, range(len(columns)))
-        raise InputError(
+        raise LackingColumnsError(
             f"{columns.file} lacks {counted(len(absent), 'column')} of {owner}: "
-            f"{listing(map(quoted, absent))}. It has {_inventory(columns)}. Add or rename them."
+            f"{listing(map(quoted, absent))}. It has {_inventory(columns)}. Add or rename them.",
+            absent,
         )
-    position_of = {name: position for position, name in positions.items()}
-    return [position_of[name] for name in names]
+    return list(positions)
 
 
 def _match_positions(

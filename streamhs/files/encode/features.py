@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, compress
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array, hstack, vstack
 
-from streamhs.files.encode.terms import count_terms, hashes, looked_up
-from streamhs.model.encoder import Encoder, term_key
+from streamhs.files.encode.terms import count_terms
+from streamhs.model.encoder import Encoder, looked_up, term_key
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 
@@ -19,10 +19,9 @@ _UNSEEN_EXAMPLES = 5
 
 class FeatureMaker:
     def __init__(self, encoder: Encoder, dtype: np.dtype[Any]) -> None:
-        if dtype.kind != "f" and any(column.kind == "text" for column in encoder.columns):
+        if dtype.kind != "f" and any(column.is_weighted for column in encoder.columns):
             raise InputError(f"Text gives fractions, which {dtype} cannot hold. Use --dtype auto.")
         self._encoder = encoder
-        self._starts = [0, *accumulate(len(column.terms) for column in encoder.columns)]
         self.unseen: dict[int, dict[str, None]] = defaultdict(dict)
         """A few categories that have no feature, by their column's index among the inputs."""
         self._width = encoder.n_features - encoder.n_numbers
@@ -44,21 +43,20 @@ class FeatureMaker:
         for _, terms, counts in count_terms(cells, column.kind):
             keys = [term_key(term, column.kind) for term in terms]
             numbers = looked_up(keys, column.numbers)
-            places = numbers + self._starts[which]
+            places = numbers + self._encoder.starts[which]
             if column.is_hashed:
                 unknown = compress(keys, (numbers < 0).tolist())
-                hashed = hashes(self._encoder.input_name(column.index), unknown)
-                places[numbers < 0] = self._starts[-1] + hashed % self._encoder.n_hashed
+                places[numbers < 0] = self._encoder.hashed_features(column, unknown)
             else:
                 counts.data[numbers[counts.indices] < 0] = 0
                 counts.eliminate_zeros()
                 if column.kind == "category":
                     self._note_unseen(column.index, compress(terms, (numbers < 0).tolist()))
-            if column.kind == "text":
+            if column.is_weighted:
                 values = (1 + np.log(counts.data)) * column.idf_array[numbers[counts.indices]]
                 rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
                 counts.data = values / np.sqrt(np.bincount(rows, values**2))[rows]
-            parts = counts.data, places[counts.indices], counts.indptr
+            parts = counts.data, places[counts.indices] - self._encoder.n_numbers, counts.indptr
             slices.append(csr_array(parts, (counts.shape[0], self._width)))
         rows = vstack(slices, format="csr")
         rows.sum_duplicates()

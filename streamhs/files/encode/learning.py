@@ -24,9 +24,11 @@ _LEAST_TERMS_EACH = 256
 
 
 @contextmanager
-def learned(catalog: Catalog) -> Iterator[tuple[Encoder | None, Callable[[], Generator[Screened]]]]:
-    """The encoder, and a function that gives the rows. A model's is fixed; a store's grows."""
-    if (catalog.like and not catalog.options.is_part) or not catalog.encoded:
+def learned(
+    catalog: Catalog, grows: bool
+) -> Iterator[tuple[Encoder | None, Callable[[], Generator[Screened]]]]:
+    """The encoder, and a function that gives the rows. A known one is fixed, unless it `grows`."""
+    if (catalog.like and not grows) or not catalog.encoded:
         yield catalog.encoder, catalog.batches
         return
     with TemporaryFile() as spool:

@@ -4,8 +4,7 @@ Models hold terms as these functions spell them, so the spelling must never chan
 """
 
 import unicodedata
-from collections.abc import Iterable, Iterator
-from itertools import repeat
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from crc32c import crc32c
 
 from streamhs.files.text.cells import MISSING_LABELS
 from streamhs.model.classes import code_text
-from streamhs.support.types import Array
 from streamhs.support.wording import name_key
 
 # These scripts put no spaces between words, so each character counts as one, as does each emoji.
@@ -51,17 +49,6 @@ def count_terms(cells: pa.Array, kind: str) -> Iterator[TermCounts]:
         counts = csr_array(entries, (stop - start, len(coded.dictionary)))
         yield TermCounts(slice(start, stop), coded.dictionary.tolist(), counts)
         start = stop
-
-
-def looked_up(keys: list[str], numbers: dict[str, int]) -> Array:
-    """Each key's number, or −1."""
-    return np.fromiter(map(numbers.get, keys, repeat(-1)), np.int32, len(keys))
-
-
-def hashes(column: str, keys: Iterable[str]) -> Array:
-    """The CRC-32C of `column=key`."""
-    start = crc32c(f"{column}=".encode())
-    return np.fromiter(map(crc32c, map(str.encode, keys), repeat(start)), np.int64)
 
 
 def category(cell: str) -> str | None:

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamhs.files.encode.terms import UNSPACED, category, count_terms, looked_up
-from streamhs.model.encoder import EncodedColumn, term_key
+from streamhs.files.encode.terms import UNSPACED, category, count_terms
+from streamhs.model.encoder import EncodedColumn, looked_up, term_key
 from streamhs.support.types import Array
 from streamhs.support.wording import counted
 
@@ -74,11 +74,7 @@ class Vocabulary:
         return EncodedColumn(index, "text", terms, is_hashed, idf.tolist())
 
     def added_to(self, known: EncodedColumn) -> EncodedColumn:
-        """Known terms keep their idf. A new one was in no earlier row, so it counts as rare."""
-        terms, idf = sorted(self._terms), dict(zip(known.terms, known.idf, strict=False))
-        values = [idf.get(term, known.idf[-1]) for term in terms] if known.idf else []
-        is_hashed = known.is_hashed or self.n_hashed > 0
-        return EncodedColumn(known.index, known.kind, terms, is_hashed, values + known.idf[-1:])
+        return known.grown(self._terms, self.n_hashed > 0)
 
     def __str__(self) -> str:
         size = len(self._numbers)
