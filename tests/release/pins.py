@@ -1,14 +1,26 @@
-"""What the pins of release 0.1.0 share. They use public names only, and allow additions."""
+"""What the pins of releases 0.1.0 and 0.2.0 share.
+
+They use public names only, and allow additions.
+"""
 
 from pathlib import Path
 
 FORMAT_1 = Path(__file__).parents[1] / "format_1"
+FORMAT_2 = FORMAT_1.with_name("format_2")
 
 EVALUATION = (
     "rows error interval balanced_error precision recall auc majority_error classes confusion "
-    "disagreement"
+    "disagreement balanced_accuracy f1 average_precision top5_accuracy threshold by_threshold "
+    "per_class confused_pairs"
 )
+EVALUATION_TABLES = {
+    "per_class": "label rows precision recall f1",
+    "confused_pairs": "label predicted rows share",
+}
+BY_THRESHOLD = "threshold precision recall f1 predicted_share"
+KINDS = "isolated clustered borderline"
 AUDIT = "rows_read listed contradicted expected_flips classes flip_rates overlap caution"
+AUDIT_JSON = f"{AUDIT} listed_kinds contradicted_kinds"
 CERTIFICATE = (
     "feasible guarantee_applies verdict epsilon delta rows normality notes enough_rows bound_used "
     "paper_feasible paper_bound_used smallest_epsilon worst_band"

@@ -6,17 +6,16 @@ All were made from `tickets.csv`. `expected.json` has what each model gave for i
 import json
 import pickle
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 import zarr
+from release.pins import FORMAT_2
 
 import streamhs
 
-FORMAT_2 = Path(__file__).parents[1] / "format_2"
 EXPECTED = json.loads((FORMAT_2 / "expected.json").read_text())
 TABLE = pd.read_csv(FORMAT_2 / "tickets.csv", dtype={"id": str})
 # Each model, and the store that it was fitted to.

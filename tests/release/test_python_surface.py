@@ -1,4 +1,4 @@
-"""The names, signatures and results that release 0.1.0 offered in Python."""
+"""The names, signatures and results that releases 0.1.0 and 0.2.0 offered in Python."""
 
 import inspect
 from dataclasses import fields
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zarr
 from release import pins
-from release.pins import FORMAT_1, assert_keys, assert_starts_with
+from release.pins import FORMAT_1, FORMAT_2, assert_keys, assert_starts_with
 
 import streamhs
 
@@ -27,23 +27,25 @@ SIGNATURES = {
     "HalfspaceClassifier": "solver='auto', *, epsilon=None, loss='logistic', class_weight=None, "
     "max_passes=None, memory='auto', n_jobs=None, checkpoint=None, random_state=0, verbose=False, "
     "positive=None, whiten=True, schedule='practical', optimizer='lbfgs', alpha=0.0, "
-    "norm_bound=None",
-    "HalfspaceClassifier.fit": "self, X, y=None",
+    "norm_bound=None, encode=None, warm_start=False",
+    "HalfspaceClassifier.fit": "self, X, y=None, sample_weight=None",
+    "HalfspaceClassifier.partial_fit": "self, X, y=None, classes=None, sample_weight=None",
     "HalfspaceClassifier.decision_function": "self, X",
     "HalfspaceClassifier.predict": "self, X",
     "HalfspaceClassifier.predict_proba": "self, X",
     "HalfspaceClassifier.score": "self, X, y=None, sample_weight=None",
     "HalfspaceClassifier.save": "self, path",
-    "Oracle": "features, noise=0.05, adversary='far', threshold=0.0, seed=0",
+    "Oracle": "features, noise=0.05, adversary='far', threshold=0.0, seed=0, *, classes=2, "
+    "overlap=0.02, correlation=0.0",
     "Oracle.sample": "self, rows, draw=0",
     "Oracle.batches": "self, rows, draw=0",
-    "audit": "clf, X, y=None, top=1000, *, out=None, overwrite=False",
+    "audit": "clf, X, y=None, top=1000, *, out=None, overwrite=False, rank='evidence'",
     "certify": "clf, X, y=None, *, epsilon, delta=0.05",
-    "evaluate": "clf, X, y=None",
+    "evaluate": "clf, X, y=None, sample_weight=None, *, threshold=None",
     "figures": "clf, X, y=None, *, epsilon=None",
     "generate": "path, rows, features, noise=0.05, adversary='far', threshold=0.0, seed=0, *, "
-    "draw=0, dtype='float32', compression='none', memory='1GB', overwrite=False",
-    "ingest": "path, out, *, memory='1GB', overwrite=False",
+    "draw=0, dtype='float32', compression='none', memory='1GB', overwrite=False, classes=2",
+    "ingest": "path, out, *, memory='1GB', overwrite=False, append=False",
     "load": "path",
     "plan": "features, epsilon, delta=0.05, solver='auto'",
     "report": "clf, X, y=None, *, out=None, epsilon=None, top=20",
@@ -137,7 +139,8 @@ def results(planted_fit, planted_store):
 AUDIT_ARRAYS = "rows given predicted margins probabilities"
 FIELDS = {
     "evaluation": pins.EVALUATION,
-    "audit": f"{AUDIT_ARRAYS} {pins.AUDIT}",
+    "audit": f"{AUDIT_ARRAYS} {pins.AUDIT} kinds neighbour_support suggested listed_kinds "
+    "contradicted_kinds kept",
     "certificate": f"{pins.CERTIFICATE} edges usage",
     "normality": pins.NORMALITY,
     "band": pins.BAND,
@@ -145,7 +148,7 @@ FIELDS = {
     "report": "findings",
     "statement": pins.STATEMENT,
     "plan": pins.PLAN,
-    "oracle": "features noise adversary threshold seed",
+    "oracle": "features noise adversary threshold seed classes overlap correlation",
 }
 
 
@@ -174,6 +177,21 @@ def test_a_report(results, planted_fit, planted_store):
     assert_same_calls_work(report.figures, "")
     figures = streamhs.figures(planted_fit, planted_store)
     assert_starts_with(figures, "errors margins rounds soft_margins certificate weights")
+
+
+def test_results_for_many_classes():
+    clf, store = streamhs.load(FORMAT_2 / "encoded.json"), FORMAT_2 / "sparse.zarr"
+    assert (clf.coef_.shape, clf.intercept_.shape) == ((3, 118), (3,))
+    assert clf.decision_function(store).shape == clf.predict_proba(store).shape == (120, 3)
+    evaluation, audit = streamhs.evaluate(clf, store), streamhs.audit(clf, store, top=7)
+    assert evaluation.confusion.shape == (3, 3)
+    arrays = audit.kinds, audit.neighbour_support, audit.suggested, audit.kept["id"]
+    assert {array.shape for array in arrays} == {(7,)}
+    columns = "row given predicted margin flip_probability kind neighbour_support suggested id"
+    assert_starts_with(audit.to_arrow().column_names, columns)
+    report = streamhs.report(clf, store)
+    assert all(isinstance(step, str) for step in report.next_steps)
+    assert {"errors", "rounds", "weights", "classes"} <= set(report.figures())
 
 
 def test_an_oracle(results):
@@ -214,6 +232,22 @@ def test_options_for_reading_files(through_source, tmp_path):
         stored = zarr.open_group(store)["X"]
         np.testing.assert_array_equal(stored[:], X, strict=True)
         assert "zstd" in str(stored.compressors).lower()
+
+
+def test_options_for_text_weights_and_separate_labels(tmp_path):
+    table, labels, sheet = (tmp_path / name for name in ("t.csv", "labels.csv", "sheet.csv"))
+    table.write_text("id,a,town,w\nx1,1,Köln,1\nx2,2,Oslo,2\nx3,3,Köln,3\n", "cp1252")
+    labels.write_text("kind\ncat\ndog\ncat\n")
+    sheet.write_text("row,corrected\n2,dog\n")
+    options = {"encoding": "cp1252", "encode": {"town": "category"}, "keep": "id", "weight": "w"}
+    options |= {"labels": labels, "label": "kind", "corrections": sheet, "layout": "sparse"}
+    streamhs.ingest(table, tmp_path / "t.zarr", **options)
+    group = zarr.open_group(tmp_path / "t.zarr", mode="r")
+    assert group.attrs["feature_names"] == ["a", "town=Köln", "town=Oslo"]
+    assert (group.attrs["labels"], group["y"][:].tolist()) == (["cat", "dog"], [0, 1, 1])
+    assert (group.attrs["kept"], group["kept_0"][:].tolist()) == (["id"], ["x1", "x2", "x3"])
+    assert group["weight"][:].tolist() == [1, 2, 3]
+    assert group["X"].attrs["encoding-type"] == "csr_matrix"
 
 
 def test_options_for_reading_stores(tmp_path):

@@ -1,4 +1,4 @@
-"""A dense two-class job still writes format 1, so a reader of its keys finds the same things."""
+"""A job that a released format can hold still writes it, so its readers find the same things."""
 
 import json
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import zarr
 from release import pins
-from release.pins import assert_keys
+from release.pins import FORMAT_2, assert_keys
 
 import streamhs
 
@@ -97,3 +97,46 @@ def test_a_model_file(store, tmp_path):
     assert schema_of(model["schema"]) == EXPECTED_SCHEMA
     assert model["training"]["class_counts"] == np.bincount(Y[KEPT] > 0).tolist()
     assert len(model["calibration"]) == 3  # The release refuses a calibration with another key.
+
+
+def assert_has_keys_of(written, released, path=""):
+    """At every depth. Of a list of records, the first stands for all."""
+    if isinstance(released, list) and released and isinstance(released[0], dict):
+        assert_has_keys_of(written[0], released[0], path)
+    elif isinstance(released, dict):
+        assert not released.keys() - written.keys(), path
+        for key, value in released.items():
+            assert_has_keys_of(written[key], value, f"{path}.{key}")
+
+
+TICKETS = {"label": "team", "weight": "weight", "keep": "id"}
+ENCODED = TICKETS | {"encode": {"plan": "category", "text": "text"}, "layout": "sparse"}
+
+
+@pytest.mark.parametrize(("name", "options"), [("dense.zarr", TICKETS), ("sparse.zarr", ENCODED)])
+def test_a_store_of_format_2(name, options, tmp_path):
+    streamhs.ingest(FORMAT_2 / "tickets.csv", tmp_path / name, **options)
+    written, released = (zarr.open_group(top / name, mode="r") for top in (tmp_path, FORMAT_2))
+    assert_has_keys_of(dict(written.attrs), dict(released.attrs))
+    assert written.attrs["format_version"] == 2
+    for path, node in released.members(max_depth=None):
+        assert dict(written[path].attrs) == dict(node.attrs)
+        if isinstance(node, zarr.Array):
+            np.testing.assert_array_equal(written[path][:], node[:], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "store", "positive"),
+    [("many", "dense", None), ("encoded", "sparse", None), ("encoded_two", "sparse", "login")],
+)
+def test_a_model_file_of_format_2(name, store, positive, tmp_path):
+    clf = streamhs.HalfspaceClassifier(positive=positive).fit(FORMAT_2 / f"{store}.zarr")
+    clf.save(tmp_path / f"{name}.json")
+    written, released = (
+        json.loads((top / f"{name}.json").read_text()) for top in (tmp_path, FORMAT_2)
+    )
+    del released["training"]["recipe"]  # It is the solver's own, and only a hint to a warm start.
+    assert_has_keys_of(written, released)
+    for key in ("format_version", "classes"):
+        assert written[key] == released[key]
+    assert written["calibration"].keys() == released["calibration"].keys()
