@@ -10,9 +10,8 @@ import numpy as np
 from crc32c import crc32c
 from msgspec import Meta
 
-from streamhs.model.classes import code_text
+from streamhs.model.terms import term_key
 from streamhs.support.types import Array
-from streamhs.support.wording import name_key
 
 HASHED_NAME = "(hashed)"
 
@@ -126,8 +125,3 @@ class Encoder:
 def looked_up(keys: Iterable[str], numbers: dict[str, int]) -> Array:
     """Each key's number, or −1."""
     return np.fromiter(map(numbers.get, keys, repeat(-1)), np.int32)
-
-
-def term_key(term: str, kind: str) -> str:
-    """Categories that differ only in case or spacing are one, as labels are."""
-    return name_key(code_text(term)) if kind == "category" else term

@@ -1,16 +1,16 @@
-"""Applies an encoder: a category becomes a 1, and a text a TF-IDF vector of length 1."""
+"""Applies an encoder to a batch of a table's columns."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array, hstack, vstack
 
-from streamhs.files.encode.terms import count_terms
-from streamhs.model.encoder import Encoder, looked_up, term_key
+from streamhs.files.encode.terms import slices
+from streamhs.model.encoder import Encoder
+from streamhs.model.features import cell_features
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 
@@ -39,26 +39,15 @@ class FeatureMaker:
         return hstack([stored, sum(others, first)], format="csr")
 
     def _encoded(self, which: int, cells: pa.Array) -> Any:
-        column, slices = self._encoder.columns[which], []
-        for _, terms, counts in count_terms(cells, column.kind):
-            keys = [term_key(term, column.kind) for term in terms]
-            numbers = looked_up(keys, column.numbers)
-            places = numbers + self._encoder.starts[which]
-            if column.is_hashed:
-                unknown = compress(keys, (numbers < 0).tolist())
-                places[numbers < 0] = self._encoder.hashed_features(column, unknown)
-            else:
-                counts.data[numbers[counts.indices] < 0] = 0
-                counts.eliminate_zeros()
-                if column.kind == "category":
-                    self._note_unseen(column.index, compress(terms, (numbers < 0).tolist()))
-            if column.is_weighted:
-                values = (1 + np.log(counts.data)) * column.idf_array[numbers[counts.indices]]
-                rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
-                counts.data = values / np.sqrt(np.bincount(rows, values**2))[rows]
-            parts = counts.data, places[counts.indices] - self._encoder.n_numbers, counts.indptr
-            slices.append(csr_array(parts, (counts.shape[0], self._width)))
-        rows = vstack(slices, format="csr")
+        encoder, parts = self._encoder, []
+        column = encoder.columns[which]
+        for _, distinct, places in slices(cells):
+            starts, indices, values, unseen = cell_features(encoder, which, distinct)
+            if column.kind == "category":
+                self._note_unseen(column.index, unseen)
+            entries = values, indices - encoder.n_numbers, starts.astype("i4")
+            parts.append(csr_array(entries, (len(distinct), self._width))[places])
+        rows = vstack(parts, format="csr")
         rows.sum_duplicates()
         return rows
 

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamhs.files.encode.terms import UNSPACED, category, count_terms
-from streamhs.model.encoder import EncodedColumn, looked_up, term_key
+from streamhs.files.encode.terms import count_terms
+from streamhs.model.encoder import EncodedColumn, looked_up
+from streamhs.model.terms import category, term_key
 from streamhs.support.types import Array
 from streamhs.support.wording import counted
 
@@ -16,6 +17,8 @@ from streamhs.support.wording import counted
 _SAMPLE_VALUES = 200
 # Fewer values than this may all differ by chance.
 _FEW_VALUES = 20
+# These scripts put no spaces between words, and nor do emoji.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{So}]"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE_OR_TIME = re.compile(
     rf"""( ( \d{{4}} [-/.] \d\d? [-/.] \d\d? | \d\d? [-/.] \d\d? [-/.] \d{{4}}
@@ -117,6 +120,6 @@ def _kind_of(sample: pa.Array) -> str:
         return "dates"
     # Two characters of an unspaced script make about one word.
     n_words = np.mean([len(value.split()) for value in values])
-    n_words += pc.mean(pc.count_substring_regex(sample, UNSPACED)).as_py() / 2
+    n_words += pc.mean(pc.count_substring_regex(sample, _UNSPACED)).as_py() / 2
     varies = len(values) > _FEW_VALUES and 2 * len(set(values)) > len(values)
     return "text" if n_words >= (2 if varies else 5) else "category"

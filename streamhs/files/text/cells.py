@@ -13,12 +13,9 @@ from numpy.typing import NDArray
 
 from streamhs.files.table import Columns, Kind, LabelCells, LateNumbersError
 from streamhs.model.classes import Label, label_value
+from streamhs.model.terms import MISSING_LABELS, MISSING_NUMBERS
 from streamhs.support.errors import InputError
 from streamhs.support.wording import quoted
-
-MISSING_LABELS = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "\\n"})
-# These may well be the name of a class, but they are never a number.
-MISSING_NUMBERS = MISSING_LABELS | {"none", "missing", "n.a.", "-nan", "-", "--", "–", "—", "."}
 
 _SPACES = " \u00a0\u202f\u2009"
 _WATCHED_CELLS = 64

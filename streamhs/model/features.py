@@ -1,0 +1,44 @@
+"""Applies an encoder: a category becomes a 1, and a text a TF-IDF vector of length 1."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, compress
+from typing import NamedTuple
+
+import numpy as np
+
+from streamhs.model.encoder import Encoder, looked_up
+from streamhs.model.terms import term_key, terms_of
+from streamhs.support.types import Array
+
+
+class CellFeatures(NamedTuple):
+    """Cell i has the entries from starts[i] to starts[i + 1]. Entries of one feature add up."""
+
+    starts: Array
+    indices: Array
+    """Among all the encoder's features."""
+    values: Array
+    unseen: list[str]
+    """The terms that have no feature, and so count for nothing."""
+
+
+def cell_features(encoder: Encoder, which: int, cells: Sequence[str | None]) -> CellFeatures:
+    """The features of some cells of `encoder.columns[which]`."""
+    column = encoder.columns[which]
+    counts = [Counter(terms_of(cell, column.kind)) for cell in cells]
+    rows = np.repeat(np.arange(len(cells)), np.fromiter(map(len, counts), np.intp))
+    terms = list(chain.from_iterable(counts))
+    keys = [term_key(term, column.kind) for term in terms] if column.kind == "category" else terms
+    numbers = looked_up(keys, column.numbers)
+    indices, is_other = numbers + encoder.starts[which], numbers < 0
+    values, unseen = np.fromiter(chain.from_iterable(map(Counter.values, counts)), float), []
+    if column.is_hashed:
+        indices[is_other] = encoder.hashed_features(column, compress(keys, is_other.tolist()))
+    elif is_other.any():
+        unseen = list(compress(terms, is_other.tolist()))
+        rows, numbers, indices, values = (a[~is_other] for a in (rows, numbers, indices, values))
+    if column.is_weighted:  # The number −1 of a hashed term picks the last idf, which is theirs.
+        values = (1 + np.log(values)) * column.idf_array[numbers]
+        values /= np.sqrt(np.bincount(rows, values**2))[rows]
+    return CellFeatures(np.searchsorted(rows, np.arange(len(cells) + 1)), indices, values, unseen)

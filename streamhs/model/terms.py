@@ -1,0 +1,75 @@
+"""The terms of a cell: one category, or the words and word pairs of a text.
+
+Models hold terms as these functions spell them, so the spelling must never change.
+"""
+
+import unicodedata
+from bisect import bisect_right
+from functools import cache
+from itertools import pairwise
+
+from crc32c import crc32c
+
+from streamhs.model.characters import JOINING, STANDING_ALONE
+from streamhs.model.classes import code_text
+from streamhs.support.wording import name_key
+
+MISSING_LABELS = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "\\n"})
+# These may well be the name of a class, but they are never a number.
+MISSING_NUMBERS = MISSING_LABELS | {"none", "missing", "n.a.", "-nan", "-", "--", "–", "—", "."}
+
+LONGEST_WORD = 32
+LONGEST_CATEGORY = 100
+
+
+def terms_of(cell: str | None, kind: str) -> list[str]:
+    """In order, and as often as they occur."""
+    if cell is None:
+        return []
+    if kind == "category":
+        return [] if (value := category(cell)) is None else [value]
+    found = words(cell)
+    return [*found, *map(" ".join, pairwise(found))]
+
+
+def term_key(term: str, kind: str) -> str:
+    """Categories that differ only in case or spacing are one, as labels are."""
+    return name_key(code_text(term)) if kind == "category" else term
+
+
+def category(cell: str) -> str | None:
+    """The value, or None if it is missing. pandas writes 3 as 3.0 in a column with gaps."""
+    value = cell.strip()
+    if value.lower() in MISSING_LABELS:
+        return None
+    if len(value) > LONGEST_CATEGORY:
+        return f"{value[:LONGEST_CATEGORY]}…{crc32c(name_key(value).encode()):08x}"
+    return code_text(value)
+
+
+def words(cell: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", cell).casefold()
+    if text.strip() in MISSING_LABELS:
+        return []
+    return [word[:LONGEST_WORD] for word in text.translate(_SPACING).split()]
+
+
+class _Spacing(dict[int, str]):
+    """A table for `str.translate` that leaves only words and spaces. It fills as it is used."""
+
+    def __missing__(self, code: int) -> str:
+        if bisect_right(_edges(JOINING), code) % 2:
+            self[code] = chr(code)
+        else:
+            self[code] = f" {chr(code)} " if bisect_right(_edges(STANDING_ALONE), code) % 2 else " "
+        return self[code]
+
+
+_SPACING = _Spacing()
+
+
+@cache
+def _edges(ranges: str) -> list[int]:
+    """Where each range starts and stops. A code point within one lies after an odd number."""
+    ends = (part.split("-") for part in ranges.split())
+    return [edge for pair in ends for edge in (int(pair[0], 16), int(pair[-1], 16) + 1)]
