@@ -203,7 +203,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._model, self._stream, sign = model, stream, _sign(model)
         self.coef_, self.intercept_ = sign * model.coef, sign * model.intercept
         self.classes_ = model.labels(np.arange(len(model.classes)))[::sign]
-        self.n_features_in_ = model.coef.shape[1]
+        self.n_features_in_ = model.schema.n_features
         if model.schema.feature_names:
             self.feature_names_in_ = np.array(model.schema.feature_names, object)
         elif hasattr(self, "feature_names_in_"):

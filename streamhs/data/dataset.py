@@ -8,6 +8,7 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.corrections import Corrections
+from streamhs.data.mapper import Mapper
 from streamhs.data.reader import ArrayReader, NoColumns, Reader
 from streamhs.data.sparse_reader import CsrReader, SparseReader, chunk_reader
 from streamhs.kernels.csr import CsrMatrix, places_of
@@ -40,6 +41,8 @@ class Dataset:
     corrections: Corrections | None = None
     stores: tuple[tuple[int, str], ...] = ()
     """Where several are read as one: the number of each one's first row, and its name."""
+    mapper: Mapper | None = None
+    """Applies a feature map to each block. The sizes here are then those of the mapped rows."""
 
     @property
     def n_rows(self) -> int:
@@ -47,10 +50,19 @@ class Dataset:
 
     @property
     def n_features(self) -> int:
+        return self.mapper.n_features if self.mapper else self.n_inputs
+
+    @property
+    def n_inputs(self) -> int:
+        """The features that are read, before any map."""
         return self.features.shape[1] if self.columns is None else len(self.columns)
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.mapper.dtype) if self.mapper else self.input_dtype
+
+    @property
+    def input_dtype(self) -> np.dtype[Any]:
         """The narrowest dtype that the kernels read and that holds the features."""
         stored = self.features.dtype.newbyteorder("=")
         if self.is_sparse:
@@ -65,8 +77,14 @@ class Dataset:
     def row_bytes(self) -> int:
         """Of a row in a block; for sparse rows, on average."""
         if self.is_sparse and isinstance(self.features, SparseReader):
-            return 8 - (-self.features.n_values * self.entry_bytes // self.n_rows)
+            n_values = self.features.n_values + self.added_values * self.n_rows
+            return 8 - (-n_values * self.entry_bytes // self.n_rows)
         return self.n_features * self.dtype.itemsize
+
+    @property
+    def added_values(self) -> int:
+        """The most entries that the map adds to a sparse row."""
+        return self.mapper.added_values if self.mapper else 0
 
     @property
     def entry_bytes(self) -> int:
@@ -140,13 +158,20 @@ class Dataset:
 
     def without_features(self) -> Self:
         grain = self.labels.grain if self.labels else 1
-        return replace(self, features=NoColumns(self.n_rows, grain), columns=None, is_sparse=False)
+        nothing = NoColumns(self.n_rows, grain)
+        return replace(self, features=nothing, columns=None, is_sparse=False, mapper=None)
+
+    def with_columns(self, columns: Array) -> Self:
+        """Only these features of sparse rows, as they are numbered after any map."""
+        if self.mapper:
+            return replace(self, mapper=replace(self.mapper, kept=columns))
+        return replace(self, columns=columns if self.columns is None else self.columns[columns])
 
     def holding_only(self, rows: Matrix) -> Self:
         """A Dataset of some rows in memory, which came from this one."""
         reader = CsrReader.of(rows) if isinstance(rows, CsrMatrix) else ArrayReader(rows.to_array())
         only = replace(self, features=reader, labels=None, columns=None, weights=None)
-        return replace(only, is_sparse=isinstance(rows, CsrMatrix))
+        return replace(only, is_sparse=isinstance(rows, CsrMatrix), mapper=None)
 
     def holding(self, start: int, chunks: dict[str, Array]) -> Self:
         """This Dataset for one span, with the chunks that dask computed for its lazy readers."""

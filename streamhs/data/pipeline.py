@@ -1,5 +1,6 @@
-"""The way from a Dataset to blocks: read the rows, code their labels, and weigh them."""
+"""The way from a Dataset to blocks: read the rows, code their labels, weigh them and map them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.weights import WeightSums, checked_weights
 from streamhs.kernels.dense import DenseMatrix
-from streamhs.kernels.matrix import Matrix
+from streamhs.kernels.matrix import Matrix, NotFiniteError
 from streamhs.support.types import Array
 
 
@@ -42,6 +43,18 @@ class Pipeline:
 
     def rows(self, wanted: Positions, verify: bool = False) -> Any:
         """The block of a range of rows, or of those at rising positions within one span."""
+        return self._mapped(self._inputs(wanted, verify))
+
+    def blocks(self, wanted: Positions, verify: bool, block_rows: int) -> Iterator[Any]:
+        """The same rows, a block at a time. Only one block is held in its wide, mapped form."""
+        rows = self._inputs(wanted, verify)
+        for start in range(0, rows.n_rows, block_rows):
+            yield self._mapped(rows.cut(slice(start, start + block_rows)))
+
+    def without_features(self) -> Self:
+        return replace(self, dataset=self.dataset.without_features(), cache=None)
+
+    def _inputs(self, wanted: Positions, verify: bool) -> Any:
         dataset = self.dataset
         features = self._features(wanted, verify)
         if verify and dataset.original_rows:
@@ -53,8 +66,16 @@ class Pipeline:
             return block
         return block.take(weights > 0)
 
-    def without_features(self) -> Self:
-        return replace(self, dataset=self.dataset.without_features(), cache=None)
+    def _mapped(self, block: Block) -> Block:
+        dataset = self.dataset
+        if dataset.mapper is None:
+            return block
+        try:
+            return block._replace(features=dataset.mapper(block.features))
+        except NotFiniteError:
+            # The bad value may be damage that no checksum has been asked about yet.
+            dataset.features.verify(int(block.positions[0]), int(block.positions[-1]) + 1)
+            raise dataset.explain_not_finite(block) from None
 
     def _features(self, wanted: Positions, verify: bool) -> Matrix:
         dataset, reader = self.dataset, self.dataset.features
@@ -64,11 +85,11 @@ class Pipeline:
             else:
                 rows = reader.sparse_take(wanted)
             places = dataset.column_places
-            return rows if places is None else rows.renumbered(places, dataset.n_features)
+            return rows if places is None else rows.renumbered(places, dataset.n_inputs)
         values = _read(reader, wanted, verify)
         if dataset.columns is not None:
             values = values[:, dataset.columns]
-        return DenseMatrix(np.ascontiguousarray(values, dataset.dtype))
+        return DenseMatrix(np.ascontiguousarray(values, dataset.input_dtype))
 
     def _labels(self, wanted: Positions, verify: bool) -> Array:
         assert self.dataset.labels is not None
@@ -99,7 +120,7 @@ class Pipeline:
 class LabelPipeline(Pipeline):
     """Yields the labels as they are stored, so that the classes can be found."""
 
-    def rows(self, wanted: Positions, verify: bool = False) -> StoredLabels:
+    def _inputs(self, wanted: Positions, verify: bool) -> StoredLabels:
         values, weights = self._labels(wanted, verify), self._weights(wanted, verify)
         if weights is None:
             return StoredLabels(values, wanted)
@@ -117,7 +138,7 @@ class SamplePipeline(Pipeline):
     def mean_weight(self) -> float:
         return self.whole_mean_weight
 
-    def rows(self, wanted: Positions, verify: bool = False) -> Block:
+    def _inputs(self, wanted: Positions, verify: bool) -> Block:
         if isinstance(wanted, range):
             return self.block.cut(slice(wanted.start, wanted.stop))
         return self.block.take(wanted)

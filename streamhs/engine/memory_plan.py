@@ -97,13 +97,18 @@ class MemoryPlan:
         if block_bytes is not None:
             block_rows = min(block_rows, max(block_bytes // row_bytes, 4))
         # A row may be held as stored, as converted, and with its label.
-        per_row = row_bytes + prod(reader.shape[1:]) * reader.dtype.itemsize + 16
+        converted = dataset.n_inputs * dataset.input_dtype.itemsize
+        per_row = max(converted, 1) + prod(reader.shape[1:]) * reader.dtype.itemsize + 16
         fixed = block_rows * SCRATCH_PER_ROW + sum(map(_decoding_bytes, dataset.readers))
+        if dataset.mapper:  # Rows are mapped a block at a time.
+            fixed += block_rows * row_bytes + dataset.mapper.scratch_bytes
         reading = int(BLOCKS * memory) - RETAINED_CHUNKS * reader.decoded_bytes
         fitting = (reading - fixed) // per_row
         if fitting < block_rows or 8 * SOLVER_VECTORS * dataset.n_features > MATRICES * memory:
             return None
 
+        if dataset.mapper:  # A job may keep a whole span of mapped rows.
+            fitting = max(min(fitting, int(WORKING_SET * memory) // row_bytes), block_rows)
         starts = [
             top + _span_starts(part, block_rows, fitting, row_bytes) for top, part in reader.parts
         ]
@@ -128,13 +133,17 @@ class MemoryPlan:
         decoding = DECODE_COPIES * sum(part.decoded_bytes for part in dataset.readers)
         reading = int(BLOCKS * memory) - RETAINED_CHUNKS * reader.decoded_bytes
         per_value, per_row = STORED_ENTRY_BYTES + dataset.entry_bytes, SCRATCH_PER_ROW + 48
+        if added := dataset.added_values:  # They are held dense, and then as entries.
+            rows = max(min(rows, wanted // (added * dataset.entry_bytes)), 1)
+            per_row += added * per_value
         fixed = decoding + values * per_value
         if fixed + rows * per_row > reading or model_bytes > MATRICES * memory:
             return None
         bounds = reader.bounds(rows, values)
         rows = int(np.diff(bounds).max())
         thread_bytes = fixed + rows * per_row
-        sizes = values * dataset.entry_bytes + 8 * rows, thread_bytes, reading // thread_bytes
+        span_bytes = (values + added * rows) * dataset.entry_bytes + 8 * rows
+        sizes = span_bytes, thread_bytes, reading // thread_bytes
         return cls(memory, dataset.row_bytes, bounds, rows, *sizes)
 
     def for_job(self, footprint: Footprint, n_spans: int) -> Self:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
+
 from streamhs.data.block import StoredLabels
 from streamhs.data.dataset import Dataset
 from streamhs.data.density import is_better_dense
@@ -84,14 +86,18 @@ def open_passes_for(
     labels: bool = True,
     strangers: bool = False,
     make_dense: Callable[[Dataset], bool] = is_better_dense,
+    mapped: bool = True,
 ) -> Iterator[Passes]:
     """Passes over data in a model's terms: its columns in its order, and its classes as codes.
 
+    If `mapped`, the model's feature map is applied, so that blocks suit its coefficients.
     A label that the model does not know is an error, unless `strangers` are allowed.
     """
     with open_passes(
         request, memory, n_jobs, model.schema, labels, make_dense, model.classes
     ) as passes:
+        if mapped:
+            passes = passes.mapped(model.feature_map, np.float32 if labels else np.float64)
         if labels:
             ours, theirs = model.schema.positive, passes.dataset.schema.positive
             if theirs is not None and label_key(theirs) not in map(label_key, model.classes):

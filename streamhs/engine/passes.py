@@ -11,6 +11,7 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
 from streamhs.data.labels import Coding
+from streamhs.data.mapper import Mapper
 from streamhs.data.pipeline import CodeCache, Pipeline, SamplePipeline
 from streamhs.data.weights import LARGEST_WEIGHT
 from streamhs.engine.gather import Gather, SumWeights
@@ -22,6 +23,7 @@ from streamhs.engine.schedulers import Scheduler, Threads
 from streamhs.engine.task_graph import Span, Work
 from streamhs.kernels.csr import places_of, sparse
 from streamhs.model.classes import Label
+from streamhs.model.feature_map import FeatureMap
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance, progress
 from streamhs.support.sizes import MIB
@@ -167,6 +169,14 @@ class Passes:
         cache = CodeCache() if self.plan.caches_labels else None
         return self.piped(coding=coding, weight_sums=sums, cache=cache)
 
+    def mapped(self, feature_map: FeatureMap | None, dtype: Any = np.float32) -> Self:
+        """The same passes, with blocks that `feature_map` has been applied to, and their plan."""
+        if feature_map is None:
+            return self
+        dataset = replace(self.dataset, mapper=Mapper(feature_map, dtype))
+        passes = self.piped(dataset=dataset, cache=None)
+        return replace(passes, plan=MemoryPlan.of(dataset, self.plan.memory))
+
     def piped(self, **changes: Any) -> Self:
         """The same passes, with these changes to the pipeline."""
         return replace(self, pipeline=replace(self.pipeline, **changes))
@@ -180,7 +190,7 @@ class Passes:
     def with_columns(self, columns: Array) -> Self:
         """The same passes over only these columns of sparse rows."""
         if not isinstance(self.pipeline, SamplePipeline):
-            return self.piped(dataset=replace(self.dataset, columns=columns))
+            return self.piped(dataset=self.dataset.with_columns(columns))
         block, places = self.pipeline.block, places_of(columns, self.n_features)
         rows = sparse(block.features).renumbered(places, len(columns))
         return self.over(block._replace(features=rows))

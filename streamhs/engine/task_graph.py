@@ -92,10 +92,7 @@ class Work:
             dataset.features.prefetch(upcoming.start, upcoming.stop)
         is_one_block = dataset.n_rows <= self.block_rows  # Its sums are the same in any layout.
         for wanted in span.batches(None if is_one_block else dataset.features.rows_at_once):
-            rows = self.pipeline.rows(wanted, self.verify)
-            for start in range(0, rows.n_rows, self.block_rows):
-                yield rows.cut(slice(start, start + self.block_rows))
-            del rows  # The next batch reuses its memory.
+            yield from self.pipeline.blocks(wanted, self.verify, self.block_rows)
         if self.advance is not None:
             self.advance(span.n_rows * max(dataset.row_bytes, 1))
 

@@ -1,6 +1,7 @@
 """The model file: one JSON document, checked field by field when it is loaded.
 
 Format 1 holds two classes, with `coef` as a list. Format 2 holds any number, and packs `coef`.
+Format 3 adds what a reader of format 2 would misread, such as `feature_map`.
 The types here name the keys that streamhs reads. Other keys are accepted.
 """
 
@@ -14,6 +15,7 @@ from msgspec import Meta, Struct
 
 from streamhs.model.classes import MAX_CLASSES
 from streamhs.model.fitted import Model
+from streamhs.model.map_record import map_from_json, map_to_json
 from streamhs.model.packed import PackedMatrix, write_packed
 from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import MAX_FEATURES, Finite, Schema
@@ -24,7 +26,7 @@ from streamhs.storage.reading import open_file
 from streamhs.support.errors import InputError, MissingError
 from streamhs.support.paths import PathLike
 
-MODEL_FORMAT_VERSION = 2
+MODEL_FORMAT_VERSION = 3
 
 _Label = bool | int | Finite | str
 _Positive = Annotated[float, Meta(gt=0, lt=1e308)]
@@ -145,6 +147,8 @@ class _Format2OfMany(_Record):
 
 def format_version(model: Model) -> int:
     """The oldest format that can hold this model. Format 1 had no more features than dense rows."""
+    if model.feature_map:
+        return 3
     is_plain = len(model.classes) == 2 and not model.schema.encoder
     return 1 if is_plain and model.coef.shape[1] <= MAX_FEATURES else 2
 
@@ -161,6 +165,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "calibration": model.calibration._asdict(),
         "schema": model.schema.to_json(),
         "training": _training_to_json(model.training),
+        **({"feature_map": map_to_json(model.feature_map)} if model.feature_map else {}),
     }
     # json is several times slower when it does the indenting itself.
     text = msgspec.json.format(json.dumps(record, allow_nan=False), indent=1).removesuffix("\n}")
@@ -205,11 +210,16 @@ def _checked(document: dict[str, Any], version: int) -> Model:
         if size != (n_classes if is_many else 1):
             raise ValueError(f"`{name}` is for {size} scores, and `classes` has {n_classes} labels")
     schema = record.schema or Schema(coef.shape[1])
-    schema.check(coef.shape[1])
+    feature_map = None
+    if document.get("feature_map") is not None:
+        feature_map = map_from_json(document["feature_map"], schema.n_features)
+        if (size := feature_map.n_features) != coef.shape[1]:
+            raise ValueError(f"`feature_map` makes {size} features, `coef` is for {coef.shape[1]}")
+    schema.check(schema.n_features if feature_map else coef.shape[1])
     fields = msgspec.structs.asdict(record.calibration)
     calibration = SoftmaxCalibration(**fields) if is_many else Calibration(**fields)
     training = _training_from_json(document.get("training", {}))
-    return Model(coef, intercept, record.classes, schema, calibration, training)
+    return Model(coef, intercept, record.classes, schema, calibration, training, feature_map)
 
 
 def _training_to_json(training: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamhs.model.classes import Label, rest_label
+from streamhs.model.feature_map import FeatureMap
 from streamhs.model.linear import Linear
 from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import Schema
@@ -25,6 +26,8 @@ class Model:
     calibration: Calibration | SoftmaxCalibration
     training: dict[str, Any] = field(default_factory=dict)
     """How it was trained, as JSON values: options, passes, stop_reason, history, validation."""
+    feature_map: FeatureMap | None = None
+    """For a boundary that is not flat. `coef` is then on its features, and not the schema's."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.1.0 pickled one score, as a vector and a number.
