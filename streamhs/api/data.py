@@ -10,6 +10,7 @@ from streamhs.inputs.opening import Request
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.workflows.append import append_to_store
+from streamhs.workflows.corrections import Sheets
 from streamhs.workflows.ingest import make_store
 
 
@@ -30,8 +31,9 @@ def source(
         columns = options.get(name)
         columns = [columns] if isinstance(columns, str | Integral) else columns
         options[name] = () if columns is None else tuple(columns)
-    sheets = _paths("corrections", options.pop("corrections", None))
-    return Request(path, None, ReadOptions(**options), x_name, y_name, corrections=sheets)
+    paths = _paths("corrections", options.pop("corrections", None))
+    sheets = paths and Sheets(paths, options.get("encoding"))
+    return Request(path, None, ReadOptions(**options), x_name, y_name, corrections=sheets or None)
 
 
 def ingest(

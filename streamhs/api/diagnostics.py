@@ -120,7 +120,8 @@ def _run(
 ) -> R:
     clf, request, names = last_step(clf, X, y, sample_weight)
     if out is not None:
-        keep_inputs(out, *locations(request.X), *request.corrections or (), request.options.labels)
+        sheets = request.corrections.paths if request.corrections else ()
+        keep_inputs(out, *locations(request.X), *sheets, request.options.labels)
     model = model_of(clf)
     if names is not None and model.schema.feature_names is None:
         model = replace(model, schema=replace(model.schema, feature_names=names))

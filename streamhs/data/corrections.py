@@ -1,11 +1,24 @@
 """Labels that a reviewer changed, laid over the stored ones as they are read."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from streamhs.data.block import Positions, as_array
+from streamhs.model.classes import Label
+from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
+
+
+class Review(Protocol):
+    """Answers that a workflow hands to the engine, which knows nothing of their files."""
+
+    @property
+    def paths(self) -> Sequence[PathLike]: ...
+
+    def apply(self, passes: Any, classes: Sequence[Label], positive: Label | None) -> Any:
+        """The dataset of these `Passes`, corrected. Answers may also name any of `classes`."""
 
 
 class Corrections(NamedTuple):

@@ -12,6 +12,7 @@ from streamhs.support.types import Array
 from streamhs.support.wording import name_key
 
 TEXT = np.dtypes.StringDType()
+KEPT_SUFFIX = "_kept"
 
 # zarr makes a Python string of each value, and several copies of a chunk's bytes.
 _VALUE_BYTES, _COPIES = 100, 4
@@ -67,6 +68,6 @@ def with_kept(columns: dict[str, Array], dataset: Dataset, positions: Array) -> 
     columns = dict(columns)
     for name, values in dataset.kept_at(positions).items():
         while name in columns:
-            name += "_kept"
+            name += KEPT_SUFFIX
         columns[name] = values.astype(object)
     return columns

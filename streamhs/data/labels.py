@@ -14,9 +14,10 @@ from streamhs.data.odd_labels import warn_of_merged_spellings
 from streamhs.model.classes import (
     MAX_CLASSES,
     Label,
+    class_key,
     class_names,
-    label_key,
     label_order,
+    label_text,
     label_value,
     rest_label,
 )
@@ -77,6 +78,7 @@ class Coding:
     """
     merged: tuple[Label, ...] = ()
     """The labels that make up the rest, where one class is set against a few others."""
+    as_typed: bool = False
 
     @property
     def n_codes(self) -> int:
@@ -108,7 +110,7 @@ class Coding:
         many = {"n_classes": len(names)} if len(names) > 2 else {}
         if not has_positive and all(type(name) is int and abs(name) < 128 for name in names):
             return np.array(names, np.int8), {"labels": None, "positive": None, **many}
-        positive = label_value(names[1]) if has_positive else None
+        positive = (names[1] if self.as_typed else label_value(names[1])) if has_positive else None
         indexes = np.arange(len(names), dtype=np.int8 if len(names) <= 128 else np.int16)
         merged = {"merged_labels": list(self.merged)} if self.merged else {}
         return indexes, {"labels": names, "positive": positive, **many, **merged}
@@ -123,12 +125,19 @@ class Labels:
     """The labels of one table, named as the user knows them."""
 
     def __init__(
-        self, census: Census, names: list[Label] | None, where: str, merged: Collection[Label] = ()
+        self,
+        census: Census,
+        names: list[Label] | None,
+        where: str,
+        merged: Collection[Label] = (),
+        as_typed: bool = False,
     ) -> None:
         """`names` gives the label for each stored value, where those are indexes.
 
         `merged` are the labels that a store holds as one, since it sets another against the rest.
+        `as_typed` makes every label text, and each spelling a class.
         """
+        self.as_typed, self._key = as_typed, class_key(as_typed)
         self._census, self._where, self.merged = census, where, tuple(merged)
         if None in census.counts:
             raise InputError(
@@ -144,7 +153,9 @@ class Labels:
         if names and not set(stored) <= set(range(len(names))):
             raise InputError(f"{where} holds {stored}, not indexes into its labels {names}.")
         self._label_of = {value: names[value] if names else value for value in stored}
-        class_of = class_names(self._label_of.values())
+        if as_typed:
+            self._label_of = {value: label_text(label) for value, label in self._label_of.items()}
+        class_of = class_names(self._label_of.values(), self._key)
         self._values_of: dict[Label, list[Any]] = {
             name: [] for name in sorted(class_of.values(), key=label_order)
         }
@@ -159,7 +170,7 @@ class Labels:
                 f"{self._where} has only 1 class: every label is {quoted(classes[0])}. "
                 "Training needs rows of two classes."
             )
-        if len({label_key(label) for label in classes}) == 1:
+        if len(set(map(self._key, classes))) == 1:
             warn(
                 f"{self._where} has only the labels {self._listing()}, so they are taken for two "
                 "classes. If they are spellings of one, add rows of the other class."
@@ -184,12 +195,12 @@ class Labels:
             return self.for_training(positive)
         if positive is not None:
             return self.against_rest(positive)
-        return Coding(tuple(self._values_of), tuple(self.counts().values()), {})
+        return Coding(tuple(self._values_of), tuple(self.counts().values()), {}, (), self.as_typed)
 
     def against_rest(self, positive: Label) -> Coding:
         """One class against all others. Either side may have no rows."""
         if positive not in self._values_of:
-            matches = (name for name in self._values_of if label_key(name) == label_key(positive))
+            matches = (name for name in self._values_of if self._key(name) == self._key(positive))
             positive = next(matches, positive)
         rest = [name for name in self._values_of if name != positive]
         is_pair = len(rest) == 1 and positive in self._values_of
@@ -203,11 +214,11 @@ class Labels:
     ) -> Coding:
         """The labels in a trained model's terms. Any of its classes may be absent."""
         exact = {label: code for code, label in enumerate(classes)}
-        alike = {label_key(label): code for code, label in enumerate(classes)}
+        alike = {self._key(label): code for code, label in enumerate(classes)}
         fallback = 0 if positive is not None else len(classes) if strangers else None
         codes = {}
         for value, label in self._label_of.items():
-            code = exact[label] if label in exact else alike.get(label_key(label), fallback)
+            code = exact[label] if label in exact else alike.get(self._key(label), fallback)
             if code is None:
                 others = [quoted(other) for other in self._unknown(classes) if other != label]
                 also = f" Nor does it know {listing(others)}." if others else ""
@@ -232,12 +243,16 @@ class Labels:
     def stored_values(self) -> dict[Label, Any]:
         return {label: value for value, label in self._label_of.items()}
 
+    @property
+    def stored_counts(self) -> dict[Any, int]:
+        return self._census.counts
+
     def counts(self) -> dict[Label, int]:
         return {label: self._count(values) for label, values in self._values_of.items()}
 
     def _unknown(self, known: Collection[Label]) -> list[Label]:
-        keys = set(map(label_key, known))
-        return [label for label in (*self._values_of, *self.merged) if label_key(label) not in keys]
+        keys = set(map(self._key, known))
+        return [label for label in (*self._values_of, *self.merged) if self._key(label) not in keys]
 
     def _count(self, values: list[Any]) -> int:
         return sum(self._census.counts[value] for value in values)
@@ -248,7 +263,8 @@ class Labels:
         if any(isinstance(label, float) and label % 1 for label in classes):
             raise InputError(
                 f"{self._where} has {len(classes)} labels: {self._listing()}. Unknown label type: "
-                "they look continuous. Give classes as whole numbers or text."
+                "they look continuous. Give classes as whole numbers or text. If they are codes, "
+                "pass --label-type text."
             )
         if len(classes) > MAX_CLASSES:
             raise InputError(
@@ -262,7 +278,8 @@ class Labels:
         for value, count in self._census.counts.items():
             counts[codes.get(value, 0)] += count
         counts[0] += counts.pop()  # Rows of no class are still rows.
-        return Coding(classes, tuple(counts), {v: code for v, code in codes.items() if code})
+        codes = {value: code for value, code in codes.items() if code}
+        return Coding(classes, tuple(counts), codes, as_typed=self.as_typed)
 
     def _listing(self) -> str:
         counts, first_rows = self.counts(), self._census.first_rows
@@ -286,6 +303,8 @@ def plain_list(values: Array) -> list[Label | None]:
 
 def _plain(item: Any) -> Label | None:
     """A label as a value that JSON can hold, or None if it is missing."""
+    if isinstance(item, list | np.ndarray) and np.shape(item) == (1,):
+        item = item[0]
     if isinstance(item, np.generic):
         item = item.item()
     if isinstance(item, bytes):

@@ -1,9 +1,10 @@
 """Warns of labels that look like mistakes, since each would silently become a class."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 
-from streamhs.model.classes import Label, label_key, label_order
+from streamhs.model.classes import Label, label_key, label_order, label_value
 from streamhs.support.events import warn
 from streamhs.support.wording import counted, listing, name_key, quoted
 
@@ -20,8 +21,14 @@ FEWEST_ROWS = 20
 REMEDY = "Fix or drop those rows, unless that is what you meant."
 
 
-def warn_of_odd_labels(counts: Mapping[Label, int], where: str) -> None:
+def warn_of_odd_labels(counts: Mapping[Label, int], where: str, as_typed: bool = False) -> None:
     """For the classes of a fit of more than two."""
+    if joined := _joined(counts):
+        warn(
+            f"{where} has rows that seem to have several labels, and each combination is taken for "
+            f"a class: {listing(map(quoted, joined), 5)}. Give each row one label, or fit a model "
+            "for each label."
+        )
     rows = sum(counts.values())
     if rows >= FEWEST_ROWS and 2 * len(counts) > rows:
         warn(
@@ -34,7 +41,7 @@ def warn_of_odd_labels(counts: Mapping[Label, int], where: str) -> None:
     def named(labels: Collection[Label]) -> list[str]:
         return [f"{quoted(label)} ({counted(counts[label], 'row')})" for label in labels]
 
-    if groups := _alike(counts, _loose_key):
+    if groups := _alike(counts, _text_key if as_typed else _loose_key):
         warn(
             f"{where} has labels that differ only in case, spaces, a final period or spelling of "
             "a number, and each is taken for a class: "
@@ -63,9 +70,40 @@ def warn_of_merged_spellings(labels: Collection[Label], where: str) -> None:
         )
 
 
+def warn_of_codes(spellings: Collection[Label], where: str) -> None:
+    """Read as numbers, `07` loses a digit, and `4.1` and `4.10` become one class."""
+    numbers = {text: label_value(text) for text in spellings if isinstance(text, str)}
+    fractions = _alike([t for t, n in numbers.items() if isinstance(n, float)], label_value)
+    changes = [" and ".join(map(quoted, group)) + " become one class" for group in fractions]
+    padded = (text for text in numbers if re.fullmatch(r"0[0-9]+(\.[0-9]+)?", text))
+    if changes := changes + [f"{quoted(text)} becomes {numbers[text]}" for text in padded]:
+        warn(
+            f"{where} has labels that are read as numbers: {listing(changes, 5)}. "
+            "If they are codes, keep them as typed with --label-type text."
+        )
+
+
+def _joined(labels: Collection[Label]) -> list[Label]:
+    """Labels such as `a|b`, each of whose parts also occurs in another label."""
+    parts = {
+        label: {part.strip(" []'\"") for part in re.split("[#|,]", str(label))} - {""}
+        for label in labels
+    }
+    uses = Counter(part for own in parts.values() for part in own)
+    return [
+        label
+        for label, own in parts.items()
+        if len(own) > 1 and min(map(uses.__getitem__, own)) > 1
+    ]
+
+
 def _loose_key(label: Label) -> Label:
     key = label_key(label)
-    return name_key(key).replace(" ", "").removesuffix(".") if isinstance(key, str) else key
+    return _text_key(key) if isinstance(key, str) else key
+
+
+def _text_key(label: Label) -> str:
+    return name_key(str(label)).replace(" ", "").removesuffix(".")
 
 
 def _alike(labels: Collection[Label], key: Callable[[Label], Label]) -> list[list[Label]]:

@@ -19,7 +19,7 @@ from streamhs.engine.passes import Passes
 from streamhs.engine.schedulers import choose_scheduler
 from streamhs.inputs.opening import Request, opened
 from streamhs.kernels.matrix import NotFiniteError
-from streamhs.model.classes import Label, label_key, rest_label
+from streamhs.model.classes import Label, class_key, rest_label
 from streamhs.model.fitted import Model
 from streamhs.model.schema import Schema
 from streamhs.support.errors import ClusterError, DamageError, InputError
@@ -45,6 +45,8 @@ def open_passes(
     if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
         raise InputError(f"n_jobs={n_jobs!r} is not a number of threads. Give 1 or more.")
     with opened(request, budget, like, labels) as dataset, one_blas_thread:
+        if request.options.beside(like).label_type == "text":
+            dataset = replace(dataset, schema=dataset.schema.with_typed_labels())
         if dataset.is_sparse and make_dense(dataset):
             dataset = replace(dataset, is_sparse=False)
         plan = MemoryPlan.of(dataset, budget)
@@ -52,22 +54,9 @@ def open_passes(
         ledger = Ledger(dataset)
         try:
             passes = Passes(Pipeline(dataset), plan, scheduler, ledger, n_jobs)
-            if (
-                request.corrections is not None
-                and dataset.labels is not None
-                and labels is not False
-            ):
-                # They import Arrow, which is slow, and which a store alone does not need.
-                from streamhs.engine.correcting import corrected
-                from streamhs.files.review import read_answers
-
-                encoding = request.options.encoding
-                answers = (
-                    a for s in request.corrections for a in read_answers(s, budget, encoding)
-                )
+            if request.corrections and dataset.labels is not None and labels is not False:
                 positive = like.positive if like else request.options.positive
-                dataset = corrected(passes, read_labels(passes), answers, classes, positive)
-                passes = passes.piped(dataset=dataset)
+                passes = passes.piped(dataset=request.corrections.apply(passes, classes, positive))
             yield passes
         except (DamageError, ClusterError, ValueError, NotFiniteError):
             # A change to the store, or damage that reached the pilot, would be the real cause.
@@ -100,7 +89,8 @@ def open_passes_for(
             passes = passes.mapped(model.feature_map, np.float32 if labels else np.float64)
         if labels:
             ours, theirs = model.schema.positive, passes.dataset.schema.positive
-            if theirs is not None and label_key(theirs) not in map(label_key, model.classes):
+            key = class_key(model.schema.has_typed_labels)
+            if theirs is not None and key(theirs) not in map(key, model.classes):
                 raise InputError(
                     f"{passes.dataset.name} was read with --positive {theirs!r}, and the model's "
                     f"classes are {model.classes}. Ingest it with the model's labels."
@@ -122,7 +112,7 @@ def read_labels(passes: Passes) -> Labels:
             f"{dataset.where(dataset.weight_name)} is zero for every row. Give some rows a weight."
         )
     names, merged = dataset.attributes.get("labels"), dataset.attributes.get("merged_labels", ())
-    return Labels(census, names, dataset.where("y"), merged)
+    return Labels(census, names, dataset.where("y"), merged, dataset.schema.has_typed_labels)
 
 
 class _CountLabels(Job[Census]):

@@ -5,9 +5,10 @@ from typing import IO, Any
 import numpy as np
 
 from streamhs.data.labels import MAX_DISTINCT, Census, Coding, Labels
+from streamhs.data.odd_labels import warn_of_codes
 from streamhs.files.row_writer import RowWriter
 from streamhs.files.table import LabelCells
-from streamhs.model.classes import Label, label_key, label_value
+from streamhs.model.classes import Label, class_key, label_text, label_value
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice
 from streamhs.support.sizes import MIB
@@ -24,6 +25,8 @@ class LabelSpool:
         self, file: IO[bytes], place: str, positive: Label | None, label_type: str = "auto"
     ) -> None:
         self._as_typed = label_type == "text"
+        self._value = label_text if self._as_typed else label_value
+        self._spellings: dict[Label, None] = {}
         self._file = file
         self._place = place
         self._positive = positive
@@ -37,7 +40,9 @@ class LabelSpool:
         found = np.unique(cells.codes, return_index=True, return_counts=True)
         for index, first, count in np.transpose(found).tolist():
             if (label := cells.distinct[index]) is not None:
-                numbers[index] = number = self._number(label)
+                if len(self._spellings) < MAX_DISTINCT:
+                    self._spellings[label] = None
+                numbers[index] = number = self._number(self._value(label))
                 counts[number] = counts.get(number, 0) + count
                 first_rows.setdefault(number, int(rows[first]))
         self._file.write(numbers[cells.codes].tobytes())
@@ -66,20 +71,25 @@ class LabelSpool:
 
     def _number(self, label: Label) -> int:
         is_full = len(self._numbers) >= MAX_DISTINCT - 2 and label not in self._numbers
-        if is_full and (self._positive is None or label_key(label) != label_key(self._positive)):
-            label = "(other labels)"  # They share one number, so that a column of prices is cheap.
-        elif is_full and self._positive is not None:
-            label = label_value(self._positive)
+        if is_full:  # The others share one number, so that a column of prices is cheap.
+            key, positive = class_key(self._as_typed), self._positive
+            is_positive = positive is not None and key(label) == key(positive)
+            label = (
+                self._value(positive) if positive is not None and is_positive else "(other labels)"
+            )
         return self._numbers.setdefault(label, len(self._numbers))
 
     def _labels(self, place: str) -> Labels:
         names = list(self._numbers)
         has_text = any(isinstance(name, str) for name in names)
-        return Labels(self._census, [str(name) for name in names] if has_text else names, place)
+        names = [str(name) for name in names] if has_text else names
+        return Labels(self._census, names, place, as_typed=self._as_typed)
 
     def _for_training(self, place: str, is_part: bool = False) -> Coding:
         # As text, the positive label finds its class without giving it another type.
         positive = None if self._positive is None else str(self._positive)
+        if not self._as_typed:
+            warn_of_codes(self._spellings, place)
         try:
             labels = self._labels(place)
             if is_part and len(counts := labels.counts()) == 1:

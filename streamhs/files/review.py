@@ -1,113 +1,77 @@
-"""Reads a reviewer's answers: a table with `row` and `corrected`, as a spreadsheet saves it."""
+"""Reads a sheet: a table about some of the data's rows, such as a reviewer's answers."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable
 from contextlib import closing, suppress
-from itertools import chain, islice, product
-from typing import NamedTuple
 
-from streamhs.files.locations import PARQUET_MAGIC, InputFile, find_files
-from streamhs.files.text.lines import MAX_LINE_BYTES, Decoder, TextFile
+import pyarrow as pa
+
+from streamhs.files.columns.arrow_types import as_text
+from streamhs.files.formats.detection import Opener
+from streamhs.files.locations import InputFile, find_files
+from streamhs.files.options import ReadOptions
+from streamhs.files.table import Locate, Selection
 from streamhs.support.errors import InputError, StreamhsError
 from streamhs.support.paths import PathLike
-from streamhs.support.wording import quoted
+from streamhs.support.wording import name_key
 
-NAMES = ("row", "corrected")
-SEPARATORS = ",;\t|"
-# The header is sought among this many lines.
-OPENING_LINES = 20
-WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # A spreadsheet may write 12345 as 12345.0, or with its thousands set apart.
 _ROW_NUMBER = re.compile(r"(-?[1-9]\d{0,2}(?:[,.'’\s]\d{3})+|-?\d+)(?:[.,]0{1,2})?")
 
-Record = tuple[str, list[str]]
-"""Where some cells are, as a message names the place, and the cells."""
+
+class Sheet:
+    """Its cells are text. Its records count from 0, and leave out blank lines."""
+
+    def __init__(
+        self, file: InputFile, names: Collection[str], memory: int, encoding: str | None
+    ) -> None:
+        """The header is the line that has most of `names`."""
+        self.name = file.name
+        self._table = Opener([file], ReadOptions(encoding=encoding), memory).open_sheet(file, names)
+        self.header = list(self._table.columns.header or ()) if self._table else list(names)
+
+    def find(self, name: str) -> list[int]:
+        """The columns of this name. An apostrophe may guard one that looks like a formula."""
+        keys = {name_key(name), name_key(f"'{name}")}
+        return [column for column, cell in enumerate(self.header) if name_key(cell) in keys]
+
+    def batches(self, columns: Iterable[int]) -> Generator[tuple[dict[int, pa.Array], Locate]]:
+        if self._table is None:
+            return
+        selection = Selection([], None, cells=sorted(set(columns)))
+        with closing(self._table.batches(selection, lambda _: None)) as batches:
+            for batch in batches:
+                yield {p: _texts(cells) for p, cells in batch.cells.items()}, batch.locate
+
+    def place(self, record: int) -> str:
+        """Where a record is, for a message. The file is read again, so that no line is held."""
+        with closing(self.batches([0])) as batches:
+            for cells, locate in batches:
+                if record < len(cells[0]):
+                    return locate(record)
+                record -= len(cells[0])
+        return self.name
+
+    def error(self, record: int, message: str) -> InputError:
+        return InputError(f"{self.place(record)}: {message}")
 
 
-class Answer(NamedTuple):
-    row: int
-    label: str
-    place: str
-
-
-def read_answers(location: PathLike, memory: int, encoding: str | None) -> Iterator[Answer]:
-    """One for each cell of `corrected` that is not blank."""
-    for file in find_files([location]):
-        if (start := file.start(4)) in WORKBOOK_MAGICS:
-            raise InputError(f"{file.name} is a workbook, which cannot be read. Save it as CSV.")
-        text = TextFile(file, Decoder(encoding), memory)
-        yield from _answers(_parquet_records(file) if start == PARQUET_MAGIC else _records(text))
+def row_number(cell: str) -> int | None:
+    number = _ROW_NUMBER.fullmatch(cell.strip())
+    return int(re.sub(r"[^\d-]", "", number[1])) if number else None
 
 
 def has_answers(location: PathLike, memory: int) -> bool:
     with suppress(StreamhsError):  # It may be absent, or some other kind of file.
-        return any(read_answers(location, memory, None))
+        for file in find_files([location]):
+            sheet = Sheet(file, ("row", "corrected"), memory, None)
+            if columns := sheet.find("corrected"):
+                arrays = (a for cells, _ in sheet.batches(columns) for a in cells.values())
+                return any(cell.strip() for array in arrays for cell in array.tolist())
     return False
 
 
-def _answers(records: Iterator[Record]) -> Iterator[Answer]:
-    place, header = next(records)
-    rows, answers = ([j for j, name in enumerate(_names(header)) if name == n] for n in NAMES)
-    if not (rows and answers):
-        raise InputError(
-            f"{place}: there is no column {'corrected' if rows else 'row'!r}. Corrections need a "
-            "header with row and corrected, as in the audit's file."
-        )
-    for place, cells in records:
-        cells += [""] * (len(header) - len(cells))
-        for label in (cells[j] for j in answers if cells[j].strip()):
-            if not (number := _ROW_NUMBER.fullmatch(cells[rows[0]].strip())):
-                raise InputError(
-                    f"{place}: row is {quoted(cells[rows[0]])}, which is no row number. Keep the "
-                    "numbers that the audit wrote."
-                )
-            yield Answer(int(re.sub(r"[^\d-]", "", number[1])), label, place)
-
-
-def _names(header: Iterable[str]) -> list[str]:
-    return [name.strip().casefold() for name in header]
-
-
-def _records(text: TextFile) -> Iterator[Record]:
-    """Python's reader is used since it knows each record's line, even after a cell with breaks."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    with closing(text.pieces()) as pieces:
-        lines = (line for piece in pieces for line in io.StringIO(piece.text.decode(), newline=""))
-        # Excel may name the separator above the header, Numbers the table, and a person anything.
-        opening = list(islice(lines, OPENING_LINES))
-        if not opening:
-            yield text.name, []
-            return
-
-        def names_found(choice: tuple[int, str]) -> int:
-            cells = opening[choice[0]].replace('"', "").split(choice[1])
-            return len({*NAMES} & {*_names(cells)})
-
-        skipped, separator = max(product(range(len(opening)), SEPARATORS), key=names_found)
-        reader = csv.reader(chain(opening[skipped:], lines), delimiter=separator, strict=True)
-        while True:
-            place = f"{text.name}, line {skipped + reader.line_num + 1}"
-            try:
-                yield place, next(reader)
-            except StopIteration:
-                return
-            except csv.Error as error:
-                raise InputError(f"{place}: {error}. Check its quotation marks.") from None
-
-
-def _parquet_records(file: InputFile) -> Iterator[Record]:
-    import pyarrow.parquet
-
-    with file.stored() as stored:
-        try:
-            table = pyarrow.parquet.ParquetFile(stored)
-            names = [name for name in table.schema_arrow.names if _names([name])[0] in NAMES]
-            yield file.name, names
-            records = chain.from_iterable(b.to_pylist() for b in table.iter_batches(columns=names))
-            for number, record in enumerate(records):
-                cells = ["" if v is None or v != v else str(v) for v in record.values()]
-                yield f"{file.name}, record {number}", cells
-        except pyarrow.ArrowInvalid as error:
-            raise InputError(f"{file.name} cannot be read ({error}). Save it again.") from None
+def _texts(cells: pa.Array) -> pa.Array:
+    if pa.types.is_floating(cells.type):  # NaN is how NumPy leaves a cell blank.
+        cells = pa.array(cells.to_numpy(False), from_pandas=True)
+    return as_text(cells).fill_null("")

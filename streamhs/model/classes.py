@@ -12,7 +12,8 @@ Label = bool | int | float | str
 # A store keeps a row's class in 16 bits.
 MAX_CLASSES = 30_000
 
-_FLOAT = re.compile(r"-?[0-9]+\.0+|-?[1-9](\.[0-9]+)?[eE]\+[0-9]{2}")
+# As pandas, Arrow and Java print whole floats. `2E4` may well be a code, and is not among them.
+_FLOAT = re.compile(r"-?([0-9]+\.0+|[1-9](\.[0-9]+)?[eE]\+[0-9]{2}|[1-9]\.[0-9]+E[0-9]{1,2})")
 
 
 def label_value(label: Label) -> Label:
@@ -56,17 +57,19 @@ def have_shared_keys(labels: Collection[Label]) -> bool:
 def code_text(text: str) -> str:
     """A code or an id that was printed as a float, `12.0` or `1.2e+10`, as its digits."""
     if _FLOAT.fullmatch(text) and (number := Decimal(text)) == number.to_integral_value():
-        return text.partition(".")[0] if "+" not in text else str(int(number))
+        return str(int(number)) if "e" in text.lower() else text.partition(".")[0]
     return text
 
 
-def class_names(labels: Collection[Label]) -> dict[Label, Label]:
+def class_names(
+    labels: Collection[Label], key: Callable[[Label], Label] = label_key
+) -> dict[Label, Label]:
     """The class of each distinct label, named by the first label that has the same key.
 
     A table with only two labels has two classes, however alike they are: "a" and "A".
     """
     first: dict[Label, Label] = {}
-    names = {label: first.setdefault(label_key(label), label) for label in labels}
+    names = {label: first.setdefault(key(label), label) for label in labels}
     return {label: label for label in names} if len(names) == 2 else names
 
 

@@ -44,6 +44,8 @@ class ReadingNotes(TypedDict, total=False):
     libsvm_base: Annotated[int, Meta(ge=0, le=1)]
     """A LIBSVM file's first index."""
     libsvm_features: Position
+    format: Literal["fasttext"]
+    """Present if a later file may be bare lines of text."""
     label_type: Literal["text"]
     """Present if labels stay as they were typed, as they then do in later files."""
 
@@ -66,6 +68,9 @@ class Schema:
     @property
     def has_typed_labels(self) -> bool:
         return self.reading.get("label_type") == "text"
+
+    def with_typed_labels(self) -> Self:
+        return replace(self, reading=self.reading | {"label_type": "text"})
 
     def __post_init__(self) -> None:
         if self.encoder:

@@ -73,7 +73,7 @@ def train(
         settings.check_classes(len(coding.classes))
         if len(coding.classes) > 2:
             counts = dict(zip(coding.classes, coding.counts, strict=True))
-            warn_of_odd_labels(counts, passes.dataset.where("y"))
+            warn_of_odd_labels(counts, passes.dataset.where("y"), coding.as_typed)
         start = matched(earlier, schema, coding.classes) if earlier else None
         passes = passes.coded(coding)
         passes = passes.piped(class_costs=_scaled_costs(settings, coding, passes))

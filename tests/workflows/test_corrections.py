@@ -51,7 +51,7 @@ def test_a_file_is_taken_as_spreadsheets_save_it(rows_of, sheet, caplog, text, e
         ("row,corrected\n1,cta\n", "line 2: 'cta' is not one of the labels"),
         ("row,corrected\n1.5,cat\n", "line 2: row is '1.5'"),
         ("row,corrected\n,cat\n", "line 2: row is ''"),
-        ('row,corrected,note\n1,cat,"a\n2,cat,\n', "line 2: .* quotation marks"),
+        ('row,corrected,note\n1,cat,"a\n2,cat,\n', "line 2: a quote is not closed"),
         ("row,given\n1,cat\n", "no column 'corrected'"),
         ("", "no column 'row'"),
         ("PK\x03\x04", "workbook"),
@@ -60,6 +60,11 @@ def test_a_file_is_taken_as_spreadsheets_save_it(rows_of, sheet, caplog, text, e
 def test_a_mistake_names_its_line(rows_of, sheet, text, words):
     with pytest.raises(InputError, match=words):
         rows_of(source(X, corrections=sheet(text)), PETS)
+
+
+def test_a_sheet_may_be_json_lines(rows_of, sheet):
+    lines = sheet('{"row": 1, "corrected": "dög"}\n{"row": 2, "corrected": null}\n')
+    assert rows_of(source(X, corrections=lines), PETS)[1][:3].tolist() == ["cat", "dög", "cat"]
 
 
 @pytest.mark.parametrize("kind", ["int8", "bool", "float32", "dask"])

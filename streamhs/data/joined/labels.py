@@ -45,6 +45,7 @@ def joined_labels(parts: Sequence[Dataset]) -> JoinedLabels:
     plain = [_reader(part) for part in parts if not _names(part)]
     named = [label_value(name) for part in parts for name in _names(part)]
     is_numeric = all(reader.dtype.kind in "biuf" for reader in plain)
+    is_numeric &= not any(part.schema.has_typed_labels for part in parts)
     if not _names(parts[0]) and is_numeric and not any(isinstance(name, str) for name in named):
         return _as_numbers(parts)
     return _as_indexes(parts)

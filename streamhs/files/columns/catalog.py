@@ -24,6 +24,7 @@ from streamhs.files.label_file import LabelFile
 from streamhs.files.locations import InputFile, find_files
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import Columns, Kind, Selection, Table
+from streamhs.model.classes import label_value
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance, notice, progress, warn
@@ -299,7 +300,8 @@ class Catalog:
                     features, weights = batch.features[:, :-1], batch.features[:, -1]
                     batch = replace(batch, features=features, weights=weights.astype(float))
                 if doubt and batch.labels:
-                    numbers = (n for n in batch.labels.distinct if isinstance(n, int | float))
+                    values = (label_value(n) for n in batch.labels.distinct if n is not None)
+                    numbers = (n for n in values if not isinstance(n, str))
                     # One class against the rest allows any number of whole-number labels.
                     seen.update(n for n in numbers if n % 1 or self.schema.positive is None)
                     batch = replace(batch, labels=None)

@@ -25,7 +25,7 @@ _TRIAL_VECTORS = 4
 
 def vector_length(sample: pa.Array) -> int | None:
     """The length of the vectors in a column, if its first cells hold any."""
-    if _is_spark(sample.type):
+    if _is_spark(sample.type) and not is_text(sample.type["values"].type.value_type):
         lengths = _spark_lengths(sample)
     elif is_list(sample.type) and is_number(sample.type.value_type):
         lengths = pc.list_value_length(sample)
@@ -98,22 +98,32 @@ def _split(text: pa.Array) -> pa.Array:
 
 
 def _is_spark(stored: pa.DataType) -> bool:
-    return pa.types.is_struct(stored) and {field.name for field in stored} == _SPARK_FIELDS
+    """Spark's JSON writer leaves out the null fields, which are those of a sparse vector."""
+    names = {field.name for field in stored} if pa.types.is_struct(stored) else set()
+    return (
+        {"type", "values"} <= names <= _SPARK_FIELDS
+        and is_list(stored["values"].type)
+        and (names == _SPARK_FIELDS or pa.types.is_integer(stored["type"].type))
+    )
+
+
+def _spark_field(vectors: pa.Array, name: str, wanted: pa.DataType) -> pa.Array:
+    is_absent = vectors.type.get_field_index(name) < 0
+    return (
+        pa.nulls(len(vectors), wanted) if is_absent else pc.struct_field(vectors, name).cast(wanted)
+    )
 
 
 def _spark_lengths(vectors: pa.Array) -> pa.Array:
     """Only a sparse vector states its size."""
-    sizes = (
-        pc.struct_field(vectors, "size"),
-        pc.list_value_length(pc.struct_field(vectors, "values")),
-    )
-    return pc.coalesce(*(size.cast(pa.int64()) for size in sizes))
+    counts = pc.list_value_length(pc.struct_field(vectors, "values")).cast(pa.int64())
+    return pc.coalesce(_spark_field(vectors, "size", pa.int64()), counts)
 
 
 def _from_spark(vectors: pa.Array, length: int, place: Place) -> NDArray[np.float64]:
     _check_lengths(_spark_lengths(vectors), length, place)
     values = pc.struct_field(vectors, "values")
-    indexes = pc.struct_field(vectors, "indices").cast(pa.list_(pa.int64()))
+    indexes = _spark_field(vectors, "indices", pa.list_(pa.int64()))
     counts = pc.list_value_length(values).fill_null(0).to_numpy()
     is_sparse = indexes.is_valid().to_numpy(False)
     expected = pc.list_value_length(indexes).fill_null(length).to_numpy()

@@ -20,6 +20,10 @@ _ATTRIBUTE = re.compile(
 # A quote opens a value only at its start, so O'Brien is a plain word.
 _QUOTED = re.compile(rb"""(?<![^,\s])('(?:\\.|''|[^'\\])*+'|"(?:\\.|""|[^"\\])*+")""")
 _QUOTED_OR_COMMENT = re.compile(_QUOTED.pattern + rb"|%[^\r\n]*")
+_ROWS = re.compile(
+    rb"""(?:[^'"%%]*[\r\n]|(?:[^'"%%\r\n]++|%b|(?<=[^,\s])['"])*+[\r\n])*+"""
+    % _QUOTED_OR_COMMENT.pattern.replace(b"('", b"(?:'", 1)
+)
 _PADDING = re.compile(rb"(?<![^,\r\n])[ \t]+|(?<![ \t])[ \t]+(?![^,\r\n])")
 
 
@@ -39,6 +43,9 @@ class _ArffDialect(Dialect):
         if b" " in template or b"\t" in template:
             template = re.sub(self.gap, b",", _PADDING.sub(b"", template))
         return template % tuple(map(_double_quoted, parts[1::2]))
+
+    def rows_end(self, text: bytes, end: int) -> int:
+        return rows.end() if (rows := _ROWS.match(text, 0, end)) else 0
 
 
 def _double_quoted(value: bytes) -> bytes:
@@ -92,9 +99,8 @@ def _read_header(file: TextFile) -> tuple[list[str], list[Kind], int]:
 def _content_lines(file: TextFile) -> Iterator[tuple[int, str]]:
     with closing(file.pieces()) as pieces:
         for piece in pieces:
-            for number, line in enumerate(map(bytes.decode, piece.lines()), piece.first_line):
-                if _has_content(line):
-                    yield number, line.strip()
+            lines = piece.filled_lines().items()
+            yield from ((number, line.strip()) for number, line in lines if _has_content(line))
 
 
 def _kind(declared: str, place: str) -> Kind:

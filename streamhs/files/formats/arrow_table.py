@@ -1,15 +1,24 @@
 """What Parquet, Arrow files, JSON Lines and frames share, once they are Arrow columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamhs.files.columns.arrow_types import as_numbers, as_text, decoded, is_number, is_text
+from streamhs.files.columns.arrow_types import (
+    as_numbers,
+    as_text,
+    decoded,
+    is_list,
+    is_number,
+    is_period,
+    is_text,
+)
 from streamhs.files.columns.vectors import is_shortened, vector_length
 from streamhs.files.table import Batch, Columns, Kind, Locate, Selection, is_saved_index
 from streamhs.files.text.cells import check_watched, encode_labels, has_codes, kind_of, parse_column
@@ -30,10 +39,14 @@ class ArrowTable(ABC):
         name: str,
         header: Sequence[str] | None,
         samples: Iterable[pa.Array],
-        row_names: Collection[str] = (),
+        schema: pa.Schema | None = None,
     ) -> None:
         if header and len(set(header)) < len(header):
             raise InputError(f"{name} has two columns of one name. Rename one.")
+        row_names = ((schema and schema.pandas_metadata) or {}).get("index_columns", [])
+        periods = {
+            p for p, field in enumerate(schema or ()) if is_period(field.type, field.metadata)
+        }
         kinds, vectors, categorical = [], {}, set()
         self._may_hide_numbers: set[int] = set()
         for position, stored in enumerate(samples):
@@ -41,6 +54,8 @@ class ArrowTable(ABC):
             kinds.append(_kind(sample))
             if header and (header[position] in row_names or is_saved_index(header[position])):
                 kinds[position] = Kind.ROW_NAMES
+            elif position in periods or is_period(stored.type):
+                kinds[position] = Kind.DATES
             elif kinds[position] in (Kind.TEXT, Kind.NESTED) and (length := vector_length(sample)):
                 vectors[position] = length
             if is_text(sample.type) or pa.types.is_null(sample.type):
@@ -73,7 +88,8 @@ class ArrowTable(ABC):
                 features = np.stack(numbers).T if numbers else np.empty((len(arrays[0]), 0))
                 labels = None
                 if selection.label is not None:
-                    labels = encode_labels(self._labels(cells[selection.label], selection.label))
+                    title = self.columns.title(selection.label)
+                    labels = encode_labels(self._labels(cells[selection.label], title, locate))
                 yield Batch(features, labels, locate, cells={p: cells[p] for p in selection.cells})
 
     def _numbers(self, cells: pa.Array, position: int, locate: Locate) -> NDArray[Any]:
@@ -87,18 +103,29 @@ class ArrowTable(ABC):
             "Convert it."
         )
 
-    def _labels(self, cells: pa.Array, position: int) -> pa.Array:
+    def _labels(self, cells: pa.Array, title: str, locate: Locate) -> pa.Array:
+        if is_list(cells.type):
+            lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+            for row in np.flatnonzero(lengths > 1)[:1].tolist():
+                raise InputError(
+                    f"{locate(row)}, {title}: a list of {lengths[row]} labels, and rows with "
+                    "several labels are not supported. Give each row one, or name another column "
+                    "with --label."
+                )
+            cells = decoded(cells.flatten()).take(pa.array(lengths.cumsum() - 1, mask=lengths == 0))
         if pa.types.is_nested(cells.type):
             raise InputError(
-                f"{self.columns.file}: {self.columns.title(position)} belongs to a list or a "
-                "record, and cannot be the label. Name the label column with --label."
+                f"{self.columns.file}: {title} holds records or nested lists, and cannot be the "
+                "label. Name the label column with --label."
             )
         return cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
 
 
-def index_columns(schema: pa.Schema) -> list[str]:
-    """Where pandas saved its index."""
-    return list((schema.pandas_metadata or {}).get("index_columns", []))
+def unsupported_type(file: str, error: Exception) -> InputError:
+    return InputError(
+        f"{file} has a column of a type that Arrow cannot read ({str(error).strip()}). "
+        "Cast it to a 64-bit number or to text, and save the table again."
+    )
 
 
 def _kind(sample: pa.Array) -> Kind:

@@ -1,7 +1,9 @@
-"""Opens a delimited file of unknown layout."""
+"""Opens delimited text: data of unknown layout, a list of labels, or a sheet."""
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import islice, product
 
 import pyarrow as pa
 
@@ -22,6 +24,9 @@ from streamhs.files.text.parsing import DelimitedTable
 from streamhs.support.events import notice
 from streamhs.support.wording import counted, name_key
 
+# A sheet's header is sought among this many lines.
+_OPENING_LINES = 20
+
 
 def open_delimited(
     file: TextFile, sample: Sequence[str], options: ReadOptions, known: Collection[str]
@@ -30,7 +35,7 @@ def open_delimited(
 
     `sample` is the file's first lines, and `known` holds the column names that are expected.
     """
-    dialect, records = _split(file.name, sample, options.separator, [*known, *LABEL_NAMES])
+    dialect, records = _split(file.name, sample, options, [*known, *LABEL_NAMES])
     if not records:
         return None
     check_width(file.name, max(len(record.cells) for record in records))
@@ -52,12 +57,12 @@ def open_delimited(
     style = sniff_number_style(file.name, cells, dialect.separator, options.decimal)
     codes = {p for p in numeric if options.encodings and has_codes(row.cells[p] for row in rows)}
     columns = Columns(file.name, kinds, heading.names, vectors=vectors, categorical=codes)
-    return DelimitedTable(file, columns, dialect, style, first_line)
+    return DelimitedTable(file, columns, dialect, style, first_line, options.label_type == "text")
 
 
-def open_list(file: TextFile) -> DelimitedTable | None:
+def open_list(file: TextFile, options: ReadOptions) -> DelimitedTable | None:
     """The file as one label on each line, or None if it has more columns or no rows."""
-    dialect = Dialect(file.name, ",")
+    dialect = _commas(file.name, options)
     text = "".join(file.sample()).encode()
     records = list(dialect.records(text))
     if not records or re.search(rb"[;\t|{]", text) or usual_width(records) > 1:
@@ -70,15 +75,38 @@ def open_list(file: TextFile) -> DelimitedTable | None:
     return DelimitedTable(file, columns, dialect, NumberStyle(), records[has_header].line)
 
 
+def open_sheet(file: TextFile, names: Collection[str]) -> DelimitedTable:
+    """Columns of text, below the line that has most of these names. Any title is skipped."""
+    sample, keys = file.sample() or ["\n"], set(map(name_key, names))
+
+    def n_names(choice: tuple[int, str]) -> int:
+        cells = sample[choice[0]].replace('"', "").split(choice[1])
+        return len(keys.intersection(map(name_key, cells)))
+
+    n_above, separator = max(product(range(len(sample[:_OPENING_LINES])), ",;\t|"), key=n_names)
+    dialect = Dialect(file.name, separator)
+    records = dialect.records(dialect.tidy("".join(sample[n_above:]).encode()), n_above + 1)
+    header, *rows = [*islice(records, 2)] or [Record(1, [""])]
+    columns = Columns(file.name, [Kind.TEXT] * len(header.cells), header.cells)
+    first_line = rows[0].line if rows else len(sample) + 1
+    return DelimitedTable(file, columns, dialect, NumberStyle(), first_line, is_ragged=True)
+
+
+def _commas(file: str, options: ReadOptions) -> Dialect:
+    return Dialect(file, ",", '"' if options.quote is None else options.quote)
+
+
 def _split(
-    file: str, sample: Sequence[str], separator: str | None, known: Collection[str]
+    file: str, sample: Sequence[str], options: ReadOptions, known: Collection[str]
 ) -> tuple[Dialect, list[Record]]:
     # Excel takes the separator from a first line such as "sep=;".
     stated = re.match(r'"?sep=([ -~\t])"?\1*$', sample[0], re.IGNORECASE) if sample else None
     n_skipped = 1 if stated else 0
     text = "".join(sample[n_skipped:]).encode()
-    separator = separator or (stated[1] if stated else None)
-    dialect = Dialect(file, separator) if separator else sniff_dialect(file, text, known)
+    separator, commas = options.separator or (stated and stated[1]), _commas(file, options)
+    dialect = (
+        replace(commas, separator=separator) if separator else sniff_dialect(commas, text, known)
+    )
     return dialect, list(dialect.records(dialect.tidy(text), n_skipped + 1))
 
 

@@ -1,13 +1,14 @@
 """Tells a file's format from its first bytes, whatever its name, and opens it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from streamhs.files.columns.expansion import expanded
 from streamhs.files.formats.arff import is_arff, open_arff
-from streamhs.files.formats.delimited import open_delimited, open_list
+from streamhs.files.formats.delimited import open_delimited, open_list, open_sheet
+from streamhs.files.formats.fasttext import FastTextTable, is_fasttext
 from streamhs.files.formats.frames import FrameTable
 from streamhs.files.formats.ipc import IPC_MAGIC, open_ipc
 from streamhs.files.formats.json_lines import JsonLinesTable
@@ -18,7 +19,7 @@ from streamhs.files.formats.parquet import ParquetTable
 from streamhs.files.formats.scipy_npz import ScipyTable
 from streamhs.files.locations import PARQUET_MAGIC, PARQUET_SUFFIXES, InputFile
 from streamhs.files.options import ReadOptions
-from streamhs.files.table import Table
+from streamhs.files.table import LABEL_NAMES, Table
 from streamhs.files.text.cells import is_numeral
 from streamhs.files.text.lines import Decoder, TextFile, wide_encoding
 from streamhs.model.schema import ReadingNotes, Schema
@@ -54,15 +55,18 @@ class Opener:
         self._memory = memory
         self._decoder = Decoder(options.encoding)
         self._told: set[str] = set()
-        self.notes: ReadingNotes = {}
+        self.notes: ReadingNotes = {"label_type": "text"} if options.label_type == "text" else {}
         """Notes for the schema, so that a later file is read alike."""
 
     def open(self, file: Input, like: Schema | None) -> Table | None:
         """The file as a table, or None if it has no rows."""
         table = file if isinstance(file, FrameTable) else self._open(file, like)
+        if table is None:
+            return None
         # A position in a Parquet file counts each item of its lists.
         lists = table.lists if isinstance(table, ParquetTable) else ()
-        return table and expanded(table, lists, (like and like.feature_names) or ())
+        features = (like and like.feature_names) or ()
+        return expanded(table, lists, {*features, *self._listed_label(table, like, features)})
 
     def open_sparse(self, like: Schema | None) -> list[SparseTable]:
         """All the files as tables if all are of a sparse format, and otherwise none."""
@@ -108,13 +112,17 @@ class Opener:
         start = file.start(_START_BYTES)
         if start.startswith(NPY_MAGIC):
             return NpyTable(file, self._memory, holds_labels=True)
-        if not _is_parquet(file, start) and not start.startswith((b"PK", *IPC_MAGIC)):
-            _check_text(file, start, self._options.encoding)
-            if lines := open_list(self._text(file)):
-                return lines
+        if (text := self._as_text(file)) and (lines := open_list(text, self._options)):
+            return lines
         if table := self.open(file, None):
             return table
         raise InputError(f"{file.name} has no labels. Check the program that wrote it.")
+
+    def open_sheet(self, file: InputFile, names: Collection[str]) -> Table | None:
+        """A table whose header is known to hold some of these names, so nothing is guessed."""
+        if (text := self._as_text(file)) and not _is_json_lines(text.sample()):
+            return open_sheet(text, names)
+        return self._open(file, None)
 
     def refuse_vector(self, file: Input) -> None:
         """Given `X.npy y.npy`, say so before X's last column is refused as the label."""
@@ -140,7 +148,6 @@ class Opener:
         if re.match(NPZ_START, start):
             archive = open_npz(file, self._options, self._memory)
             return archive if archive.n_rows else None
-        _check_text(file, start, self._options.encoding)
         text = self._text(file)
         sample = text.sample()
         if not any(line.strip() for line in sample):
@@ -151,16 +158,45 @@ class Opener:
             return JsonLinesTable(text, sample)
         if is_arff(sample):
             return open_arff(text)
+        if self._holds_fasttext(sample, like):
+            self.notes["format"] = "fasttext"
+            return FastTextTable(text)
         if self._options.separator is None and is_libsvm(sample):
             return LibsvmTable(text, self._libsvm_range(file, like))
         return open_delimited(text, sample, self._options, self._known_names(like))
 
     def _text(self, file: InputFile) -> TextFile:
+        _check_text(file, file.start(_START_BYTES), self._options.encoding)
         return TextFile(file, self._decoder, self._memory)
+
+    def _as_text(self, file: InputFile) -> TextFile | None:
+        start = file.start(_START_BYTES)
+        is_binary = start.startswith((NPY_MAGIC, *IPC_MAGIC)) or re.match(NPZ_START, start)
+        return None if is_binary or _is_parquet(file, start) else self._text(file)
+
+    def _holds_fasttext(self, sample: Sequence[str], like: Schema | None) -> bool:
+        """Options or a model that speak of columns show that the file is meant as a table."""
+        options = self._options
+        if options.separator or options.header is not None or is_numeral(str(options.label)):
+            return False
+        if like and like.reading.get("format") == "fasttext":  # Lines to predict have no labels.
+            return not re.search(r'(?i)(^|[,;\t|])"?text"?([,;\t|]|$)', sample[0])
+        return is_fasttext(sample) and (like is None or like.feature_names is not None)
+
+    def _listed_label(
+        self, table: Table, like: Schema | None, features: Collection[str]
+    ) -> list[str]:
+        """The label's column, if it holds lists of one number, which are then no vectors."""
+        columns, stated = table.columns, self._options.label or (like and like.label_name)
+        found = (columns.find(str(name)) for name in ([stated] if stated else LABEL_NAMES))
+        label = next((position for position in found if position is not None), -1)
+        if columns.vectors.get(label) != 1 or not columns.names:
+            return []
+        return [] if f"{columns.names[label]}[0]" in features else [columns.names[label]]
 
     def _known_names(self, like: Schema | None) -> list[str]:
         given = [self._options.label, self._options.weight, *self._options.drop]
-        given += [*self._options.keep, *self._options.encodings]
+        given += [*(name for _, name in self._options.kept), *self._options.encodings]
         # Digits in an option may be a position, and are no sign of a header.
         names = [name for name in given if isinstance(name, str) and not is_numeral(name)]
         if like:
@@ -171,7 +207,7 @@ class Opener:
         if like is None:
             if not self._scanned.n_features:
                 raise InputError(f"{file.name} has labels but no features. Check its export.")
-            self.notes = {
+            self.notes |= {
                 "libsvm_base": self._scanned.base,
                 "libsvm_features": self._scanned.n_features,
             }
@@ -194,12 +230,8 @@ class Opener:
             return scan_indexes(list(map(self._text, files)), advance)
 
     def _holds_libsvm(self, file: InputFile) -> bool:
-        start = file.start(_START_BYTES)
-        if _is_parquet(file, start) or start.startswith((NPY_MAGIC, b"PK", *IPC_MAGIC)):
-            return False
-        _check_text(file, start, self._options.encoding)
-        sample = self._text(file).sample()
-        return not (_is_json_lines(sample) or is_arff(sample)) and is_libsvm(sample)
+        sample = text.sample() if (text := self._as_text(file)) else []
+        return is_libsvm(sample) and not any(f(sample) for f in (_is_json_lines, is_arff))
 
 
 def _is_json_lines(sample: Sequence[str]) -> bool:
@@ -221,5 +253,5 @@ def _check_text(file: InputFile, start: bytes, encoding: str | None) -> None:
     if found:
         raise InputError(
             f"{file.name} is {found}. Give the table as CSV, Parquet, Arrow, JSON Lines, LIBSVM, "
-            "ARFF, .npy or .npz."
+            "ARFF, fastText, .npy or .npz."
         )

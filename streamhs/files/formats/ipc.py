@@ -6,14 +6,15 @@ from functools import partial
 
 import pyarrow as pa
 
-from streamhs.files.formats.arrow_table import SAMPLE_ROWS, ArrowTable, Piece, index_columns
+from streamhs.files.formats.arrow_table import SAMPLE_ROWS, ArrowTable, Piece, unsupported_type
 from streamhs.files.locations import InputFile
 from streamhs.files.table import batch_rows, locate_row
 from streamhs.support.errors import BudgetError, DamageError
-from streamhs.support.events import Advance
+from streamhs.support.events import Advance, warn
 from streamhs.support.sizes import format_size
 
 _FILE_MAGIC, _STREAM_MAGIC = IPC_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
+_STREAM_END = _STREAM_MAGIC + bytes(4)
 
 # A record batch is held as it is stored and as it is decoded, and so is the one before it.
 _BATCHES_IN_BUDGET = 4
@@ -30,7 +31,7 @@ class _IpcTable(ArrowTable):
     def __init__(self, file: InputFile, memory: int, first: pa.RecordBatch) -> None:
         self._file, self._memory = file, memory
         samples = first[:SAMPLE_ROWS].columns
-        super().__init__(file.name, first.schema.names, samples, index_columns(first.schema))
+        super().__init__(file.name, first.schema.names, samples, first.schema)
 
     def pieces(self, positions: Sequence[int], advance: Advance) -> Generator[Piece]:
         start = 0
@@ -42,6 +43,14 @@ class _IpcTable(ArrowTable):
                     arrays = batch.select(positions).slice(row, step).columns
                     yield arrays, partial(locate_row, self._file.name, start + row)
                 start += len(batch)
+        with self._file.stored() as stored:
+            is_stream = stored.read(len(_STREAM_MAGIC)) == _STREAM_MAGIC
+            stored.seek(self._file.size - len(_STREAM_END))
+            if is_stream and stored.read() != _STREAM_END:
+                warn(
+                    f"{self._file.name} lacks the mark that ends an Arrow stream, so it may be cut "
+                    f"short after its {start:,} rows. Check that its writer finished."
+                )
 
 
 def _record_batches(file: InputFile, memory: int, advance: Advance) -> Generator[pa.RecordBatch]:
@@ -62,6 +71,8 @@ def _record_batches(file: InputFile, memory: int, advance: Advance) -> Generator
                 advance(stored.tell() - done)
                 done = stored.tell()
                 yield batch
+        except pa.ArrowNotImplementedError as error:
+            raise unsupported_type(file.name, error) from None
         except (pa.ArrowException, OSError) as error:
             if getattr(error, "errno", None):
                 raise

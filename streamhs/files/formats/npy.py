@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
+from tempfile import TemporaryFile
 from tokenize import TokenError
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -94,12 +95,7 @@ class NpyTable:
                 yield take(math.prod(shape)).reshape(shape)
 
     def _column_major(self, step: int, advance: Advance) -> Iterator[NDArray[Any]]:
-        with self._file.stored() as stored:
-            if stored.read(len(NPY_MAGIC)) != NPY_MAGIC:
-                raise InputError(
-                    f"{self._file.name} is compressed and in Fortran order, so its rows cannot "
-                    "be streamed. Decompress it first."
-                )
+        with _seekable(self._file) as stored:
             for start in range(0, self.n_rows, step):
                 shape = (min(step, self.n_rows - start), len(self.columns))
                 rows = np.empty(shape, self._dtype.newbyteorder("="), order="F")
@@ -136,6 +132,18 @@ def opened_values(
     with file.reader(advance) as read:
         read(header.offset)
         yield partial(_values, file, read, header.dtype)
+
+
+@contextmanager
+def _seekable(file: InputFile) -> Iterator[IO[bytes]]:
+    """What is compressed or in an archive can go back only by starting again, so it is copied."""
+    with file.stored() as stored:
+        if file.system is not None and stored.read(len(NPY_MAGIC)) == NPY_MAGIC:
+            yield stored
+            return
+    with TemporaryFile() as copy, file.reader() as read:
+        copy.writelines(iter(partial(read, MIB), b""))
+        yield copy
 
 
 def _values(

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamhs.files.columns.arrow_types import decoded, is_list, is_number
-from streamhs.files.formats.arrow_table import SAMPLE_ROWS, ArrowTable, Piece, index_columns
+from streamhs.files.formats.arrow_table import SAMPLE_ROWS, ArrowTable, Piece
 from streamhs.files.formats.row_groups import READ_BUFFER_BYTES, read_row_group
 from streamhs.files.locations import PARQUET_MAGIC, InputFile
 from streamhs.files.table import locate_row
@@ -41,7 +41,7 @@ class ParquetTable(ArrowTable):
         samples += [pa.repeat(value, 1) for value in self._partition.values()]
         self._names = [*schema.names, *self._partition]
         self.lists = {p for p, sample in enumerate(samples) if is_list(decoded(sample).type)}
-        super().__init__(file.name, self._names, samples, index_columns(schema))
+        super().__init__(file.name, self._names, samples, schema)
 
     def pieces(self, positions: Sequence[int], advance: Advance) -> Generator[Piece]:
         fields, size, start = [self._names[p] for p in positions], self._file.size, 0

@@ -40,10 +40,20 @@ class ScipyTable:
 
     def __init__(self, file: InputFile, arrays: Mapping[str, InputFile], memory: int) -> None:
         self._file, self._arrays, self._memory = file, arrays, memory
-        with opened_values(arrays["shape"]) as shape, opened_values(arrays["format"]) as kind:
-            self.n_rows, self.n_columns = map(int, shape(2))
+        with opened_values(arrays["shape"]) as sizes, opened_values(arrays["format"]) as kind:
+            shape = tuple(sizes(prod(read_header(arrays["shape"]).shape)).tolist())
             self._is_csr = kind(1).astype(str)[0] == "csr"
-        self.n_values = prod(read_header(arrays["data"]).shape)
+        values = read_header(arrays["data"])
+        if len(shape) != 2 or values.dtype.kind not in "biuf":
+            raise InputError(
+                f"{file.name} holds a sparse array of {values.dtype} with shape {shape}. "
+                "Save a matrix of real numbers with a row for each example."
+            )
+        self.n_rows, self.n_columns, self.n_values = (
+            int(shape[0]),
+            int(shape[1]),
+            prod(values.shape),
+        )
         if self.n_columns > MAX_SPARSE_FEATURES:
             raise InputError(
                 f"{file.name} has {self.n_columns:,} columns, and the limit is "

@@ -140,7 +140,7 @@ def as_floats(values: pa.Array) -> NDArray[np.float64]:
 
 
 def encode_labels(cells: pa.Array, decimal: str = ".") -> LabelCells:
-    """A column of any plain type as labels."""
+    """A column of any plain type as labels. Text stays as it is spelled."""
     encoded = pc.dictionary_encode(cells, null_encoding="encode")
     distinct = [_as_label(value, decimal) for value in encoded.dictionary.to_pylist()]
     # `to_numpy` would import pandas, which takes longer than reading a small file.
@@ -174,7 +174,9 @@ def _as_label(value: Any, decimal: str) -> Label | None:
     text = str(value).strip()
     if decimal == "," and re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", text):
         text = text.replace(",", ".")
-    return None if text.lower() in MISSING_LABELS else label_value(text)
+    if text.lower() in MISSING_LABELS:
+        return None
+    return label_value(text) if isinstance(value, float) else text
 
 
 def _not_a_number(cell: str, style: NumberStyle, place: str) -> InputError:

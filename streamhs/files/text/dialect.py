@@ -4,11 +4,11 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from streamhs.files.text.cells import NumberStyle, is_numeral, is_vector
-from streamhs.files.text.lines import MAX_LINE_BYTES
+from streamhs.files.text.lines import MAX_LINE_BYTES, QUOTE_REMEDY
 from streamhs.support.errors import InputError
 from streamhs.support.wording import name_key, quoted
 
@@ -18,6 +18,8 @@ _SEPARATOR_WEIGHTS = {"\t": 1, ";": 1, "|": 1, ",": 0.6, " ": 0.55}
 _TRIAL_RECORDS = 100
 _TRIAL_FIELDS = 200
 _HEADER_RECORDS = 10
+# A closing quote is sought this far back, so that a piece need not be scanned from its start.
+_TAIL_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,45 @@ class Dialect:
     file: str
     separator: str
     quote: str = '"'
+    """Empty if no value is quoted."""
     escape: str | None = None
 
     def tidy(self, text: bytes) -> bytes:
         """Remove the padding that Arrow cannot skip. Every line keeps its number."""
         if self.separator == " ":
             return b"\n".join(b" ".join(line.split()) for line in text.splitlines()) + b"\n"
-        separator, quote = self.separator.encode(), self.quote.encode()
-        if quote in text and b" " + quote in text:
+        if self.quote and (quote := self.quote.encode()) in text and b" " + quote in text:
             # Each quoted value is matched whole, so that the text within it stays as it is.
-            value = b"(%b(?:[^%b]++|%b)*+%b?)" % (quote, quote, 2 * quote, quote)
-            text = re.sub(b"(?<![^%b\\r\\n]) *+" % re.escape(separator) + value, rb"\1", text)
+            text = self._pattern("(?<![^{ends}]) *+({q}{inside}{q}?)").sub(rb"\1", text)
         return text
+
+    def rows_end(self, text: bytes, end: int) -> int:
+        """The end of the last whole row in the lines `text[:end]`, which begin with a row.
+
+        As in the parser, a quote opens a value only at its start, so that `27" wide` is plain text.
+        """
+        if not self.quote or (last := text.rfind(self.quote.encode(), 0, end)) < 0:
+            return end
+        field = "(?:{pad}{q}{inside}{q}|(?!{pad}{q}))[^{ends}]*+"
+        rows = self._pattern(rf"(?:[^{{q}}]*[\r\n]|(?:{field}[{{separators}}])*+{field}[\r\n])*+")
+        # An odd run of quotes in mid-field closes a value or is plain text: none is open after it.
+        closing = self._pattern("[^{ends}{q} ]{pad}{q}(?:{q}{q})*+(?!{q})")
+        near = closing.search(text, max(last - _TAIL_BYTES, 0), end)
+        for start in (near.start(), 0) if near else (0,):
+            if (whole := rows.match(text, start, end)) and whole.end() > start:
+                return whole.end()
+        return 0
+
+    def _pattern(self, template: str) -> re.Pattern[bytes]:
+        q, is_spaced = re.escape(self.quote), self.separator == " "
+        separators = r" \t\v\f" if is_spaced else re.escape(self.separator)
+        ends, inside, pad = (
+            rf"{separators}\r\n",
+            f"(?:[^{q}]++|{q}{q})*+",
+            "" if is_spaced else " *+",
+        )
+        parts = {"q": q, "separators": separators, "ends": ends, "inside": inside, "pad": pad}
+        return re.compile(template.format_map(parts).encode())
 
     def records(self, text: bytes, first_line: int = 1, strict: bool = False) -> Iterator[Record]:
         """Tidy text as rows with their line numbers. It is slow, so the data goes through Arrow."""
@@ -54,7 +83,8 @@ class Dialect:
         reader = csv.reader(
             (line.decode() for line in text.splitlines(keepends=True)),
             delimiter=self.separator,
-            quotechar=self.quote,
+            quotechar=self.quote or None,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
             escapechar=self.escape,
             strict=strict,
         )
@@ -67,18 +97,18 @@ class Dialect:
         except csv.Error:
             raise InputError(
                 f"{self.file}, line {line}: a quote is not closed where its value ends. "
-                "Close it, and double any quote within a value."
+                + QUOTE_REMEDY
             ) from None
 
 
-def sniff_dialect(file: str, sample: bytes, known: Collection[str]) -> Dialect:
+def sniff_dialect(commas: Dialect, sample: bytes, known: Collection[str]) -> Dialect:
     """The separator that best turns these lines into even rows of numbers.
 
     Prose can split evenly by chance, so a header with one of the `known` names counts for more.
     """
-    dialects = [Dialect(file, mark) for mark in _SEPARATOR_WEIGHTS if mark.encode() in sample]
+    dialects = [replace(commas, separator=s) for s in _SEPARATOR_WEIGHTS if s.encode() in sample]
     scores = {dialect: _plausibility(dialect, sample) for dialect in dialects}
-    commas, best = Dialect(file, ","), max(scores, key=scores.__getitem__, default=None)
+    best = max(scores, key=scores.__getitem__, default=None)
     best = best if best and scores[best][1] else commas
     trials = dict.fromkeys([best, commas, *(d for d in dialects if d.separator != " ")])
     keys = set(map(name_key, known))

@@ -189,7 +189,7 @@ class HeaderFinder:
             f"{self._file}, line {header.line}: {counted(len(header.cells), 'field')}, but the "
             f"rows from line {row.line} on have {self._width}. Fix the header, quote values that "
             "hold the separator, name the separator with --separator, or pass --no-header if "
-            "this line is a title."
+            "this line is a title, or --quote none if quotation marks are plain text."
         )
 
 

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -15,6 +15,10 @@ from streamhs.support.sizes import MIB, format_size
 from streamhs.support.wording import quoted
 
 MAX_LINE_BYTES = 64 * MIB
+QUOTE_REMEDY = (
+    "If quotation marks are plain text in this file, pass --quote none. "
+    "Otherwise enclose each value that has one in quotes, and double those within it."
+)
 
 # Parsing "0,0,0" takes about 16 times its size, and several pieces are parsed at once.
 _PIECES_IN_BUDGET = 256
@@ -34,6 +38,11 @@ class TextPiece:
 
     def lines(self) -> list[bytes]:
         return self.text.splitlines()
+
+    def filled_lines(self) -> dict[int, str]:
+        """The lines that are not blank, by their numbers."""
+        lines = enumerate(map(bytes.decode, self.lines()), self.first_line)
+        return {number: line for number, line in lines if line.strip()}
 
 
 @dataclass
@@ -80,10 +89,13 @@ class TextFile:
         self,
         advance: Advance = lambda _: None,
         first_line: int = 1,
-        quote: bytes = b"",
+        rows_end: Callable[[bytes, int], int] = lambda _, end: end,
         size: int | None = None,
     ) -> Generator[TextPiece]:
-        """Pieces of about `size` bytes from `first_line` on, never cut within a quoted value."""
+        """Pieces of about `size` bytes from `first_line` on.
+
+        Where rows may span lines, `rows_end` finds the last that is whole within a given length.
+        """
         size, line, rest, ended = size or self._piece_bytes, 1, b"", False
         encoding = self.decoder.encoding or wide_encoding(self.file.start(16))
         transcoder = codecs.getincrementaldecoder(encoding)() if encoding else None
@@ -95,21 +107,21 @@ class TextFile:
                     text = rest + (transcoder.decode(more, ended).encode() if transcoder else more)
                 except UnicodeError as error:
                     raise self._undecodable(error, str(encoding), line, rest) from None
-                cut = len(text) if ended else _last_cut(text, quote)
+                text = text.removeprefix(codecs.BOM_UTF8) if line == 1 else text
+                cut = len(text) if ended else _lines_end(text)
+                if line < first_line:
+                    above = text[:cut].splitlines(keepends=True)[: first_line - line]
+                    n_bytes = sum(map(len, above))
+                    text, cut, line = text[n_bytes:], cut - n_bytes, line + len(above)
+                cut = cut if ended else rows_end(text, cut)
                 text, rest = text[:cut], text[cut:]
                 if not text:
-                    self._check_line_length(line, len(rest))
+                    self._check_row_length(line, rest)
                     continue
-                if line == 1:
-                    text = text.removeprefix(codecs.BOM_UTF8)
-                end = line + _count_lines(text)
-                if line < first_line:
-                    text = b"".join(text.splitlines(keepends=True)[first_line - line :])
-                    line = first_line
-                if text:
-                    text = text if text.isascii() else self.decoder.repaired(text, self.name)
-                    yield TextPiece(text, line, end - line)
-                line = end
+                n_lines = _count_lines(text)
+                text = text if text.isascii() else self.decoder.repaired(text, self.name)
+                yield TextPiece(text, line, n_lines)
+                line += n_lines
 
     def sample(self, first_line: int = 1) -> list[str]:
         """The first lines: enough to tell how the file is laid out."""
@@ -139,18 +151,23 @@ class TextFile:
             "the file is cut short or damaged."
         )
 
-    def _check_line_length(self, line: int, length: int) -> None:
-        remedy = "Check that the file is a table with one row on each line"
-        if length > MAX_LINE_BYTES:
-            raise InputError(
-                f"{self.name}, line {line}: longer than the limit of {MAX_LINE_BYTES // MIB}MiB. "
-                f"{remedy}."
-            )
-        if length > (most := self.memory // _LINES_IN_BUDGET):
-            raise BudgetError(
-                f"{self.name}, line {line}: longer than {format_size(most)}, the most that a "
-                f"memory of {format_size(self.memory)} allows. {remedy}, or raise --memory."
-            )
+    def _check_row_length(self, line: int, row: bytes) -> None:
+        if len(row) <= (most := min(self.memory // _LINES_IN_BUDGET, MAX_LINE_BYTES)):
+            return
+        fault, remedy = "longer than", "Check that the file is a table with one row on each line."
+        if _lines_end(row):
+            fault, remedy = "a quote is not closed within", QUOTE_REMEDY
+        fault = f"{self.name}, line {line}: {fault}"
+        if len(row) > MAX_LINE_BYTES:
+            raise InputError(f"{fault} the limit of {MAX_LINE_BYTES // MIB}MiB. {remedy}")
+        raise BudgetError(
+            f"{fault} {format_size(most)}, the most that a memory of {format_size(self.memory)} "
+            f"allows. {remedy} If the row is that long, raise --memory."
+        )
+
+
+def locate_line(file: str, lines: Sequence[int], row: int) -> str:
+    return f"{file}, line {lines[row]}"
 
 
 def wide_encoding(start: bytes) -> str | None:
@@ -167,24 +184,10 @@ def wide_encoding(start: bytes) -> str | None:
     return None
 
 
-def _last_cut(text: bytes, quote: bytes) -> int:
-    """The end of the last whole line that leaves no quoted value open, or 0."""
-    # A final CR may be the first half of a CRLF.
-    last = _line_start(text, len(text) - text.endswith(b"\r"))
-    if not quote or quote not in text:
-        return last
-    cut, n_quotes = last, text.count(quote, 0, last)
-    while n_quotes % 2:
-        earlier = _line_start(text, text.rfind(quote, 0, cut))
-        n_quotes -= text.count(quote, earlier, cut)
-        cut = earlier
-    # A quote that is open for a whole piece is a literal one (5" disk), or the parser reports it.
-    return cut or last
-
-
-def _line_start(text: bytes, position: int) -> int:
-    after_feed = text.rfind(b"\n", 0, position) + 1
-    return max(after_feed, text.rfind(b"\r", after_feed, position) + 1)
+def _lines_end(text: bytes) -> int:
+    """The end of the last whole line, or 0. A final CR may be the first half of a CRLF."""
+    after_feed = text.rfind(b"\n") + 1
+    return max(after_feed, text.rfind(b"\r", after_feed, -1) + 1)
 
 
 def _count_lines(text: bytes) -> int:

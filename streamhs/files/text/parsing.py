@@ -16,12 +16,19 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from streamhs.files.table import Batch, Columns, Selection, check_budget
-from streamhs.files.text.cells import NumberStyle, check_watched, encode_labels, parse_numbers
-from streamhs.files.text.dialect import Dialect
-from streamhs.files.text.lines import TextFile, TextPiece
+from streamhs.files.table import Batch, Columns, Kind, Selection, check_budget
+from streamhs.files.text.cells import (
+    NumberStyle,
+    check_watched,
+    encode_labels,
+    is_missing,
+    is_numeral,
+    parse_numbers,
+)
+from streamhs.files.text.dialect import Dialect, Record
+from streamhs.files.text.lines import QUOTE_REMEDY, TextFile, TextPiece
 from streamhs.support.errors import InputError
-from streamhs.support.events import Advance
+from streamhs.support.events import Advance, warn
 from streamhs.support.wording import counted
 
 _PIECES_AHEAD = 4
@@ -30,6 +37,8 @@ _COLUMN_BYTES = 10_000
 
 # Arrow builds a trie of these for every column of every piece, so rarer ones are parsed as text.
 _USUAL_NULLS = ["", "NA", "?"]
+# Where no number or label marks a line as a row, prose could fit this few times by chance.
+_CHANCE_ROWS = 10
 
 
 @dataclass
@@ -41,13 +50,16 @@ class DelimitedTable:
     dialect: Dialect
     style: NumberStyle
     first_line: int
+    has_typed_labels: bool = False
+    is_ragged: bool = False
+    """Whether a row may lack its last cells, or have more than the header."""
 
     def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
         memory, n_columns = self.file.memory, len(self.columns)
         check_budget(self.file.name, n_columns, _COLUMN_BYTES, memory)
         n_ahead = max(1, min(_PIECES_AHEAD, memory // (2 * _COLUMN_BYTES * n_columns)))
         parser = _PieceParser(self, selection)
-        pieces = self.file.pieces(advance, self.first_line, self.dialect.quote.encode())
+        pieces = self.file.pieces(advance, self.first_line, self.dialect.rows_end)
         # Arrow's own streaming reader parses on one thread, and cannot retry a single piece.
         with closing(pieces), ThreadPoolExecutor(min(n_ahead, os.cpu_count() or 1)) as pool:
             pending: deque[Future[Batch | None]] = deque()
@@ -55,9 +67,15 @@ class DelimitedTable:
                 for piece in islice(pieces, n_ahead - len(pending)):
                     pending.append(pool.submit(parser.parse, piece))
                 if not pending:
-                    return
+                    break
                 if batch := pending.popleft().result():
                     yield batch
+        if swallowed := parser.swallowed:
+            warn(
+                f"{self.file.name}, line {min(swallowed)}: a quoted value takes in the next lines, "
+                f"which look like rows, so {counted(sum(swallowed.values()), 'row')} of the file "
+                f"may be lost. {QUOTE_REMEDY}"
+            )
 
 
 class _PieceParser:
@@ -68,7 +86,11 @@ class _PieceParser:
         self._columns = table.columns
         self._dialect = table.dialect
         self._style = table.style
+        self._is_ragged = table.is_ragged
+        self._label_decimal = "." if table.has_typed_labels else table.style.decimal
         self._selection = selection
+        self.swallowed: dict[int, int] = {}
+        """How many rows seem to lie within a quoted value, by the line where it starts."""
         self._keys = [str(position) for position in range(len(table.columns))]
         self._feature_keys = [self._keys[position] for position in selection.features]
         texts = {
@@ -99,7 +121,7 @@ class _PieceParser:
         labels = None
         if self._selection.label is not None:
             column = cells[self._keys[self._selection.label]].combine_chunks()
-            labels = encode_labels(column, self._style.decimal)
+            labels = encode_labels(column, self._label_decimal)
         texts = {p: cells[self._keys[p]].combine_chunks() for p in self._selection.cells}
         return Batch(features, labels, partial(self._locate, piece), cells=texts)
 
@@ -123,10 +145,12 @@ class _PieceParser:
         try:
             cells = self._read(piece, as_text, self._skip_if_blank)
         except pa.ArrowInvalid as error:
-            self._check_rows(piece)
-            raise InputError(
-                f"{self._file}: the lines from {piece.first_line} on are not a table ({error})."
-            ) from None
+            rows = [record.cells + [""] * len(self._keys) for record in self._checked_rows(piece)]
+            if not self._is_ragged:
+                raise InputError(
+                    f"{self._file}: the lines from {piece.first_line} on are not a table ({error})."
+                ) from None
+            cells = pa.table({key: [row[int(key)] for row in rows] for key in self._keys})
         if len(self._keys) == 1 and self._selection.cells:
             # Arrow skips empty lines. `""` is how pandas writes a row whose only text is empty.
             cells = cells.filter(pc.invert(pc.utf8_is_space(cells.column(0))))
@@ -138,9 +162,8 @@ class _PieceParser:
             return f"{self._locate(piece, row)}, {self._columns.title(positions[feature])}"
 
         texts = [cells.column(position).combine_chunks() for position in positions]
-        return cells, parse_numbers(texts, self._style, place) if texts else np.empty(
-            (len(cells), 0)
-        )
+        numbers = parse_numbers(texts, self._style, place) if texts else np.empty((len(cells), 0))
+        return cells, numbers
 
     def _read(
         self, piece: TextPiece, convert: csv.ConvertOptions, on_ragged: Any = None
@@ -152,7 +175,7 @@ class _PieceParser:
             ),
             csv.ParseOptions(
                 delimiter=self._dialect.separator,
-                quote_char=self._dialect.quote,
+                quote_char=self._dialect.quote or False,
                 escape_char=self._dialect.escape or False,
                 newlines_in_values=True,
                 invalid_row_handler=on_ragged,
@@ -162,25 +185,52 @@ class _PieceParser:
         # Arrow lets a quote that is never closed swallow the rest of the piece.
         if (
             cells.num_rows < piece.n_lines
+            and self._dialect.quote
             and self._dialect.quote.encode() in piece.text
             and cells.num_rows < sum(1 for line in piece.lines() if line.strip())
         ):
-            self._check_rows(piece)
+            self._find_swallowed(self._checked_rows(piece))
         return cells
 
     def _skip_if_blank(self, row: Any) -> str:
         cells = row.text.replace(2 * self._dialect.quote, "").split(self._dialect.separator)
         return "error" if any(cell.strip() for cell in cells) else "skip"
 
-    def _check_rows(self, piece: TextPiece) -> None:
+    def _checked_rows(self, piece: TextPiece) -> list[Record]:
         """Raise for the first row with an open quote or the wrong number of fields."""
+        records, quote = [], self._dialect.quote
         for record in self._dialect.records(piece.text, piece.first_line, strict=True):
-            if len(record.cells) != len(self._keys):
+            if len(record.cells) != len(self._keys) and not self._is_ragged:
+                line = piece.lines()[record.line - piece.first_line].decode()
                 raise InputError(
                     f"{self._file}, line {record.line}: {counted(len(record.cells), 'field')}, "
                     f"where the other rows have {len(self._keys)}. Fix or delete the line, "
                     f"and quote values that hold the separator {self._dialect.separator!r}."
+                    + (f" {QUOTE_REMEDY}" if quote and quote in line else "")
                 )
+            records.append(record)
+        return records
+
+    def _find_swallowed(self, records: list[Record]) -> None:
+        """Two stray quotes, as in `"Best buy` and later `27"`, make one value of all between."""
+        separator, width, label = self._dialect.separator, len(self._keys), self._selection.label
+        numeric = [p for p, kind in enumerate(self._columns.kinds) if kind is Kind.NUMBERS]
+        labels = set() if label is None else {record.cells[label] for record in records}
+
+        def is_row(line: str) -> bool:
+            return (
+                line.count(separator) == width - 1
+                and bool(cells := line.split(separator))
+                and (label is None or cells[label] in labels)
+                and all(is_numeral(cells[p]) or is_missing(cells[p]) for p in numeric)
+            )
+
+        fewest = 2 if numeric or labels else _CHANCE_ROWS
+        for record in records:
+            if len(lines := separator.join(record.cells).splitlines()) >= fewest and (
+                n_rows := sum(map(is_row, lines))
+            ) >= max(fewest, len(lines) / 2):
+                self.swallowed[record.line] = n_rows - 1
 
     def _locate(self, piece: TextPiece, row: int) -> str:
         records = self._dialect.records(piece.text, piece.first_line)
