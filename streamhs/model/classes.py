@@ -49,9 +49,10 @@ def class_key(as_typed: bool) -> Callable[[Label], Label]:
     return label_text if as_typed else label_key
 
 
-def have_shared_keys(labels: Collection[Label]) -> bool:
-    """Whether any two would be taken for spellings of one, as `4.1` and `4.10` would."""
-    return len(set(map(label_key, labels))) < len(labels)
+def must_stay_typed(labels: Collection[Label]) -> bool:
+    """Whether reading them in the usual way would respell or merge any, as it does `07`."""
+    is_respelled = any(str(label_value(label)) != label for label in labels)
+    return is_respelled or len(set(map(label_key, labels))) < len(labels)
 
 
 def code_text(text: str) -> str:

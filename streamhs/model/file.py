@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from streamhs.model.classes import MAX_CLASSES
+from streamhs.model.classes import MAX_CLASSES, must_stay_typed
 from streamhs.model.fitted import Model
 from streamhs.model.map_record import map_from_json, map_to_json
 from streamhs.model.packed import PackedMatrix, write_packed
@@ -147,7 +147,8 @@ class _Format2OfMany(_Record):
 
 def format_version(model: Model) -> int:
     """The oldest format that can hold this model. Format 1 had no more features than dense rows."""
-    if model.feature_map:
+    labels = {*model.classes, *model.training.get("merged_labels", ())}
+    if model.feature_map or (model.schema.has_typed_labels and must_stay_typed(labels)):
         return 3
     is_plain = len(model.classes) == 2 and not model.schema.encoder
     return 1 if is_plain and model.coef.shape[1] <= MAX_FEATURES else 2

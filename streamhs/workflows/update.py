@@ -40,7 +40,7 @@ def update(
         )
     positive = request.options.positive if settings.positive is None else settings.positive
     positive = model.schema.positive if model else positive
-    known = _classes(classes, positive, model)
+    known = _classes(classes, positive, model, request.options.label_type == "text")
     # A model of one class so far has no coefficients to carry on from.
     earlier = as_fit(model) if model and not stream and model.coef.any() else None
 
@@ -68,7 +68,9 @@ def update(
     return described(fit, passes, settings, schema, stream.counts.tolist()), stream
 
 
-def _classes(given: Any, positive: Label | None, model: Model | None) -> tuple[Label, ...]:
+def _classes(
+    given: Any, positive: Label | None, model: Model | None, as_typed: bool
+) -> tuple[Label, ...]:
     if given is None:
         if model is None:
             raise InputError(
@@ -82,7 +84,7 @@ def _classes(given: Any, positive: Label | None, model: Model | None) -> tuple[L
         raise InputError(f"classes={given!r} must list every label that will come, 2 or more.")
     if model and tuple(values) == model.classes:
         return model.classes
-    classes = Labels(census, None, "classes").for_training(positive).classes
+    classes = Labels(census, None, "classes", as_typed=as_typed).for_training(positive).classes
     if model:
         class_order(model.classes, classes)
     return model.classes if model else classes
