@@ -16,7 +16,7 @@ from streamhs.data.sparse_reader import is_sparse
 from streamhs.diagnostics.evaluation import accuracy
 from streamhs.inputs.in_memory import is_arrow_table, library_of
 from streamhs.inputs.opening import Request, locations
-from streamhs.model.classes import Label, label_order
+from streamhs.model.classes import Label
 from streamhs.model.file import load_model, save_model
 from streamhs.model.fitted import Model
 from streamhs.model.linear import predicted_codes
@@ -200,7 +200,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Settings(**options)
 
     def _adopt(self, model: Model, stream: Stream | None = None) -> Self:
-        self._model, self._stream, sign = model, stream, _sign(model)
+        self._model, self._stream, sign = model, stream, model.sign
         self.coef_, self.intercept_ = sign * model.coef, sign * model.intercept
         self.classes_ = model.labels(np.arange(len(model.classes)))[::sign]
         self.n_features_in_ = model.schema.n_features
@@ -246,11 +246,11 @@ def model_of(classifier: HalfspaceClassifier) -> Model:
     if not isinstance(classifier, HalfspaceClassifier):
         raise InputError(f"Give a fitted HalfspaceClassifier, not a {type(classifier).__name__}.")
     model = _with_attributes(classifier)
-    return replace(model, coef=_sign(model) * model.coef, intercept=_sign(model) * model.intercept)
+    return replace(model, coef=model.sign * model.coef, intercept=model.sign * model.intercept)
 
 
 def _with_attributes(classifier: HalfspaceClassifier) -> Model:
-    """With `coef_` and `intercept_` as they stand: not copied, and not turned by `_sign`."""
+    """With `coef_` and `intercept_` as they stand: not copied, and not turned by its `sign`."""
     if not hasattr(classifier, "_model"):
         check_is_fitted(classifier, "_model")
     coef, intercept = np.atleast_2d(classifier.coef_), np.ravel(classifier.intercept_)
@@ -284,15 +284,9 @@ def _is_streamed(X: Any) -> bool:
     return library_of(X) in libraries or is_arrow_table(X) or is_sparse(X)
 
 
-def _sign(model: Model) -> int:
-    """−1 if `positive` put two labels out of order. scikit-learn's scorers need them sorted."""
-    first, second = map(label_order, model.classes[:2])
-    return -1 if first > second and not model.is_one_against_rest else 1
-
-
 def _turned(model: Model, scores: Array) -> Array:
     """The model's own scores, from those of `coef_`."""
-    return scores if _sign(model) > 0 else -scores
+    return scores if model.sign > 0 else -scores
 
 
 def _decisions(_: Model, scores: Array) -> Array:
@@ -304,4 +298,4 @@ def _labels(model: Model, scores: Array) -> Array:
 
 
 def _probabilities(model: Model, scores: Array) -> Array:
-    return model.probabilities(_turned(model, scores))[:: _sign(model)].T
+    return model.probabilities(_turned(model, scores))[:: model.sign].T

@@ -8,6 +8,7 @@ import numpy as np
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.dense import DenseMatrix
 from streamhs.kernels.matrix import Matrix
+from streamhs.model.light.scores import Rows, SparseRows
 from streamhs.support.types import Array
 
 Positions = Array | range
@@ -104,6 +105,11 @@ class StoredLabels(NamedTuple):
     def cut(self, rows: slice) -> Self:
         parts: list[Any] = [None if part is None else part[rows] for part in self]
         return type(self)(*parts)
+
+
+def light_rows(features: Matrix) -> Rows:
+    """The same values, for code that needs only NumPy."""
+    return SparseRows(*features.arrays) if isinstance(features, CsrMatrix) else features.to_array()
 
 
 def as_array(values: Array | range) -> Array:

@@ -102,8 +102,7 @@ def studying(
             f"coef_ has {model.coef.shape[1]} numbers, and the model was fitted to "
             f"{model.schema.n_features} features. Give one for each."
         )
-    if not (np.isfinite(model.coef).all() and np.isfinite(model.intercept).all()):
-        raise InputError("coef_ or intercept_ holds NaN or infinity. Fix it, or fit again.")
+    model.require_finite()
     with open_passes_for(model, request, memory, n_jobs, make_dense=is_narrow) as passes:
         yield Study(model, passes)
 

@@ -20,6 +20,7 @@ from streamhs.model.packed import PackedMatrix, write_packed
 from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import MAX_FEATURES, Finite, Schema
 from streamhs.model.softmax import SoftmaxCalibration
+from streamhs.model.summary import Summary
 from streamhs.storage.drafts import new_file
 from streamhs.storage.drivers import filesystem, look_up
 from streamhs.storage.reading import open_file
@@ -220,6 +221,8 @@ def _checked(document: dict[str, Any], version: int) -> Model:
     fields = msgspec.structs.asdict(record.calibration)
     calibration = SoftmaxCalibration(**fields) if is_many else Calibration(**fields)
     training = _training_from_json(document.get("training", {}))
+    if training.get("summary") is not None:
+        Summary.from_json(training["summary"], schema, n_classes)
     return Model(coef, intercept, record.classes, schema, calibration, training, feature_map)
 
 

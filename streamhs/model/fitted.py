@@ -1,17 +1,20 @@
 """A trained model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from streamhs.model.classes import Label, rest_label
+from streamhs.model.classes import Label, label_order, rest_label
 from streamhs.model.feature_map import FeatureMap
+from streamhs.model.light.scorer import LightScorer
 from streamhs.model.linear import Linear
 from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import Schema
 from streamhs.model.softmax import SoftmaxCalibration
+from streamhs.model.summary import Summary
+from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 
 
@@ -25,7 +28,7 @@ class Model:
     schema: Schema
     calibration: Calibration | SoftmaxCalibration
     training: dict[str, Any] = field(default_factory=dict)
-    """How it was trained, as JSON values: options, passes, stop_reason, history, validation."""
+    """How it was trained, as JSON values: options, passes, history, validation, summary."""
     feature_map: FeatureMap | None = None
     """For a boundary that is not flat. `coef` is then on its features, and not the schema's."""
 
@@ -49,10 +52,46 @@ class Model:
 
     def probabilities(self, scores: Array) -> Array:
         """The (K, n) probabilities of the classes, from (k, n) scores."""
-        if isinstance(self.calibration, SoftmaxCalibration):
-            return self.calibration.probabilities(scores)
-        second = self.calibration.probability(scores[0])
-        return np.stack([1 - second, second])
+        return self.calibration.probabilities(scores)
+
+    @property
+    def sign(self) -> int:
+        """−1 if `positive` put two labels out of order. scikit-learn's scorers need them sorted."""
+        first, second = map(label_order, self.classes[:2])
+        return -1 if first > second and not self.is_one_against_rest else 1
+
+    def in_label_order(self) -> Self:
+        """The same model, with the classes and scores that the estimator shows."""
+        if self.sign > 0 or not isinstance(fitted := self.calibration, Calibration):
+            return self
+        calibration = Calibration(fitted.scale, fitted.positive_floor, fitted.negative_floor)
+        turned = replace(self, coef=-self.coef, intercept=-self.intercept)
+        return replace(turned, classes=self.classes[::-1], calibration=calibration)
+
+    def require_finite(self) -> None:
+        if not (np.isfinite(self.coef).all() and np.isfinite(self.intercept).all()):
+            raise InputError("coef_ or intercept_ holds NaN or infinity. Fix it, or fit again.")
+
+    @property
+    def light_scorer(self) -> LightScorer:
+        scores = self.feature_map, self.coef, self.intercept
+        return LightScorer(self.schema.inputs, *scores, self.calibration, self._label_array)
+
+    @cached_property
+    def summary(self) -> Summary | None:
+        if (record := self.training.get("summary")) is None:
+            return None
+        return Summary.from_json(record, self.schema, len(self.classes))
+
+    @cached_property
+    def typical_row(self) -> Array:
+        """The training mean of numbers and categories, as far as it is known, and no words."""
+        row, means = np.zeros(self.schema.n_features), self.schema.reading.get("means", [])
+        row[: len(means)] = means
+        if summary := self.summary:
+            row[: len(summary.means)], row[summary.terms] = summary.means, summary.term_shares
+            row[self.schema.is_term_weight] = 0
+        return row
 
     @cached_property
     def _label_array(self) -> Array:

@@ -1,7 +1,5 @@
 """A feature map as JSON values, for the model file."""
 
-import io
-import json
 from typing import Annotated, Any
 
 import msgspec
@@ -17,9 +15,8 @@ from streamhs.model.feature_map import (
     Products,
     Ramps,
 )
-from streamhs.model.packed import PackedMatrix, write_packed
+from streamhs.model.packed import PackedMatrix, packed
 from streamhs.model.schema import Finite, Position
-from streamhs.support.types import Array
 
 _Member = Annotated[int, Meta(ge=NO_FACTOR, lt=2**31)]
 
@@ -93,16 +90,11 @@ def _listed(ramps: Ramps) -> dict[str, Any]:
     return {name: values.tolist() for name, values in ramps._asdict().items()}
 
 
-def _packed(matrix: Array) -> Any:
-    write_packed(matrix, text := io.BytesIO())
-    return json.loads(text.getvalue())
-
-
 def _bumps_to_json(bumps: Bumps) -> dict[str, Any]:
     return {
         "ramps": _listed(bumps.ramps),
-        "projection": _packed(bumps.projection),
-        "centres": _packed(bumps.centres),
+        "projection": packed(bumps.projection),
+        "centres": packed(bumps.centres),
         "sharpness": bumps.sharpness.tolist(),
     }
 

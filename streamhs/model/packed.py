@@ -1,7 +1,9 @@
 """An array of floats inside a JSON document, as base64 text with a checksum."""
 
 import base64
-from typing import IO, Annotated, Literal
+import io
+import json
+from typing import IO, Annotated, Any, Literal
 
 import numpy as np
 from crc32c import crc32c
@@ -32,14 +34,24 @@ class PackedMatrix(Struct):
         return values.astype(np.float64)
 
 
-def write_packed(matrix: Array, file: IO[bytes]) -> None:
-    """Write the JSON of a `PackedMatrix`, in float32 where that loses nothing."""
-    if not np.isfinite(matrix).all():
-        raise ValueError("Coefficients that are not finite cannot be saved.")
+def narrowest(matrix: Array) -> Array:
+    """In float32 where that loses nothing."""
     with np.errstate(over="ignore"):
         values = np.ascontiguousarray(matrix, "<f4")
-    if not np.array_equal(values, matrix):
-        values = np.ascontiguousarray(matrix, "<f8")
+    return values if np.array_equal(values, matrix) else np.ascontiguousarray(matrix, "<f8")
+
+
+def packed(matrix: Array) -> Any:
+    """A small `PackedMatrix`, as JSON values."""
+    write_packed(matrix, text := io.BytesIO())
+    return json.loads(text.getvalue())
+
+
+def write_packed(matrix: Array, file: IO[bytes]) -> None:
+    """Write the JSON of a `PackedMatrix`."""
+    if not np.isfinite(matrix).all():
+        raise ValueError("Coefficients that are not finite cannot be saved.")
+    values = narrowest(matrix)
     data = values.reshape(-1).view(np.uint8).data
     layout = f'"dtype": "{values.dtype.str}", "shape": {list(values.shape)}'
     file.write(f'{{{layout}, "crc32c": {crc32c(data)}, "base64": "'.encode())

@@ -40,6 +40,11 @@ class Calibration(NamedTuple):
         floor = np.where(scores > 0, self.positive_floor, self.negative_floor)
         return np.asarray(0.5 + (0.5 - floor) * curve)
 
+    def probabilities(self, scores: Array) -> Array:
+        """The (2, n) probabilities of both classes, from (1, n) scores."""
+        second = self.probability(scores[0])
+        return np.stack([1 - second, second])
+
     @classmethod
     def fit(cls, scores: Array, codes: Array, weights: Array, has_floors: bool = True) -> Self:
         """Maximum likelihood, on the rows binned by their distance from the boundary."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypedDict
 
 import numpy as np
@@ -10,6 +11,7 @@ from msgspec import Meta, convert, to_builtins
 from streamhs.model.alignment import MODEL, match_names
 from streamhs.model.classes import Label
 from streamhs.model.encoder import EncodedColumn, Encoder, looked_up
+from streamhs.model.light.inputs import Inputs
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 from streamhs.support.wording import counted, listing, quoted
@@ -82,6 +84,12 @@ class Schema:
             return self
         names = encoder.input_names
         return replace(self, n_features=encoder.n_inputs, feature_names=names, encoder=None)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        table, reading = self.before_encoding(), self.reading
+        fills = np.array(reading["means"], float) if {"missing", "means"} <= {*reading} else None
+        return Inputs(table.n_features, table.feature_names, self.encoder, fills)
 
     @property
     def n_numbers(self) -> int:

@@ -1,0 +1,1 @@
+"""Scores rows with NumPy alone. The product does so for a few rows, and `export` ships the code."""
