@@ -109,7 +109,7 @@ def _common_terms(model: Model, features: Array, uses: Array) -> tuple[Array, Ar
 
 
 def _cuts(values: Array) -> Array:
-    """Halfway between sorted values, so that rounding moves none across, however often it occurs."""
+    """Halfway between sorted values, so that rounding moves none across, however common it is."""
     if not len(values):
         return np.zeros(N_CUTS)
     distinct = values[np.append(True, values[1:] > values[:-1])]

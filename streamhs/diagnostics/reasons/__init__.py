@@ -83,8 +83,8 @@ class Explainer:
             known = "0 in every category" if "means" in model.schema.reading else "0 throughout"
             if model.schema.encoder or "means" not in model.schema.reading:
                 warn(
-                    f"The model has no summary of its training rows, so the typical row is {known}. "
-                    "Fit it again for reasons against the mean."
+                    "The model has no summary of its training rows, so the typical row is "
+                    f"{known}. Fit it again for reasons against the mean."
                 )
         typical, runs = model.typical_row, Runs.of(model.schema.inputs)
         dense = np.flatnonzero(typical[: model.schema.n_numbers])
@@ -108,7 +108,7 @@ class Explainer:
         return np.concatenate(list(parts))
 
     def columns(self, found: Array, inputs: Inputs) -> dict[str, Array]:
-        """`reason_1`, `effect_1` and so on. Where a row has no more reasons, they are None and 0."""
+        """`reason_1`, `effect_1` and so on. Past a row's last reason, they are None and 0."""
         distinct, places = np.unique(found[..., 0].astype(int), return_inverse=True)
         names = np.array([self._name(reason, inputs) for reason in distinct.tolist()], object)
         columns = {}
