@@ -16,6 +16,7 @@ from streamhs.data.sparse_reader import is_sparse
 from streamhs.diagnostics.evaluation import accuracy
 from streamhs.inputs.in_memory import is_arrow_table, library_of
 from streamhs.inputs.opening import Request, locations
+from streamhs.inputs.records import holds_records
 from streamhs.model.classes import Label
 from streamhs.model.file import load_model, save_model
 from streamhs.model.fitted import Model
@@ -270,7 +271,7 @@ def as_request(X: Any, y: Any = None, sample_weight: Any = None) -> Request:
         X = X.data
     is_array = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2 and X.size
     try:
-        if not (is_array or _is_streamed(X) or locations(X)):
+        if not (is_array or _is_streamed(X) or locations(X) or holds_records(X)):
             X = check_array(X, ensure_all_finite=False, input_name="X")
         if isinstance(y, np.ndarray) and not np.ma.is_masked(y):
             y = column_or_1d(y, warn=True)

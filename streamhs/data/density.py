@@ -2,8 +2,7 @@
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.sparse_reader import SparseReader
-from streamhs.model.encoder import Encoder
-from streamhs.model.schema import MAX_FEATURES
+from streamhs.model.schema import MAX_FEATURES, Schema
 from streamhs.support.errors import InputError
 
 # From this share of non-zeros on, the dense kernels are the faster.
@@ -15,26 +14,21 @@ CELLS_PER_VALUE = 32
 FEW_CELLS = 2**22
 
 
-def suits_dense(shape: tuple[int, ...], n_values: int) -> bool:
-    n_rows, n_features = shape
-    cells = n_rows * n_features
-    if n_features <= NARROW:
+def suits_dense(schema: Schema, n_rows: int, n_values: int) -> bool:
+    """The one rule, for new stores, fits and predictions."""
+    cells = n_rows * schema.n_features
+    if schema.has_term_weights:  # Whitening would undo them.
+        return False
+    if schema.n_features <= NARROW:
         return cells <= max(CELLS_PER_VALUE * n_values, FEW_CELLS)
-    return n_features <= MAX_FEATURES and n_values >= DENSE_SHARE * cells
+    return schema.n_features <= MAX_FEATURES and n_values >= DENSE_SHARE * cells
 
 
 def is_better_dense(dataset: Dataset) -> bool:
-    reader = dataset.features
+    reader, table = dataset.features, (dataset.schema, dataset.n_rows)
     assert isinstance(reader, SparseReader)
-    if has_words(dataset.schema.encoder):
-        return False
     # Values are counted only where they matter, since dask must compute them to count them.
-    return suits_dense(reader.shape, 0) or suits_dense(reader.shape, reader.n_values)
-
-
-def has_words(encoder: Encoder | None) -> bool:
-    """Dense solvers standardise each column, which would undo the weights that words are given."""
-    return encoder is not None and any(column.kind == "text" for column in encoder.columns)
+    return suits_dense(*table, 0) or suits_dense(*table, reader.n_values)
 
 
 def is_narrow(dataset: Dataset) -> bool:

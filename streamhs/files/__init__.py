@@ -1,6 +1,6 @@
-"""From users' files and frames to a store, or to features in memory."""
+"""From users' files and frames to batches of features, and from those to a store."""
 
-from streamhs.files.conversion import convert_frame, ingest_files
+from streamhs.files.ingestion import ingest_files
 from streamhs.files.options import ReadOptions
 
-__all__ = ["ReadOptions", "convert_frame", "ingest_files"]
+__all__ = ["ReadOptions", "ingest_files"]

@@ -1,37 +1,30 @@
-"""Reads files into a store in one pass, and starts again if later rows disprove a guess."""
+"""From files or a frame to batches of finished features, for a store or for a model."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
-from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamhs.data.kept_columns import TEXT
-from streamhs.data.zarr.store_writer import StoreWriter, new_store
+from streamhs.files.columns.catalog import Catalog
 from streamhs.files.columns.precision import FeatureSummary, Mask, misfits
-from streamhs.files.columns.screening import Screened
-from streamhs.files.label_spool import LabelSpool
+from streamhs.files.encode.learning import learned
+from streamhs.files.formats.detection import Input, Opener
 from streamhs.files.layout import FEATURE_BYTES, Layout
 from streamhs.files.options import ReadOptions
-from streamhs.files.row_writer import HeldRows, RowWriter
-from streamhs.files.table import LateNumbersError, check_budget
-from streamhs.kernels.csr import CsrMatrix
+from streamhs.files.sparse_files import SparseFiles
+from streamhs.files.table import Batch, StartAgainError, check_budget
+from streamhs.model.alignment import OnLacking
 from streamhs.model.encoder import Encoder
-from streamhs.model.schema import ReadingNotes, Schema
-from streamhs.storage.targets import check_store_target, keep_inputs
+from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
-from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
 from streamhs.support.wording import counted, listing, quoted
 
-if TYPE_CHECKING:
-    from streamhs.files.columns.catalog import Catalog
-    from streamhs.files.formats.detection import Input
-    from streamhs.files.formats.frames import FrameTable
+Source = Catalog | SparseFiles
 
 # Means let a model fill gaps at prediction, but would double the size of a very wide one.
 _MAX_UNASKED_MEANS = 10_000
@@ -39,274 +32,177 @@ _MAX_UNASKED_MEANS = 10_000
 _ROWS_FOR_SPREAD = 1000
 
 
-class _StartAgainError(Exception):
-    """The store must be written again, with the dtype, means or columns that were just found."""
-
-
-def ingest_files(
-    locations: "Sequence[PathLike] | FrameTable",
-    target: PathLike,
+@contextmanager
+def converting(
+    files: Sequence[Input],
     options: ReadOptions,
-    memory: int,
-    overwrite: bool = False,
-    like: Schema | None = None,
-    labels: bool = True,
-    is_temporary: bool = False,
+    layout: Layout,
+    like: Schema | None,
+    labels: bool,
     grows: bool = False,
-) -> None:
-    """Write the rows of files, globs, Parquet folders, URLs or a frame to a new store at `target`.
+    on_lacking: OnLacking | None = None,
+) -> Iterator["Conversion"]:
+    """With `like`, the rows get that schema's features, and new terms only if it `grows`.
 
-    With `like`, the schema of a fitted model, the store has that model's features in its order.
-    With `labels=False`, a label column is optional and ignored, and the store has no `y`.
-    With both, as for prediction, so is the weight column.
-    A temporary store has whichever layout is faster, since no other program reads it.
+    With `labels=False`, a label column is optional and ignored. With `like` too, so is the weight.
     """
-    # Arrow is slow to import, and commands that are given a store never need it.
-    from streamhs.files.columns.catalog import Catalog
-    from streamhs.files.encode.learning import learned
-    from streamhs.files.formats.detection import Opener
-    from streamhs.files.locations import find_files
-    from streamhs.files.sparse_files import SparseFiles
-
-    check_store_target(target, overwrite)
-    files: Sequence[Input]
-    if isinstance(locations, Sequence):
-        files = find_files(locations)
-        keep_inputs(target, *(file.name for file in files), *filter(None, [options.labels]))
-    else:
-        files = [locations]
-    options = options.beside(like)
+    options, memory = options.beside(like), layout.memory
     opener = Opener(files, options, memory)
-    grows = grows or options.is_part
     if like and grows:
         like = opener.widened(like)
-    layout = Layout(options.layout, not is_temporary, target, memory)
     if sparse := SparseFiles.of(files, opener, options, layout, like, labels):
-        sparse.write(target, overwrite, memory)
+        yield Conversion(sparse, sparse.batches, is_sparse=True)
         return
-    catalog = Catalog(files, opener, options, memory, like, labels, labels or like is None)
+    weights = labels or like is None
+    catalog = Catalog(files, opener, options, memory, like, labels, weights, on_lacking)
     check_budget(catalog.name, catalog.schema.n_features, FEATURE_BYTES, memory)
     with learned(catalog, grows) as (encoder, batches):
-        conversion = _Conversion(catalog, batches, encoder)
-        is_sparse = layout.is_sparse_when_encoded(encoder)
-        while True:
-            with suppress(_StartAgainError), new_store(target, overwrite) as store:
-                conversion.attempt(store, is_sparse)
-                return
+        is_sparse = layout.is_sparse_for_table(catalog.schema.encoded_by(encoder))
+        yield Conversion(catalog, batches, is_sparse, encoder)
 
 
-def convert_frame(
-    frame: "FrameTable", options: ReadOptions, memory: int, like: Schema
-) -> Array | CsrMatrix:
-    """The features that `ingest_files` would store for a model, for rows that fit in memory."""
-    from streamhs.files.columns.catalog import Catalog
-    from streamhs.files.formats.detection import Opener
-
-    options = options.beside(like)
-    opener = Opener([frame], options, memory)
-    catalog = Catalog([frame], opener, options, memory, like, labels=False, weights=False)
-    conversion = _Conversion(catalog, catalog.batches, catalog.encoder)
-    while True:
-        with suppress(_StartAgainError):
-            return conversion.attempt_in_memory()
-
-
-@dataclass
-class _RowCounts:
-    source: int = 0
-    """All rows of the files."""
-    weightless: int = 0
-    kept: int = 0
-
-
-class _Conversion:
-    """Attempts at writing the store, and what they have learned: the dtype and the means."""
+class Conversion:
+    """Fills gaps, encodes terms and chooses the dtype. Later rows may disprove that choice."""
 
     def __init__(
         self,
-        catalog: "Catalog",
-        batches: Callable[[], Generator[Screened]],
-        encoder: Encoder | None,
+        source: Source,
+        screened: Callable[[], Generator[Batch]],
+        is_sparse: bool,
+        encoder: Encoder | None = None,
     ) -> None:
-        self._batches, self._encoder = batches, encoder
-        self._catalog, self._options, self._like = catalog, catalog.options, catalog.like
-        self._dtype = np.dtype("float32" if self._options.dtype == "auto" else self._options.dtype)
-        means = self._like.reading.get("means") if self._like else None
-        self._means: NDArray[Any] | None = None if means is None else np.array(means, float)
+        self.source, self.is_sparse = source, is_sparse
+        self._screened, self._encoder = screened, encoder
+        self._options, self._like = source.options, source.like
+        notes = self._like.reading if self._like else {"dtype": "float32"}
+        # A model's rows are rounded only if its training rows were.
+        usual = "float32" if notes.get("dtype") == "float32" else "float64"
+        self.dtype = np.dtype(usual if self._options.dtype == "auto" else self._options.dtype)
+        self._means = np.array(notes["means"], float) if "means" in notes else None
+        self._summary = FeatureSummary(0, self.dtype)
         self._make_features = None
         if encoder:
             from streamhs.files.encode.features import FeatureMaker  # SciPy is slow to import.
 
-            self._make_features = FeatureMaker(encoder, self._dtype)
+            self._make_features = FeatureMaker(encoder, self.dtype)
 
-    def attempt(self, store: StoreWriter, is_sparse: bool) -> None:
-        catalog, options, like = self._catalog, self._options, self._like
-        n_features = (self._encoder or catalog.schema).n_features
-        storing = self._dtype, options.compression, catalog.memory, is_sparse
-        writer = RowWriter(store, n_features, *storing)
-        summary = FeatureSummary(len(catalog.numeric_inputs), self._dtype)
-        positive = like.positive if like and options.positive is None else options.positive
-        with TemporaryFile() as file:
-            spool = LabelSpool(file, catalog.label_place, positive)
-            try:
-                counts = self._copy_rows(writer, summary, spool)
-            except LateNumbersError as late:
-                catalog.count_as_numeric(late.identity)
-                self._means = None
-                raise _StartAgainError from None
-            self._check_not_empty(counts)
-            schema = replace(catalog.schema, n_features=n_features, encoder=self._encoder)
-            schema = replace(schema, reading=self._reading(summary))
-            store.attributes |= schema.to_json() | {"labels": None, "source_rows": counts.source}
-            if catalog.labels:
-                store.attributes |= spool.write(writer, like is None, options.is_part)
-        self._report(counts, summary)
+    @property
+    def schema(self) -> Schema:
+        """Its notes are complete once the last batch is read."""
+        schema = self.source.schema.encoded_by(self._encoder)
+        if self._like:
+            return schema
+        reading, means = schema.reading | {"dtype": self.dtype.name}, self._summary.means
+        is_asked = self._options.missing == "mean"
+        is_wanted = is_asked or len(means) <= _MAX_UNASKED_MEANS
+        if is_wanted and len(means) == self.source.dense_width and np.isfinite(means).all():
+            reading["means"] = means.tolist()
+            if is_asked:
+                reading["missing"] = "mean"
+        return replace(schema, reading=reading)
 
-    def attempt_in_memory(self) -> Array | CsrMatrix:
-        summary = FeatureSummary(len(self._catalog.numeric_inputs), self._dtype)
-        held = HeldRows(self._dtype)
-        counts = self._copy_rows(held, summary)
-        self._check_not_empty(counts)
-        self._report(counts, summary)
-        return held.features()
-
-    def _copy_rows(
-        self,
-        writer: RowWriter | HeldRows,
-        summary: FeatureSummary,
-        spool: LabelSpool | None = None,
-    ) -> _RowCounts:
-        counts, lacks_means, kept = _RowCounts(), False, self._catalog.kept
-        with closing(self._batches()) as batches:
-            for batch in batches:
-                rows = counts.source + np.flatnonzero(batch.kept)
-                counts.source += len(batch.kept)
-                counts.weightless += batch.n_weightless
-                counts.kept += len(rows)
-                if len(rows) < len(batch.kept):
-                    writer.keep_row_numbers()
-                if not len(rows):
-                    continue
+    def batches(self) -> Generator[Batch]:
+        """All the rows, or a StartAgainError once the dtype, the means or the columns change."""
+        source, lacks_means, n_rows = self.source, False, 0
+        summary = self._summary = FeatureSummary(source.dense_width, self.dtype)
+        with closing(self._screened()) as batches:
+            for batch in filter(lambda batch: batch.n_rows, batches):
                 summary.update(batch.features, batch.missing, batch.weights)
-                if summary.counts.max(initial=0) >= _ROWS_FOR_SPREAD:
-                    self._widen_if_needed(summary)
-                if spool is not None and batch.labels:
-                    spool.append(batch.labels, rows)
-                # Without means to fill gaps, the rest of this attempt only measures them.
+                n_rows += batch.n_rows
+                if n_rows >= _ROWS_FOR_SPREAD or self._like:  # A model scores each batch at once.
+                    self._widen_if_needed()
+                # Without means to fill gaps, the rest of this reading only measures them.
                 lacks_means |= self._means is None and batch.missing is not None
                 if not lacks_means:
-                    texts = {name: _text(batch.cells[p]) for p, name in kept.items()}
-                    writer.append(self._features(batch), rows, batch.weights, texts)
+                    yield replace(batch, features=self._features(batch), cells={}, missing=None)
         if lacks_means:
-            self._adopt_means(summary)
-        self._widen_if_needed(summary)
+            self._adopt_means()
+        self._widen_if_needed()
         if lacks_means:
-            raise _StartAgainError
-        return counts
+            raise StartAgainError
+        self._report()
 
-    def _features(self, batch: Screened) -> Any:
+    def each_batch_once(self) -> Generator[Batch]:
+        """For a consumer that cannot start again. A new reading skips what it already has."""
+        n_given = 0
+        while True:
+            with suppress(StartAgainError), closing(self.batches()) as batches:
+                for batch in islice(batches, n_given, None):
+                    n_given += 1
+                    yield batch
+                return
+
+    def _features(self, batch: Batch) -> Any:
         if self._make_features is None:
             return self._filled(batch)
-        cells = [batch.cells[position] for position in self._catalog.encoded]
+        assert isinstance(self.source, Catalog)
+        cells = [batch.cells[position] for position in self.source.encoded]
         return self._make_features(self._filled(batch), cells)
 
-    def _filled(self, batch: Screened) -> NDArray[Any]:
+    def _filled(self, batch: Batch) -> Any:
         if batch.missing is None or self._means is None:
             return batch.features
-        means = self._means if self._dtype.kind == "f" else self._means.round()
-        unfit = misfits(means, self._dtype) & batch.missing.any(axis=0)
+        means: Array = self._means if self.dtype.kind == "f" else self._means.round()
+        unfit = misfits(means, self.dtype) & batch.missing.any(axis=0)
         if unfit.any():
             raise InputError(
-                f"{self._catalog.name}: the mean that fills the gaps in {self._titles(unfit)} "
-                f"does not fit {self._dtype}. Choose a wider --dtype."
+                f"{self.source.name}: the mean that fills the gaps in {self._titles(unfit)} "
+                f"does not fit {self.dtype}. Choose a wider --dtype."
             )
         return np.where(batch.missing, means, batch.features)
 
-    def _adopt_means(self, summary: FeatureSummary) -> None:
-        if not summary.counts.all():
+    def _adopt_means(self) -> None:
+        if (is_empty := self._summary.counts == 0).any():
             raise InputError(
-                f"{self._catalog.name} has no values to take a mean of in "
-                f"{self._titles(summary.counts == 0)}. Fill in the values."
+                f"{self.source.name} has no values to take a mean of in "
+                f"{self._titles(is_empty)}. Fill in the values."
             )
         if self._like:
             warn(
-                f"The model holds no training means, so the gaps in {self._catalog.name} are "
+                f"The model holds no training means, so the gaps in {self.source.name} are "
                 "filled with its own means. Predictions then depend on the other rows."
             )
-        self._means = summary.means
+        self._means = self._summary.means
 
-    def _widen_if_needed(self, summary: FeatureSummary) -> None:
-        if self._options.dtype != "auto" or self._dtype == np.float64:
+    def _widen_if_needed(self) -> None:
+        if self._options.dtype != "auto" or self.dtype == np.float64:
             return
-        # Spreads cannot be judged from a few rows to predict, so round only if training did.
-        exact = self._like is not None and self._like.reading.get("dtype") != "float32"
-        spoiled = summary.rounded if exact else summary.spoiled()
-        if spoiled.any():
+        if (spoiled := self._summary.spoiled()).any():
             if self._like is None:
                 notice(
-                    f"{self._catalog.name}: stored as float64, "
+                    f"{self.source.name}: stored as float64, "
                     f"since float32 would spoil {self._titles(spoiled)}."
                 )
-            self._dtype = np.dtype(np.float64)
-            raise _StartAgainError
+            self.dtype = np.dtype(np.float64)
+            raise StartAgainError
 
-    def _check_not_empty(self, counts: _RowCounts) -> None:
-        if not counts.source:
-            raise self._catalog.no_rows_error()
-        if counts.weightless == counts.source:
-            raise InputError(
-                f"{self._catalog.name}: every weight is 0, so no row counts. "
-                "Check the column that --weight names."
-            )
-        if not counts.kept:
-            raise InputError(
-                f"{self._catalog.name}: every row has a missing value, so none is left. "
-                "Leave out the emptiest columns with --drop, or pass --missing mean."
-            )
-
-    def _reading(self, summary: FeatureSummary) -> ReadingNotes:
-        if self._like:
-            return self._like.reading
-        reading = self._catalog.schema.reading | {"dtype": self._dtype.name}
-        wanted = self._options.missing == "mean" or len(summary.means) <= _MAX_UNASKED_MEANS
-        if wanted and np.isfinite(summary.means).all():
-            reading["means"] = summary.means.tolist()
-            if self._options.missing == "mean":
-                reading["missing"] = "mean"
-        return reading
-
-    def _report(self, counts: _RowCounts, summary: FeatureSummary) -> None:
-        name = self._catalog.name
-        self._catalog.report_left_out()
-        what = "a missing value" if self._options.missing == "drop" else "a missing label"
-        n_incomplete = counts.source - counts.weightless - counts.kept
-        for n_dropped, cause in ((counts.weightless, "a weight of 0"), (n_incomplete, what)):
-            if n_dropped:
-                notice(f"{name}: dropped {n_dropped:,} of {counts.source:,} rows for {cause}.")
-        if (n_filled := counts.kept - summary.counts).any():
+    def _report(self) -> None:
+        source, name = self.source, self.source.name
+        source.screen.report(name)
+        if (n_filled := self._summary.n_missing).any():
             places = listing(
-                f"{n_filled[feature]:,} in {self._catalog.feature_title(int(feature))}"
+                f"{n_filled[feature]:,} in {source.feature_title(int(feature))}"
                 for feature in np.flatnonzero(n_filled)
             )
             total = counted(int(n_filled.sum()), "missing value")
             notice(f"{name}: filled {total} with the column's mean: {places}.")
-        for index, values in self._make_features.unseen.items() if self._make_features else ():
-            notice(
-                f"{name}: {self._catalog.title(self._catalog.inputs[index])} has categories that "
-                f"the model never saw and takes for missing: {listing(map(quoted, values))}."
-            )
-        if (spoiled := summary.spoiled()).any():
+        if isinstance(source, Catalog):
+            source.report_left_out()
+            for index, values in self._make_features.unseen.items() if self._make_features else ():
+                notice(
+                    f"{name}: {source.title(source.inputs[index])} has categories that the model "
+                    f"never saw and takes for missing: {listing(map(quoted, values))}."
+                )
+        if (spoiled := self._summary.spoiled()).any():
             is_appended = self._like and self._options.is_part
             remedy = "Rewrite the store with --dtype float64" if is_appended else "Use --dtype auto"
-            remedy = "Subtract an offset" if self._dtype == np.float64 else remedy
+            remedy = "Subtract an offset" if self.dtype == np.float64 else remedy
             warn(
-                f"{name}: {self._dtype} rounds away digits of {self._titles(spoiled)}. "
+                f"{name}: {self.dtype} rounds away digits of {self._titles(spoiled)}. "
                 f"{remedy} if they matter."
             )
 
     def _titles(self, features: Mask) -> str:
-        return listing(self._catalog.feature_title(int(f)) for f in np.flatnonzero(features))
-
-
-def _text(cells: Any) -> NDArray[Any]:
-    return np.array(cells.fill_null("").tolist(), TEXT)
+        if self.source.dense_width is None:
+            return "some values"
+        return listing(self.source.feature_title(int(f)) for f in np.flatnonzero(features))

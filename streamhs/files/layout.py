@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from streamhs.data.density import FEW_CELLS, has_words, suits_dense
-from streamhs.model.encoder import Encoder
-from streamhs.model.schema import MAX_FEATURES
+from streamhs.data.density import FEW_CELLS, suits_dense
+from streamhs.model.schema import MAX_FEATURES, Schema
 from streamhs.storage.targets import free_space
 from streamhs.support.events import notice
 from streamhs.support.paths import PathLike
@@ -21,27 +20,26 @@ WORTH_SAVING = MIB // 4
 class Layout:
     asked: str
     """"dense", "sparse", or "auto": the one that is faster to read."""
-    favours_dense: bool
-    """Whether "auto" stays dense where it can, for programs that read the store with zarr."""
-    target: PathLike
     memory: int
+    dense_store: PathLike | None = None
+    """A store that "auto" keeps dense where it can, for programs that read it with zarr."""
 
-    def is_sparse_when_encoded(self, encoder: Encoder | None) -> bool:
-        """For a table's rows, which have about one value for each of its columns, however many."""
-        if self.asked != "auto" or encoder is None:
+    def is_sparse_for_table(self, schema: Schema) -> bool:
+        """A table's rows have about one value for each of its columns, however many they are."""
+        if self.asked != "auto" or schema.encoder is None:
             return self.asked == "sparse"
-        shape, n_values = (FEW_CELLS, encoder.n_features), FEW_CELLS * encoder.n_inputs
-        return has_words(encoder) or not suits_dense(shape, n_values)
+        return not suits_dense(schema, FEW_CELLS, FEW_CELLS * schema.encoder.n_inputs)
 
-    def is_sparse(self, name: str, shape: tuple[int, int], n_values: int) -> bool:
+    def is_sparse(self, name: str, schema: Schema, n_rows: int, n_values: int) -> bool:
         if self.asked != "auto":
             return self.asked == "sparse"
-        dense_bytes, sparse_bytes = 4 * shape[0] * shape[1], 8 * (n_values + shape[0])
-        is_narrow_enough = shape[1] <= min(MAX_FEATURES, self.memory // FEATURE_BYTES)
-        if not is_narrow_enough or dense_bytes > max(free_space(self.target), sparse_bytes):
+        if schema.n_features > min(MAX_FEATURES, self.memory // FEATURE_BYTES):
             return True
-        if not self.favours_dense:
-            return not suits_dense(shape, n_values)
+        if self.dense_store is None:
+            return not suits_dense(schema, n_rows, n_values)
+        dense_bytes, sparse_bytes = 4 * n_rows * schema.n_features, 8 * (n_values + n_rows)
+        if dense_bytes > max(free_space(self.dense_store), sparse_bytes):
+            return True
         if dense_bytes > max(FAR_SMALLER * sparse_bytes, sparse_bytes + WORTH_SAVING):
             notice(
                 f"{name} is mostly zeros. With --layout sparse, the store would take about "

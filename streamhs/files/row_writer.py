@@ -1,5 +1,6 @@
-"""Appends the features, weights and row numbers of screened batches to a store."""
+"""The one writer of rows to a new store, from files or from another store."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ from numpy.typing import DTypeLike
 from streamhs.data.kept_columns import KeptWriter
 from streamhs.data.zarr.csr_store import new_features
 from streamhs.data.zarr.store_writer import Appender, StoreWriter
-from streamhs.kernels.csr import CsrMatrix
+from streamhs.files.table import Batch, LabelCells
 from streamhs.support.types import Array
 
 
 class RowWriter:
-    """Writes `X`, `weight` if rows have weights, and `row` if any row is dropped."""
+    """Writes `X`, any kept columns and weights, and `row` if any row is dropped."""
 
     def __init__(
         self,
@@ -44,49 +45,32 @@ class RowWriter:
             for start in range(0, self.n_rows, self._chunk_rows):
                 self._numbers.append(np.arange(start, min(start + self._chunk_rows, self.n_rows)))
 
-    def append(
-        self, features: Any, rows: Array, weights: Array | None, kept: dict[str, Array]
+    def write(
+        self, batches: Iterable[Batch], take_labels: Callable[[LabelCells, Array], None]
     ) -> None:
-        """Add the features of these rows of the user's. They may be a SciPy CSR matrix."""
-        self._kept.append(kept)
-        if self._numbers is not None:
-            self._numbers.append(rows)
-        if weights is not None:
-            self._weights = self._weights or self.column("weight", np.float64)
-            self._weights.append(weights)
-        # Under dtype "auto", an overflow means that this store is about to be redone as float64.
-        with np.errstate(over="ignore"):
-            if self._is_sparse or isinstance(features, np.ndarray):
-                self._features.append(features)
-            else:
-                for start in range(0, len(rows), self._chunk_rows):
-                    self._features.append(features[start : start + self._chunk_rows].toarray())
+        """`take_labels` gets each batch's labels and row numbers, since `y` may have to wait."""
+        for batch in batches:
+            if batch.labels:
+                take_labels(batch.labels, batch.numbers)
+            self._kept.append(batch.kept)
+            if batch.numbers[-1] != self.n_rows + batch.n_rows - 1:
+                self.keep_row_numbers()
+            if self._numbers is not None:
+                self._numbers.append(batch.numbers)
+            if batch.weights is not None:
+                self._weights = self._weights or self.column("weight", np.float64)
+                self._weights.append(batch.weights)
+            self._append_features(batch.features)
 
     def column(self, name: str, dtype: DTypeLike) -> Appender:
         """An array with a value for each row, chunked as `X` is."""
         return self._store.array(name, dtype, (self._chunk_rows,), self._compression)
 
-
-class HeldRows:
-    """Takes a RowWriter's place where only the features are wanted, and in memory."""
-
-    def __init__(self, dtype: DTypeLike) -> None:
-        self._dtype = dtype
-        self._parts: list[Any] = []
-
-    def keep_row_numbers(self) -> None:
-        pass
-
-    @np.errstate(over="ignore")
-    def append(self, features: Any, *_: object) -> None:
-        if isinstance(features, np.ndarray):
-            self._parts.append(features.astype(self._dtype))
-        else:  # SciPy has no float16.
-            features.data = features.data.astype(self._dtype).astype(np.float64)
-            self._parts.append(CsrMatrix.of(features))
-
-    def features(self) -> Array | CsrMatrix:
-        first, *later = self._parts
-        if isinstance(first, CsrMatrix):
-            return first.followed_by(later)
-        return np.concatenate(self._parts)
+    # A value may overflow in a row of weight 0, or in a store that will be redone as float64.
+    @np.errstate(over="ignore", invalid="ignore")
+    def _append_features(self, features: Any) -> None:
+        if self._is_sparse or isinstance(features, np.ndarray):
+            self._features.append(features)
+            return
+        for start in range(0, features.shape[0], self._chunk_rows):
+            self._features.append(features[start : start + self._chunk_rows].toarray())

@@ -146,25 +146,30 @@ class LabelCells:
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive data rows."""
+    """Consecutive rows, on their way from a file to a store or a model."""
 
-    features: NDArray[Any]
-    """Rows by features, with NaN where a value is missing."""
+    features: Any
+    """Rows by features, with NaN where a value is missing: an array, or a sound SciPy CSR."""
     labels: LabelCells | None
-    locate: Locate
+    locate: Locate = str
     weights: NDArray[np.float64] | None = None
     cells: Mapping[int, Any] = field(default_factory=dict)
     """An Arrow array for each position in `Selection.cells`."""
+    kept: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """The text of each kept column, by its name."""
+    numbers: NDArray[Any] = field(default_factory=lambda: np.empty(0, int))
+    """Once it is screened: the user's own row numbers."""
+    missing: NDArray[np.bool_] | None = None
+    """Once it is screened: the values that are still to be filled, if any are."""
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.features.shape[0])
 
 
-@dataclass(frozen=True)
-class SparseBatch:
-    """Consecutive rows of a sparse format, with all their columns."""
-
-    rows: Any
-    """A sound SciPy CSR matrix."""
-    labels: LabelCells | None
-    locate: Locate
+def values_of(features: Any) -> NDArray[Any]:
+    """All the values of dense rows, or the stored ones of sparse rows."""
+    return features if isinstance(features, np.ndarray) else np.asarray(features.data)
 
 
 class Table(Protocol):
@@ -177,7 +182,11 @@ class Table(Protocol):
         """Read the file from its start, reporting the stored bytes that are done."""
 
 
-class LateNumbersError(Exception):
+class StartAgainError(Exception):
+    """The files must be read again, with the dtype, the means or the columns just found."""
+
+
+class LateNumbersError(StartAgainError):
     """A watched column holds numbers after all, so the files must be read again."""
 
     def __init__(self, identity: str) -> None:

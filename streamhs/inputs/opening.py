@@ -34,7 +34,8 @@ from streamhs.inputs.in_memory import (
     labels_reader,
     weights_reader,
 )
-from streamhs.model.alignment import MODEL
+from streamhs.inputs.records import as_table
+from streamhs.model.alignment import MODEL, OnLacking
 from streamhs.model.schema import Schema
 from streamhs.storage.drivers import filesystem, is_store, look_up
 from streamhs.storage.failures import storage_errors
@@ -63,6 +64,7 @@ class Request:
     kept_roles: Mapping[str, str | int] = field(default_factory=dict)
     grows: bool = False
     """Whether the rows may add categories and words to the schema that they are read with."""
+    on_lacking: OnLacking | None = None
 
     @classmethod
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Request":
@@ -113,6 +115,7 @@ def opened(
     Labels are required, skipped or, with `labels=None`, read if there are any.
     Files are ingested into a temporary store, so that every command reads them alike.
     """
+    request = replace(request, X=as_table(request.X, like))
     with ExitStack() as cleanup:
         paths = locations(request.X)
         converted = partial(_converted, cleanup, memory, like, request.grows)
@@ -148,7 +151,9 @@ def opened(
         if like is None or dataset.stores:
             yield dataset
         else:
-            yield aligned(dataset, grown(like, [dataset]) if request.grows else like)
+            yield aligned(
+                dataset, grown(like, [dataset]) if request.grows else like, request.on_lacking
+            )
 
 
 def with_columns_of(X: Any, like: Schema) -> Any:
@@ -206,7 +211,7 @@ def _from_stores(
         if request.sample_weight is not None or (labels is False and request.y is None):
             part = replace(part, weights=None)
         parts.append(part)
-    return joined(parts, grown(like, parts) if like and request.grows else like)
+    return joined(parts, grown(like, parts) if like and request.grows else like, request.on_lacking)
 
 
 def _validated(dataset: Dataset) -> Dataset:
@@ -252,6 +257,7 @@ def _from_node(
     like: Schema | None,
 ) -> Dataset:
     options = replace(request.options, label=None) if is_anndata(node) else request.options
+    options = replace(options, missing=None) if request.on_lacking else options
     _refuse_file_options(options, f"{name or 'X'} is a zarr store")
     attributes = {key: value for key, value in node.attrs.items() if key != APPENDING}
     is_ours = attributes.get("creator") == "streamhs"

@@ -1,7 +1,7 @@
 """The one rule by which the columns of files, frames, stores and models are matched."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,13 +11,9 @@ from streamhs.support.wording import name_key, quoted
 
 MODEL = "the model"
 
-
-class LackingColumnsError(InputError):
-    """The data lacks some of the columns that it was to be read with."""
-
-    def __init__(self, message: str, names: Iterable[str] = ()) -> None:
-        super().__init__(message)
-        self.names = list(names)
+OnLacking = Callable[[str, Sequence[str]], None]
+"""Where one is given, data may lack columns of the model. It is told the data's name, and which."""
+LACKING_REMEDY = "For `predict` alone, --missing mean does without them."
 
 
 def match_names(wanted: Sequence[str], given: Sequence[str], where: str) -> Array:

@@ -1,8 +1,8 @@
 """What the columns and labels of a table mean. Stores and models both carry it."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import compress
 from typing import Annotated, Any, Literal, Self, TypedDict
 
 import numpy as np
@@ -97,6 +97,10 @@ class Schema:
         return self.encoder.n_numbers if self.encoder else self.n_features
 
     @property
+    def has_term_weights(self) -> bool:
+        return self.encoder is not None and any(c.is_weighted for c in self.encoder.columns)
+
+    @property
     def is_term_weight(self) -> Array:
         """A mask of the TF-IDF features. To standardise them would undo their weights."""
         mask = np.zeros(self.n_features, bool)
@@ -127,9 +131,9 @@ class Schema:
             return np.concatenate([*places, np.where(is_hashed_alike, hashed, -1)])
         if self.feature_names and other.feature_names:
             return match_names(self.feature_names, other.feature_names, name)
-        places = np.arange(self.n_features)
+        own = np.arange(self.n_features)
         if self.n_features == other.n_features or self.omits_zeros_as(other):
-            return np.where(places < other.n_features, places, -1)
+            return np.where(own < other.n_features, own, -1)
         if owner == MODEL:  # scikit-learn's checks ask for these words.
             raise InputError(
                 f"{name} has {other.n_features} features, but HalfspaceClassifier is expecting "
@@ -141,6 +145,10 @@ class Schema:
             f"{self.n_features:,}. Without names on both sides, features are matched by position: "
             "give the same ones in the same order."
         )
+
+    def lacking_in(self, other: "Schema", name: str = "The data", owner: str = MODEL) -> list[str]:
+        """The names of these features that the other lacks."""
+        return list(compress(self.feature_names or (), self.align(other, name, owner) < 0))
 
     def paired_inputs(
         self, other: "Schema", name: str = "The data", owner: str = MODEL
@@ -186,30 +194,6 @@ class Schema:
 
     def encoded_by(self, encoder: Encoder | None) -> Self:
         return replace(self, n_features=encoder.n_features, encoder=encoder) if encoder else self
-
-    def without(self, names: Collection[str]) -> Self:
-        """Without these of the table's columns, which must leave some."""
-        table = self.before_encoding()
-        assert table.feature_names is not None
-        kept = {i: name for i, name in enumerate(table.feature_names) if name not in names}
-        numeric = self.encoder.numeric_inputs.tolist() if self.encoder else range(self.n_features)
-        moments = {
-            key: [value for index, value in zip(numeric, values, strict=True) if index in kept]
-            for key, values in self._moments.items()
-        }
-        reading: Any = {**self.reading, **moments}
-        table = replace(
-            table, n_features=len(kept), feature_names=[*kept.values()], reading=reading
-        )
-        indexes = {old: new for new, old in enumerate(kept)}
-        encoded = self.encoder.columns if self.encoder else []
-        if not (
-            columns := [replace(c, index=indexes[c.index]) for c in encoded if c.index in kept]
-        ):
-            return table
-        assert self.encoder is not None
-        n_hashed = self.encoder.n_hashed * any(column.is_hashed for column in columns)
-        return table.encoded_by(Encoder(len(kept), table.feature_names, columns, n_hashed))
 
     def with_moments(self, means: Array, variances: Array) -> Self:
         """With what predictions need where a named column is lacking. A file's own means stay."""

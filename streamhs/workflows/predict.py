@@ -1,6 +1,7 @@
 """Applies a model to rows: into an array, into a file, or lazily for dask."""
 
 from collections.abc import Callable
+from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,29 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
 from streamhs.data.density import suits_dense
 from streamhs.data.kept_columns import with_kept
-from streamhs.data.pipeline import Pipeline
 from streamhs.data.sparse_reader import SparseReader, chunk_reader, is_sparse
 from streamhs.data.table_writer import new_table
 from streamhs.data.zarr.store_writer import rows_per_chunk
 from streamhs.diagnostics.records import check_count, check_threshold
-from streamhs.engine.job import EachBlock
 from streamhs.engine.memory_plan import MemoryPlan
-from streamhs.engine.open_passes import open_passes_for
-from streamhs.engine.task_graph import Span, Work
 from streamhs.inputs.in_memory import as_dask_array, library_of
 from streamhs.inputs.opening import Request, opened, with_columns_of
+from streamhs.kernels.matrix import Matrix
 from streamhs.model.fitted import Model
-from streamhs.model.linear import Linear, predicted_codes
+from streamhs.model.linear import predicted_codes
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.sizes import parse_memory
 from streamhs.support.types import Array
-from streamhs.workflows.serve import few_scores, is_few
+from streamhs.workflows.scoring import Scorer, scored
 
 # Labels are far larger as text than as codes, so a block is written in parts of this size.
 WRITTEN_VALUES = 2**17
@@ -46,16 +43,16 @@ def predict_array(
     """`convert` of the (k, n) scores of all the rows. A dask input gives a lazy dask array."""
     if library_of(request.X) == "dask":
         return _lazily(model, request.X, convert, memory)
-    # Where a score is not finite, the pass below finds the bad value and names it.
-    if is_few(request.X, model) and np.isfinite(scores := few_scores(model, request, memory)).all():
-        return np.ascontiguousarray(convert(scores))
-    with open_passes_for(model, request, memory, n_jobs, labels=False) as passes:
-        example = convert(np.zeros((len(model.coef), 1)))
-        result = np.empty((passes.n_rows, *example.shape[1:]), example.dtype)
-        start, function = 0, partial(_converted, model.linear, convert)
-        for part in passes.stream(function, "Predicting", row_bytes=example.nbytes):
-            result[start : start + len(part)] = part
-            start += len(part)
+    row_bytes = 8 * len(model.classes)
+    parts = scored(model, request, partial(_of_scores, convert), row_bytes, memory, n_jobs)
+    result, n_rows = None, 0
+    for values, dataset, first in parts:
+        if result is None:
+            result = np.empty((0, *values.shape[1:]), values.dtype)
+        if first == 0:  # In place, since a copy would need the memory twice.
+            result.resize((n_rows + dataset.n_rows, *values.shape[1:]), refcheck=False)
+        result[n_rows : n_rows + len(values)] = values
+        n_rows += len(values)
     return result
 
 
@@ -81,17 +78,16 @@ def predict_to_file(
     # Tasks get the model without its history, which may be long.
     lean = replace(model, training={})
     choose = partial(_one_of_two, lean, threshold) if n_classes == 2 else partial(_best, lean, top)
-    with (
-        new_table(target, overwrite) as write,
-        open_passes_for(model, request, memory, n_jobs, labels=False) as passes,
-    ):
-        start, function = 0, partial(_converted, model.linear, choose)
-        for part in passes.stream(function, "Predicting", row_bytes=24 * top):
-            for rows in np.array_split(part, -(-part.size // WRITTEN_VALUES)):
-                positions = np.arange(start, start := start + len(rows))
-                columns = {"row": passes.dataset.row_numbers(positions)} | _columns(model, rows)
-                write(with_kept(columns, passes.dataset, positions))
-    return passes.n_rows
+    parts = scored(model, request, partial(_of_scores, choose), 24 * top, memory, n_jobs)
+    n_rows = 0
+    with new_table(target, overwrite) as write, closing(parts):
+        for values, dataset, first in parts:
+            n_rows += len(values)
+            for rows in np.array_split(values, -(-values.size // WRITTEN_VALUES)):
+                positions = np.arange(first, first := first + len(rows))
+                columns = {"row": dataset.row_numbers(positions)} | _columns(model, rows)
+                write(with_kept(columns, dataset, positions))
+    return n_rows
 
 
 def _one_of_two(model: Model, threshold: float | None, scores: Array) -> Array:
@@ -121,8 +117,8 @@ def _columns(model: Model, best: Array) -> dict[str, Array]:
     return columns
 
 
-def _converted(linear: Linear, convert: Callable[[Array], Array], block: Block) -> Array:
-    return linear.converted(convert, block.features)
+def _of_scores(convert: Callable[[Array], Array], _: Matrix, scores: Array) -> Array:
+    return convert(scores)
 
 
 def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str | int) -> Any:
@@ -141,7 +137,9 @@ def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str
     array, meta = array.rechunk({1: -1}), convert(np.zeros((len(model.coef), 1)))[:0]
     firsts = np.cumsum([0, *array.chunks[0]])
     # The tasks run later, and the caller may have changed its coefficients in place by then.
-    task = _ChunkPredictor(deepcopy(model.linear), model.schema, convert, budget, firsts)
+    scorer = Scorer.of(model, partial(_of_scores, convert))
+    scorer = replace(scorer, linear=deepcopy(scorer.linear))
+    task = _ChunkPredictor(scorer, model.schema, meta, budget, firsts)
     if meta.ndim == 1:
         return array.map_blocks(task, drop_axis=1, meta=meta, token="predict")
     chunks = (array.chunks[0], meta.shape[1:])
@@ -150,26 +148,28 @@ def _lazily(model: Model, X: Any, convert: Callable[[Array], Array], memory: str
 
 @dataclass(frozen=True)
 class _ChunkPredictor:
-    linear: Linear
+    scorer: Scorer
     schema: Schema
-    convert: Callable[[Array], Array]
+    no_rows: Array
     memory: int
     firsts: Array
     """The first row of each chunk, or NaN where dask does not know it."""
 
     def __call__(self, chunk: Any, block_id: tuple[int, ...]) -> Array:
         if not chunk.shape[0]:
-            return self.convert(np.zeros((len(self.linear.coef), 0)))
+            return self.no_rows
         index = block_id[0]
         is_placed = np.isfinite(self.firsts[index])
         first = int(self.firsts[index]) if is_placed else 0
         rows = chunk_reader(chunk, first)
         dataset = Dataset(rows, None, self.schema, "" if is_placed else f"Partition {index}")
-        block_rows = rows_per_chunk(dataset.row_bytes, self.memory)
-        if isinstance(rows, SparseReader) and not suits_dense(chunk.shape, rows.n_values):
-            dataset, block_rows = replace(dataset, is_sparse=True), rows_per_chunk(1, self.memory)
-        job = EachBlock(partial(_converted, self.linear, self.convert))
-        work = Work(job, Pipeline(dataset), block_rows, verify=False)
-        starts = range(first, rows.shape[0], block_rows)
-        spans = [Span(start, min(start + block_rows, rows.shape[0])) for start in starts]
-        return np.concatenate(work.fold(spans))
+        if isinstance(rows, SparseReader):
+            dataset = replace(
+                dataset, is_sparse=not suits_dense(self.schema, chunk.shape[0], rows.n_values)
+            )
+        step, end = (
+            rows_per_chunk(1 if dataset.is_sparse else dataset.row_bytes, self.memory),
+            rows.shape[0],
+        )
+        pieces = (range(start, min(start + step, end)) for start in range(first, end, step))
+        return np.concatenate([self.scorer.in_memory(dataset, piece).values for piece in pieces])

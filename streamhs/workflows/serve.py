@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from streamhs.data.sparse_reader import SparseReader, is_sparse
-from streamhs.files import convert_frame
-from streamhs.inputs.frames import frame_remedies, frame_to_convert
+from streamhs.data.sparse_reader import is_sparse
 from streamhs.inputs.in_memory import is_frame
-from streamhs.inputs.opening import PLAIN, Request, opened
 from streamhs.kernels.csr import CsrMatrix
+from streamhs.kernels.matrix import Matrix
 from streamhs.model.fitted import Model
-from streamhs.support.sizes import parse_memory
 from streamhs.support.types import Array
 
 FEW_ROWS = 256
@@ -33,34 +30,18 @@ def is_few(X: Any, model: Model) -> bool:
     else:
         return False
     n_rows: int = X.shape[0]
-    n_values += n_rows * len(model.coef)
+    n_values += n_rows * (len(model.coef) + (model.coef.shape[1] if model.feature_map else 0))
     return n_rows == 1 or (0 < n_rows <= FEW_ROWS and n_values <= FEW_VALUES)
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def few_scores(model: Model, request: Request, memory: str | int) -> Array:
+def few_scores(model: Model, rows: Matrix) -> Array:
     """Of shape (k, n). A bad value makes a score that is not finite."""
-    rows = _rows(model, request, memory)
-    if isinstance(rows, CsrMatrix):
+    if isinstance(rows, CsrMatrix) and not model.feature_map:
         products = _sparse_products(model.coef, rows)
     else:  # Unlike a matrix product, this gives a row the same bits alone and among others.
-        products = np.vecdot(model.coef[:, None], np.ascontiguousarray(rows, np.float64))
+        X = model.feature_map.apply(rows.to_array()) if model.feature_map else rows.to_array()
+        products = np.vecdot(model.coef[:, None], np.ascontiguousarray(X, np.float64))
     return np.asarray(products + model.intercept[:, None])
-
-
-def _rows(model: Model, request: Request, memory: str | int) -> Array | CsrMatrix:
-    X, schema = request.X, model.schema
-    # Opening an array that needs no matching would take longer than scoring it.
-    if type(X) is np.ndarray and X.shape[1] == schema.n_features and request.options is PLAIN:
-        return X
-    budget = parse_memory(memory)
-    if frame := frame_to_convert(X, request.options, schema, budget):
-        with frame_remedies():
-            return convert_frame(frame, request.options, budget, schema)
-    with opened(request, budget, schema, labels=False) as dataset:
-        if isinstance(dataset.features, SparseReader):
-            return dataset.features.sparse_rows(0, dataset.n_rows)
-        return dataset.features.read(0, dataset.n_rows)
 
 
 def _sparse_products(coef: Array, rows: CsrMatrix) -> Array:

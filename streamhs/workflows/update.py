@@ -7,7 +7,7 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
-from streamhs.data.density import has_words, is_narrow
+from streamhs.data.density import is_narrow
 from streamhs.data.labels import Census, Labels
 from streamhs.engine.gather import Gather
 from streamhs.engine.open_passes import open_passes, read_labels
@@ -49,7 +49,7 @@ def update(
             return stream.dtype is not None
         if earlier and earlier.recipe:
             return not earlier.recipe.is_sparse
-        return is_narrow(dataset) and not has_words(dataset.schema.encoder)
+        return is_narrow(dataset) and not dataset.schema.has_term_weights
 
     like = model.schema if model else None
     with open_passes(request, settings.memory, n_jobs, like, True, make_dense, known) as passes:

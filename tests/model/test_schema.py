@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from streamhs.model.encoder import EncodedColumn, Encoder
@@ -70,13 +69,3 @@ def test_a_grown_schema_keeps_what_it_knew():
     assert new.align(old).tolist() == [0, -1, 1, -1, 2, 3, -1, -1]
     assert new.is_term_weight.tolist() == [False] * 3 + [True] * 5
     assert new.grown_by(encoded(["x", "town", "note"], town=["Oslo"], note={"e": 1})) == new
-
-
-def test_columns_can_be_taken_out():
-    whole = encoded(["x", "note", "town", "z"], 2, note={"a": 1}, town=["Oslo"])
-    whole = whole.with_moments(np.arange(6.0) + 1, np.arange(6.0) * 4)
-    rest = whole.without({"x", "note"})
-    assert rest.feature_names == ["z", "town=Oslo"]
-    assert rest.reading == {"means": [2], "spreads": [2]}
-    assert rest.align(whole).tolist() == [1, 3]
-    assert whole.without({"note", "town"}).encoder is None

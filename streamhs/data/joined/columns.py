@@ -10,16 +10,16 @@ from streamhs.data.joined.readers import JoinedReader, JoinedSparseReader, Segme
 from streamhs.data.joined.translation import Translation, lacking_columns, require_columns
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
-from streamhs.model.alignment import MODEL
+from streamhs.model.alignment import MODEL, OnLacking
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
 from streamhs.support.wording import listing, quoted
 
 
-def aligned(dataset: Dataset, like: Schema, owner: str = MODEL) -> Dataset:
-    """The same rows with the features of `like`, which `owner` names in messages."""
-    moved = _translation(dataset, like, owner)
+def aligned(dataset: Dataset, like: Schema, on_lacking: OnLacking | None = None) -> Dataset:
+    """The same rows with the features of a model, whose schema is `like`."""
+    moved = _translation(dataset, like, MODEL, on_lacking)
     if moved and not dataset.is_sparse and moved.only_picks and (moved.sources >= 0).all():
         dataset = replace(dataset, columns=moved.sources)  # The plan then counts the whole rows.
     elif moved:
@@ -44,27 +44,31 @@ def grown(like: Schema, parts: Sequence[Dataset], owner: str = MODEL) -> Schema:
     return like
 
 
-def joined_features(parts: Sequence[Dataset], like: Schema | None) -> tuple[Reader, Schema]:
+def joined_features(
+    parts: Sequence[Dataset], like: Schema | None, on_lacking: OnLacking | None
+) -> tuple[Reader, Schema]:
     """The features of all: those of `like`, or else in the order of the first that has names."""
     guide = next((part for part in parts if part.schema.feature_names), parts[0])
     owner = MODEL if like else guide.name
     if like is None:
         _check_libsvm_bases(parts)
     schema = _with_own_labels(like, guide.schema) if like else grown(guide.schema, parts, owner)
-    translations = [_translation(part, schema, owner) for part in parts]
+    translations = [_translation(part, schema, owner, on_lacking) for part in parts]
     if like is None:
         schema = _with_pooled_notes(schema, parts, translations)
     return _reader(parts, translations, schema), schema
 
 
-def _translation(part: Dataset, like: Schema, owner: str) -> Translation | None:
+def _translation(
+    part: Dataset, like: Schema, owner: str, on_lacking: OnLacking | None
+) -> Translation | None:
     matrices = [schema.reading.get("matrix") for schema in (part.schema, like)]
     if None not in matrices and matrices[0] != matrices[1]:
         warn(
             f"{part.name or 'X'} gives AnnData's {matrices[0]}, and {owner} has its {matrices[1]}. "
             "Unless they hold the same quantity, choose the matrix with --x-name."
         )
-    return Translation.between(part.schema, like, part.where("X"), owner)
+    return Translation.between(part.schema, like, part.where("X"), owner, on_lacking)
 
 
 def _reader(
@@ -72,6 +76,8 @@ def _reader(
 ) -> Reader:
     readers = list(zip((part.features for part in parts), translations, strict=True))
     dtype = np.result_type(*(part.dtype for part in parts))
+    if any(moved and len(moved.filled) for moved in translations):
+        dtype = np.result_type(dtype, np.float32)
     if any(isinstance(r, SparseReader) or (moved and not moved.only_picks) for r, moved in readers):
         return JoinedSparseReader(readers, dtype, schema.n_features)
     dense = [Segment(r, moved.of_dense) if moved else Segment(r) for r, moved in readers]

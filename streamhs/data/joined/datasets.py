@@ -15,18 +15,21 @@ from streamhs.data.joined.readers import JoinedReader, Positions, Segment
 from streamhs.data.kept_columns import TEXT
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
+from streamhs.model.alignment import OnLacking
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice
 from streamhs.support.wording import listing
 
 
-def joined(parts: Sequence[Dataset], like: Schema | None = None) -> Dataset:
+def joined(
+    parts: Sequence[Dataset], like: Schema | None = None, on_lacking: OnLacking | None = None
+) -> Dataset:
     """The rows of each in turn. Row numbers run on, as they do across files.
 
     A model, whose schema is `like`, takes its own columns from each, whatever else they hold.
     """
-    features, schema = joined_features(parts, like)
+    features, schema = joined_features(parts, like, on_lacking)
     attributes: dict[str, Any] = {"source_rows": sum(map(source_rows, parts))}
     labels = None
     if _all_or_none(parts, "labels"):

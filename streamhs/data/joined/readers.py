@@ -103,19 +103,23 @@ class JoinedSparseReader(JoinedReader, SparseReader):
         """Each reader comes with a translation, unless its features are the shared ones."""
         self._readers = [r if isinstance(r, SparseReader) else _AsSparse(r) for r, _ in parts]
         self._translations = [translation for _, translation in parts]
+        self._n_filled = max(len(moved.filled) if moved else 0 for _, moved in parts)
         super().__init__([Segment(reader) for reader in self._readers], dtype, (n_columns,))
 
     read, take = SparseReader.read, SparseReader.take
 
     @property
     def n_values(self) -> int:
-        return sum(reader.n_values for reader in self._readers)
+        return sum(reader.n_values for reader in self._readers) + self._n_filled * self.shape[0]
 
     @cached_property
     def longest_row(self) -> int:
-        return max(reader.longest_row for reader in self._readers)
+        return max(reader.longest_row for reader in self._readers) + self._n_filled
 
     def bounds(self, rows: int, values: int) -> Array:
+        if self._n_filled:  # The means get half of the room.
+            values = max(values // 2, 1)
+            rows = min(rows, max(values // self._n_filled, 1))
         tops = zip(self._tops, self._readers, strict=False)
         return np.concatenate(
             [[0], *(top + reader.bounds(rows, values)[1:] for top, reader in tops)]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from streamhs.kernels.csr import CsrMatrix, places_of
-from streamhs.model.alignment import MODEL, LackingColumnsError
+from streamhs.model.alignment import LACKING_REMEDY, MODEL, OnLacking
 from streamhs.model.encoder import EncodedColumn, Encoder, looked_up
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
@@ -25,15 +25,32 @@ class Translation:
     """For each stored feature: the wanted idf over the stored one. Empty if no weight changes."""
     texts: Array
     """For each stored feature: its text, from 1, if that must be brought to length 1 again."""
+    filled: Array
+    """The wanted features that are not stored, and take their mean in every row."""
+    means: Array
 
     @classmethod
-    def between(cls, stored: Schema, wanted: Schema, name: str, owner: str) -> Self | None:
+    def between(
+        cls,
+        stored: Schema,
+        wanted: Schema,
+        name: str,
+        owner: str,
+        on_lacking: OnLacking | None = None,
+    ) -> Self | None:
         """None if the features are the same. `name` has the stored ones, and `owner` the wanted."""
         is_same = (stored.feature_names, stored.encoder) == (wanted.feature_names, wanted.encoder)
         if is_same and stored.n_features == wanted.n_features:
             return None
-        require_columns(stored, wanted, name, owner)
+        tables = wanted.before_encoding(), stored.before_encoding()
+        if on_lacking and stored.feature_names and (lacking := Schema.lacking_in(*tables, name)):
+            on_lacking(name, lacking)
+        else:
+            require_columns(stored, wanted, name, owner)
         sources = wanted.align(stored, name, owner)
+        # Without names, what is not stored is the zeros at the end of a LIBSVM file.
+        means = np.array(wanted.reading.get("means", []) if wanted.feature_names else [])
+        filled = np.flatnonzero((sources[: len(means)] < 0) & (means != 0))
         targets = places_of(sources, stored.n_features + 1)[:-1]  # One place more takes the −1.
         factors = texts = np.empty(0)
         if stored.encoder and wanted.encoder:
@@ -42,11 +59,13 @@ class Translation:
                 raise _encoded_apart(name, owner, fault)
             factors, texts = _reweighted(stored.encoder, wanted.encoder, twins, targets)
         is_same = len(sources) == len(targets) and (targets == np.arange(len(targets))).all()
-        return None if is_same and not len(factors) else cls(sources, targets, factors, texts)
+        if is_same and not len(factors):
+            return None
+        return cls(sources, targets, factors, texts, filled, means[filled])
 
     @property
     def only_picks(self) -> bool:
-        """Whether each wanted feature is a stored one as it is, or else zeros."""
+        """Whether each wanted feature is a stored one as it is, or else a constant."""
         return not len(self.factors) and (self.targets >= 0).sum() == (self.sources >= 0).sum()
 
     @property
@@ -58,6 +77,9 @@ class Translation:
         """For a translation that `only_picks`."""
         picked = rows.take(self.sources, axis=1)
         picked[:, self.sources < 0] = 0
+        if len(self.filled):
+            picked = picked.astype(np.result_type(picked, np.float32), copy=False)
+            picked[:, self.filled] = self.means
         return picked
 
     def of_sparse(self, rows: CsrMatrix) -> CsrMatrix:
@@ -68,15 +90,21 @@ class Translation:
                 row_of = np.searchsorted(rows.starts, entries, side="right")
                 values[entries] /= np.sqrt(np.bincount(row_of, values[entries] ** 2))[row_of]
             rows = CsrMatrix(rows.starts, rows.indices, values.astype(rows.dtype), rows.shape[1])
-        return rows.renumbered(self.targets, len(self.sources))
+        rows = rows.renumbered(self.targets, len(self.sources))
+        if not len(self.filled):
+            return rows
+        n_rows, ends = rows.shape[0], rows.starts[1:].repeat(len(self.filled))
+        indices = np.insert(rows.indices, ends, np.tile(self.filled, n_rows))
+        values = np.insert(rows.values, ends, np.tile(self.means, n_rows))
+        starts = rows.starts + len(self.filled) * np.arange(n_rows + 1)
+        return CsrMatrix(starts, indices, values, rows.shape[1])
 
 
 def lacking_columns(schema: Schema, wanted: Schema, name: str, owner: str) -> list[str]:
     """The wanted columns that `schema` lacks. A category or word that it lacks is just zeros."""
     if schema.encoder and wanted.encoder:
         schema, wanted = schema.before_encoding(), wanted.before_encoding()
-    places = wanted.align(schema, name, owner)
-    return list(compress(wanted.feature_names or (), (places < 0).tolist()))
+    return wanted.lacking_in(schema, name, owner)
 
 
 def require_columns(schema: Schema, wanted: Schema, name: str, owner: str) -> None:
@@ -85,10 +113,9 @@ def require_columns(schema: Schema, wanted: Schema, name: str, owner: str) -> No
     if terms and schema.feature_names and (absent or any(c.idf or c.is_hashed for c in terms)):
         raise _encoded_apart(name, owner, "only one of them has categories or text")
     if absent and owner == MODEL:
-        raise LackingColumnsError(
+        raise InputError(
             f"{name} lacks {len(absent):,} of the model's columns: "
-            f"{listing(map(quoted, absent))}. Add them, or check their spelling.",
-            absent,
+            f"{listing(map(quoted, absent))}. Add them, or check their spelling. " + LACKING_REMEDY
         )
     if absent:
         extra = lacking_columns(wanted, schema, owner, name)

@@ -6,7 +6,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from streamhs.data.kept_columns import TEXT
 from streamhs.files.columns.arrow_types import as_text
+from streamhs.files.columns.padding import PaddedTable
 from streamhs.files.columns.roles import (
     kept_columns,
     label_column,
@@ -18,12 +22,13 @@ from streamhs.files.columns.roles import (
     unused_numbers,
     weight_column,
 )
-from streamhs.files.columns.screening import Screened, screen
+from streamhs.files.columns.screening import Screen, no_rows
 from streamhs.files.formats.detection import Input, Opener
 from streamhs.files.label_file import LabelFile
 from streamhs.files.locations import InputFile, find_files
 from streamhs.files.options import ReadOptions
-from streamhs.files.table import Columns, Kind, Selection, Table
+from streamhs.files.table import Batch, Columns, Kind, LateNumbersError, Selection, Table
+from streamhs.model.alignment import OnLacking
 from streamhs.model.classes import label_value
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
@@ -44,6 +49,7 @@ class Catalog:
     labels: bool
     weights: bool
     """Whether the column that `options.weight` names is read, or only left out."""
+    on_lacking: OnLacking | None = None
 
     def __post_init__(self) -> None:
         self.encoder = self.like.encoder if self.like else None
@@ -52,6 +58,7 @@ class Catalog:
         self._said: set[str] = set()
         self._unfit: Mapping[int, str] = {}
         self._selection: Selection
+        self.screen = Screen(self.options)
         self._first_table = self._open_first()
         if len(self.files) == 2 and self.labels:
             self._opener.refuse_vector(self.files[1])
@@ -63,7 +70,17 @@ class Catalog:
             self.options = replace(self.options, label=None)
         self._choose_columns()
 
-    def batches(self) -> Generator[Screened]:
+    def batches(self) -> Generator[Batch]:
+        """The screened rows. A column that shows its first numbers late is a feature next time."""
+        self.screen = Screen(self.options)
+        try:
+            yield from self._batches()
+        except LateNumbersError as late:
+            self._numeric.add(late.identity)
+            self._choose_columns()
+            raise
+
+    def _batches(self) -> Generator[Batch]:
         """Files are opened one at a time, since a folder may hold thousands."""
         apart = self._labels_lie_apart
         given = _one_file(self.options.labels) if apart and self.options.labels else None
@@ -81,13 +98,18 @@ class Catalog:
     def _tables(self) -> Iterator[tuple[Input, Table, Selection]]:
         yield self.files[0], self._first_table, self._selection
         for file in self.files[1:]:
-            if table := self._opener.open(file, self.like or self.schema):
+            if table := self._open(file, self.like or self.schema):
                 yield file, table, self._select_further(table.columns)
 
-    def count_as_numeric(self, identity: str) -> None:
-        """Make a feature of a column that showed its first numbers late."""
-        self._numeric.add(identity)
-        self._choose_columns()
+    def _open(self, file: Input, like: Schema | None) -> Table | None:
+        table = self._opener.open(file, like)
+        if not (table and like and self.on_lacking):
+            return table
+        columns = Schema(len(table.columns), table.columns.names)
+        if not (columns.feature_names and (lacking := like.lacking_in(columns, file.name))):
+            return table
+        self.on_lacking(file.name, lacking)
+        return PaddedTable(table, lacking, self.memory)
 
     def leave_out(self, causes: Mapping[int, str]) -> None:
         """Give up columns that were to be encoded, for what they turned out to hold."""
@@ -112,6 +134,11 @@ class Catalog:
     def inputs(self) -> Sequence[int]:
         """The columns that features are made of, by their position in the first file."""
         return self._selection.features
+
+    @property
+    def dense_width(self) -> int | None:
+        """The features of a batch, before any are encoded. Sources of sparse rows have None."""
+        return len(self.numeric_inputs)
 
     @property
     def encoded(self) -> Mapping[int, str]:
@@ -147,13 +174,10 @@ class Catalog:
 
     def _open_first(self) -> Table:
         for index, file in enumerate(self.files):
-            if table := self._opener.open(file, self.like):
+            if table := self._open(file, self.like):
                 self.files = self.files[index:]
                 return table
-        raise self.no_rows_error()
-
-    def no_rows_error(self) -> InputError:
-        return InputError(f"{self.name} has no data rows. Check the program that wrote it.")
+        raise no_rows(self.name)
 
     def _choose_columns(self) -> None:
         columns, like = self._first_table.columns, self.like
@@ -275,7 +299,7 @@ class Catalog:
 
     def _read(
         self, table: Table, chosen: Selection, labels: LabelFile | None, advance: Advance
-    ) -> Iterator[Screened]:
+    ) -> Iterator[Batch]:
         columns, label = table.columns, chosen.label
         # A skipped label that is really a feature would shift all the others, so it is checked.
         doubt = None
@@ -293,7 +317,12 @@ class Catalog:
         texts = {position: same[position] for position in (*first.encoded, *first.kept)}
         chosen = replace(chosen, features=[same[position] for position in self.numeric_inputs])
         wanted = replace(chosen, features=[*chosen.features, *weight], cells=list(texts.values()))
+        kept, weight_title = self.kept, columns.title(weight[0]) if weight else ""
         seen: set[float] = set()
+
+        def title(feature: int) -> str:
+            return columns.title(chosen.features[feature])
+
         with closing(table.batches(wanted, advance)) as batches:
             for batch in batches:
                 if weight:
@@ -314,12 +343,21 @@ class Catalog:
                 if labels:
                     batch = replace(batch, labels=labels.take(batch.features.shape[0]))
                 cells = {position: as_text(batch.cells[own]) for position, own in texts.items()}
-                yield screen(replace(batch, cells=cells), columns, chosen, self.options)
+                batch = replace(
+                    batch,
+                    cells={position: cells[position] for position in first.encoded},
+                    kept={name: _text(cells[position]) for position, name in kept.items()},
+                )
+                yield self.screen(batch, title, weight_title)
 
     def _say(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
             notice(message)
+
+
+def _text(cells: Any) -> Any:
+    return np.array(cells.fill_null("").tolist(), TEXT)
 
 
 def _one_file(location: PathLike) -> InputFile:

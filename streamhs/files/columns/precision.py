@@ -11,27 +11,33 @@ Mask = NDArray[np.bool_]
 class FeatureSummary:
     """The mean, spread and range of each feature so far, ignoring missing values.
 
-    Means and spreads count each row by its weight.
+    Means and spreads count each row by its weight. Sparse rows, for which `n_features` is None,
+    may have too many features for that. Only their extreme values are watched, all as one feature.
     """
 
-    def __init__(self, n_features: int, dtype: np.dtype[Any]) -> None:
-        self._dtype = dtype
+    def __init__(self, n_features: int | None, dtype: np.dtype[Any]) -> None:
+        self._dtype, self._is_sparse = dtype, n_features is None
+        n_features = 1 if n_features is None else n_features
         self._squares = np.zeros(n_features)
         self._masses = np.zeros(n_features)
         self._low = np.full(n_features, np.inf)
         self._high = np.full(n_features, -np.inf)
         self.counts = np.zeros(n_features, np.int64)
+        self.n_missing = np.zeros(n_features, np.int64)
         self.means = np.zeros(n_features)
         self.rounded = np.zeros(n_features, bool)
         """Whether the dtype changes any value at all."""
 
     @np.errstate(over="ignore", invalid="ignore")
-    def update(self, rows: NDArray[Any], missing: Mask | None, weights: Any = None) -> None:
+    def update(self, rows: Any, missing: Mask | None, weights: Any = None) -> None:
+        if self._is_sparse:
+            rows, weights = _extremes(rows.data, self._dtype)[:, None], None
         self._low = np.fmin(self._low, np.fmin.reduce(rows))
         self._high = np.fmax(self._high, np.fmax.reduce(rows))
         counts = np.full(rows.shape[1], len(rows))
         if missing is not None:
             counts -= missing.sum(axis=0)
+            self.n_missing += len(rows) - counts
             rows = np.where(missing, 0, rows)
         if not (self.rounded.all() or np.can_cast(rows.dtype, self._dtype)):
             self.rounded |= (rows.astype(self._dtype) != rows).any(axis=0)
@@ -69,6 +75,12 @@ class FeatureSummary:
         error = np.maximum(peak * eps, float(limits.smallest_subnormal)) / 2
         blurred = (self._low < self._high) & (error > np.sqrt(eps) * spread)
         return np.asarray(self.rounded & (blurred | (peak > 2 / eps)))
+
+
+def _extremes(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The values that are too large or too small to keep their digits, and the 0 of other rows."""
+    sizes, limits = np.abs(values), np.finfo(np.result_type(dtype, np.float16))
+    return np.append(values[(sizes > 2 / float(limits.eps)) | (sizes < limits.tiny)], 0.0)
 
 
 def _ratio(sums: NDArray[Any], masses: NDArray[Any]) -> NDArray[np.float64]:

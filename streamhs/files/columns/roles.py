@@ -8,7 +8,7 @@ from itertools import combinations
 from streamhs.files.columns.vectors import SHORTENED
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import LABEL_NAMES, Columns, Kind, Selection
-from streamhs.model.alignment import LackingColumnsError
+from streamhs.model.alignment import LACKING_REMEDY, MODEL
 from streamhs.model.schema import ReadingNotes, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.wording import counted, listing, quoted
@@ -260,10 +260,11 @@ def _match_names(columns: Columns, like: Schema, owner: str) -> list[int]:
     pairs = zip(like.feature_names or (), positions, strict=True)
     if absent := [name for name, position in pairs if position < 0]:
         _refuse_shortened(columns, range(len(columns)))
-        raise LackingColumnsError(
+        raise InputError(
             f"{columns.file} lacks {counted(len(absent), 'column')} of {owner}: "
-            f"{listing(map(quoted, absent))}. It has {_inventory(columns)}. Add or rename them.",
-            absent,
+            f"{listing(map(quoted, absent))}. It has {_inventory(columns)}. Add or rename them."
+            + f" {LACKING_REMEDY}"
+            * (owner == MODEL)
         )
     return list(positions)
 

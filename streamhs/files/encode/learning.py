@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryFile
@@ -11,9 +11,8 @@ from typing import IO
 import numpy as np
 
 from streamhs.files.columns.catalog import Catalog
-from streamhs.files.columns.screening import Screened
 from streamhs.files.encode.vocabulary import Vocabulary
-from streamhs.files.table import LateNumbersError
+from streamhs.files.table import Batch, StartAgainError
 from streamhs.model.encoder import Encoder
 from streamhs.support.events import notice
 
@@ -26,18 +25,16 @@ _LEAST_TERMS_EACH = 256
 @contextmanager
 def learned(
     catalog: Catalog, grows: bool
-) -> Iterator[tuple[Encoder | None, Callable[[], Generator[Screened]]]]:
+) -> Iterator[tuple[Encoder | None, Callable[[], Generator[Batch]]]]:
     """The encoder, and a function that gives the rows. A known one is fixed, unless it `grows`."""
     if (catalog.like and not grows) or not catalog.encoded:
         yield catalog.encoder, catalog.batches
         return
     with TemporaryFile() as spool:
         while True:
-            try:
+            with suppress(StartAgainError):
                 vocabularies = _observe(catalog, spool)
                 break
-            except LateNumbersError as late:
-                catalog.count_as_numeric(late.identity)
         known = catalog.encoder
         encoder = _grown(known, vocabularies) if known else _encoder(catalog, vocabularies)
         yield encoder, partial(_spooled, spool)
@@ -64,7 +61,7 @@ def _observe(catalog: Catalog, spool: IO[bytes]) -> dict[int, Vocabulary]:
     return vocabularies if n_rows else {}
 
 
-def _spooled(spool: IO[bytes]) -> Generator[Screened]:
+def _spooled(spool: IO[bytes]) -> Generator[Batch]:
     end = spool.seek(0, 2)
     spool.seek(0)
     while spool.tell() < end:

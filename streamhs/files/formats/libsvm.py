@@ -18,7 +18,6 @@ from streamhs.files.table import (
     Columns,
     Kind,
     Selection,
-    SparseBatch,
     batch_rows,
     check_width,
 )
@@ -80,15 +79,13 @@ class LibsvmTable:
         kinds = [Kind.NUMBERS] * (self.n_columns + 1)
         return Columns(self._file.name, kinds, label=self.n_columns)
 
-    def sparse_batches(self, labels: bool, advance: Advance) -> Generator[SparseBatch]:
+    def sparse_batches(self, labels: bool, advance: Advance) -> Generator[Batch]:
         for rows in _parsed_pieces(self._file, advance):
             matrix = rows.matrix(self._indexes)
             if labels:
                 rows.check_single_labels()
             if len(rows.labels):
-                yield SparseBatch(
-                    matrix, encode_labels(rows.labels) if labels else None, rows.locate
-                )
+                yield Batch(matrix, encode_labels(rows.labels) if labels else None, rows.locate)
 
     def batches(self, selection: Selection, advance: Advance) -> Generator[Batch]:
         is_whole = len(selection.features) == self.n_columns

@@ -18,7 +18,6 @@ from streamhs.files.table import (
     Columns,
     Kind,
     Selection,
-    SparseBatch,
     batch_rows,
     check_width,
     locate_row,
@@ -65,10 +64,10 @@ class ScipyTable:
         check_width(self._file.name, self.n_columns)
         return Columns(self._file.name, [Kind.NUMBERS] * self.n_columns)
 
-    def sparse_batches(self, labels: bool, advance: Advance) -> Generator[SparseBatch]:
+    def sparse_batches(self, labels: bool, advance: Advance) -> Generator[Batch]:
         start = 0
         for rows in self._rows(batch_rows(0, self._memory)):
-            yield SparseBatch(rows, None, partial(locate_row, self._file.name, start))
+            yield Batch(rows, None, partial(locate_row, self._file.name, start))
             start += rows.shape[0]
         advance(self._file.size)
 

@@ -1,0 +1,156 @@
+"""The one scorer: rows of any kind go by in batches, and each row's scores are converted.
+
+Files and frames are scored as they are parsed, and stores and arrays in a pass. Nothing is written.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamhs.data.block import Block
+from streamhs.data.dataset import Dataset
+from streamhs.data.mapper import Mapper
+from streamhs.data.pipeline import Pipeline
+from streamhs.data.reader import ArrayReader
+from streamhs.data.zarr.store_writer import rows_per_chunk
+from streamhs.engine.blas import one_blas_thread
+from streamhs.engine.memory_plan import wanted_threads
+from streamhs.engine.open_passes import open_passes_for
+from streamhs.inputs.opening import PLAIN, Request, opened
+from streamhs.inputs.records import as_table
+from streamhs.inputs.streaming import streamed
+from streamhs.kernels.csr import CsrMatrix
+from streamhs.kernels.matrix import Matrix, NotFiniteError, finite
+from streamhs.model.fitted import Model
+from streamhs.model.linear import Linear
+from streamhs.support.sizes import MIB, parse_memory
+from streamhs.support.types import Array
+from streamhs.workflows.lacking import LackingColumns
+from streamhs.workflows.serve import few_scores, is_few
+
+Convert = Callable[[Matrix, Array], Array]
+"""From some rows' features, before any map, and their (k, n) scores to a line for each row."""
+
+# A feature map makes rows much wider, so they are mapped this much at a time.
+MAPPED_BYTES = 2 * MIB
+# One thread parses a file, and cannot keep more than these busy. Each holds a batch.
+MOST_SCORING_THREADS = 8
+
+
+class Scored(NamedTuple):
+    """The converted scores of a Dataset's rows from `first` on. It may be a part of the input."""
+
+    values: Array
+    dataset: Dataset
+    first: int
+
+
+def scored(
+    model: Model,
+    request: Request,
+    convert: Convert,
+    row_bytes: int,
+    memory: str | int,
+    n_jobs: int | None,
+) -> Generator[Scored]:
+    """All the rows, in order. `convert` gives `row_bytes` for each, and may run on a worker."""
+    schema, budget = model.schema, parse_memory(memory)
+    if (X := as_table(request.X, schema)) is not request.X:
+        request = replace(request, X=X)
+    if request.options.missing == "mean":
+        request = replace(request, on_lacking=LackingColumns(model))
+    has_few_rows = is_few(X, model)
+    # Opening an array that needs no matching would take longer than scoring it.
+    is_plain = type(X) is np.ndarray and request.options is PLAIN
+    if has_few_rows and is_plain and X.shape[1] == schema.n_features:
+        yield _few_scored(model, convert, Dataset(ArrayReader(X), None, schema))
+    elif (parts := streamed(request, schema, budget)) is not None:
+        with closing(parts):
+            if has_few_rows:
+                yield from (_few_scored(model, convert, part) for part in parts)
+            else:
+                scorer = Scorer.of(model, convert)
+                yield from _in_threads(scorer, _pieces(parts, row_bytes, budget), n_jobs)
+    elif has_few_rows:
+        with opened(request, budget, schema, labels=False) as dataset:
+            yield _few_scored(model, convert, dataset)
+    else:
+        with open_passes_for(model, request, memory, n_jobs, labels=False, mapped=False) as passes:
+            first = 0
+            for values in passes.stream(Scorer.of(model, convert), "Predicting", row_bytes):
+                yield Scored(values, passes.dataset, first)
+                first += len(values)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """What a task needs of a model: not its names or its history, which may be long."""
+
+    linear: Linear
+    mapper: Mapper | None
+    convert: Convert
+
+    @classmethod
+    def of(cls, model: Model, convert: Convert) -> Self:
+        mapper = Mapper(model.feature_map, np.float64) if model.feature_map else None
+        return cls(model.linear, mapper, convert)
+
+    def __call__(self, block: Block) -> Array:
+        mapper, step, parts = self.mapper, block.n_rows, []
+        if mapper:
+            is_sparse = isinstance(block.features, CsrMatrix)
+            width = mapper.added_values if is_sparse else mapper.n_features
+            step = max(MAPPED_BYTES // (8 * width), 1)
+        for first in range(0, block.n_rows, step):
+            inputs = block.features.cut(slice(first, first + step))
+            tiles = self.linear.score_tiles(mapper(inputs) if mapper else inputs)
+            parts += [self.convert(inputs.cut(rows), scores) for rows, scores in tiles]
+        return np.concatenate(parts)
+
+    def in_memory(self, dataset: Dataset, rows: range) -> Scored:
+        return _scored_by(self, dataset, rows)
+
+
+def _few_scored(model: Model, convert: Convert, dataset: Dataset) -> Scored:
+    def converted(block: Block) -> Array:
+        return convert(block.features, finite(few_scores(model, block.features)))
+
+    return _scored_by(converted, dataset, range(dataset.n_rows))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _scored_by(function: Callable[[Block], Array], dataset: Dataset, rows: range) -> Scored:
+    block = Pipeline(dataset).rows(rows)
+    try:
+        return Scored(function(block), dataset, rows.start)
+    except NotFiniteError:
+        raise dataset.explain_not_finite(block) from None
+
+
+def _pieces(
+    parts: Iterable[Dataset], row_bytes: int, memory: int
+) -> Iterator[tuple[Dataset, range]]:
+    """A batch fits in memory as it was read, but not with its zeros filled in, or as scores."""
+    for part in parts:
+        step = rows_per_chunk(part.row_bytes + row_bytes, memory)
+        for first in range(0, part.n_rows, step):
+            yield part, range(first, min(first + step, part.n_rows))
+
+
+def _in_threads(
+    scorer: Scorer, pieces: Iterator[tuple[Dataset, range]], n_jobs: int | None
+) -> Iterator[Scored]:
+    """Scores pieces while the next are parsed."""
+    n_threads = min(wanted_threads(n_jobs), MOST_SCORING_THREADS)
+    waiting: deque[Future[Scored]] = deque()
+    with one_blas_thread, ThreadPoolExecutor(n_threads) as pool:
+        for piece in pieces:
+            waiting.append(pool.submit(scorer.in_memory, *piece))
+            if len(waiting) >= n_threads:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
