@@ -66,6 +66,12 @@ class ReadOptions:
         return [*(("keep", column) for column in self.keep), *self.roles.items()]
 
     @property
+    def columns(self) -> list[str | int]:
+        """Every column that an option names."""
+        named = self.label, self.weight, *self.drop, *self.keep, *self.roles.values()
+        return [column for column in (*named, *self.encodings) if column is not None]
+
+    @property
     def encodings(self) -> dict[str | int | None, str]:
         """The kind that `encode` gives each column, and under None "auto" for the others."""
         if isinstance(self.encode, Mapping):

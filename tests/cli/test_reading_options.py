@@ -40,3 +40,20 @@ def test_a_model_remembers_that_gaps_were_filled_with_means(command, frame):
     filled, typed = pd.read_csv("p.csv")["score"]
     assert filled == pytest.approx(typed, abs=1e-5)
     assert "is missing" in command("predict m.json gaps.csv -o q.csv --missing error")[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "words"),
+    [
+        ("--label a --label b", 2, "a and b were both given"),
+        ("--header --no-header", 2, "--header and --no-header"),
+        ("--encode a=text --encode a=category", 1, "both text and category for 'a'"),
+        ("--class-weight 0=1,0=2", 1, "two costs for '0'"),
+        ("--label label --label=label --drop w --drop a --solver convex", 0, ""),
+    ],
+)
+def test_a_repeated_option_never_loses_a_value(command, frame, options, status, words):
+    frame.to_csv("t.csv", index=False)
+    code, _, said = command(f"fit t.csv -o m.json {options}")
+    assert code == status
+    assert words in said

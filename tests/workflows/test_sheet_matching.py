@@ -151,6 +151,7 @@ def test_a_store_remembers_its_id_column(rows_of, tmp_path):
         ("TRUE", "true", True),
         ("'=1+1", "=1+1", True),
         ("1/5/24 13:30", "2024-01-05 13:30:59", True),
+        ("45299", "2024-01-08", True),
         ("two\r\nlines", "two\nlines ", True),
         ("grÃ¶ÃŸe 5", "größe 5", True),
         ("?ód?", "Łódź", True),

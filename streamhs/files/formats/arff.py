@@ -45,6 +45,8 @@ class _ArffDialect(Dialect):
         return template % tuple(map(_double_quoted, parts[1::2]))
 
     def rows_end(self, text: bytes, end: int) -> int:
+        if b"'" not in text and b'"' not in text:
+            return end
         return rows.end() if (rows := _ROWS.match(text, 0, end)) else 0
 
 

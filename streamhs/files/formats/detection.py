@@ -177,7 +177,8 @@ class Opener:
     def _holds_fasttext(self, sample: Sequence[str], like: Schema | None) -> bool:
         """Options or a model that speak of columns show that the file is meant as a table."""
         options = self._options
-        if options.separator or options.header is not None or is_numeral(str(options.label)):
+        has_positions = any(is_numeral(str(column)) for column in options.columns)
+        if options.separator or options.header is not None or has_positions:
             return False
         if like and like.reading.get("format") == "fasttext":  # Lines to predict have no labels.
             return not re.search(r'(?i)(^|[,;\t|])"?text"?([,;\t|]|$)', sample[0])
@@ -195,10 +196,10 @@ class Opener:
         return [] if f"{columns.names[label]}[0]" in features else [columns.names[label]]
 
     def _known_names(self, like: Schema | None) -> list[str]:
-        given = [self._options.label, self._options.weight, *self._options.drop]
-        given += [*(name for _, name in self._options.kept), *self._options.encodings]
         # Digits in an option may be a position, and are no sign of a header.
-        names = [name for name in given if isinstance(name, str) and not is_numeral(name)]
+        names = [
+            name for name in self._options.columns if isinstance(name, str) and not is_numeral(name)
+        ]
         if like:
             names += filter(None, [like.label_name, *(like.feature_names or ())])
         return names

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -183,13 +183,11 @@ class _PieceParser:
             convert,
         )
         # Arrow lets a quote that is never closed swallow the rest of the piece.
-        if (
-            cells.num_rows < piece.n_lines
-            and self._dialect.quote
-            and self._dialect.quote.encode() in piece.text
-            and cells.num_rows < sum(1 for line in piece.lines() if line.strip())
-        ):
-            self._find_swallowed(self._checked_rows(piece))
+        quote = self._dialect.quote.encode()
+        if cells.num_rows < piece.n_lines and quote and quote in piece.text:
+            lines = piece.lines()
+            if cells.num_rows < sum(1 for line in lines if line.strip()):
+                self._find_swallowed(self._checked_rows(piece), lines, piece.first_line)
         return cells
 
     def _skip_if_blank(self, row: Any) -> str:
@@ -211,26 +209,27 @@ class _PieceParser:
             records.append(record)
         return records
 
-    def _find_swallowed(self, records: list[Record]) -> None:
+    def _find_swallowed(self, records: list[Record], lines: list[bytes], first_line: int) -> None:
         """Two stray quotes, as in `"Best buy` and later `27"`, make one value of all between."""
         separator, width, label = self._dialect.separator, len(self._keys), self._selection.label
         numeric = [p for p, kind in enumerate(self._columns.kinds) if kind is Kind.NUMBERS]
         labels = set() if label is None else {record.cells[label] for record in records}
 
-        def is_row(line: str) -> bool:
+        def is_row(line: bytes) -> bool:
+            cells = line.decode().split(separator)
             return (
-                line.count(separator) == width - 1
-                and bool(cells := line.split(separator))
-                and (label is None or cells[label] in labels)
+                len(cells) == width
+                and (label is None or cells[label].strip(self._dialect.quote) in labels)
                 and all(is_numeral(cells[p]) or is_missing(cells[p]) for p in numeric)
             )
 
-        fewest = 2 if numeric or labels else _CHANCE_ROWS
-        for record in records:
-            if len(lines := separator.join(record.cells).splitlines()) >= fewest and (
-                n_rows := sum(map(is_row, lines))
-            ) >= max(fewest, len(lines) / 2):
-                self.swallowed[record.line] = n_rows - 1
+        fewest, mark = 2 if numeric or labels else _CHANCE_ROWS, separator.encode()
+        starts = [record.line - first_line for record in records]
+        for start, stop in pairwise([*starts, len(lines)]):
+            if stop - start >= fewest and lines[start].count(mark) == width - 1:
+                own = [line for line in lines[start:stop] if line.strip(mark + b" ")]
+                if (n_rows := sum(map(is_row, own))) >= max(fewest, len(own) / 2):
+                    self.swallowed[first_line + start] = n_rows - 1
 
     def _locate(self, piece: TextPiece, row: int) -> str:
         records = self._dialect.records(piece.text, piece.first_line)

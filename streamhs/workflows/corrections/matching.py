@@ -38,8 +38,9 @@ class Matcher:
         self.is_by_id = id_column is not None
         if not (keys := sheet.find("row") if id_column is None else [id_column]):
             raise InputError(
-                f"{sheet.name}: there is no column 'row'. Keep the one that the audit wrote, or "
-                "name a column of ids that the data has too with --id."
+                f"{sheet.name}: there is no column 'row' among "
+                f"{listing(map(quoted, sheet.header))}. Keep the one that the audit wrote, or "
+                "name a column of ids with --id."
             )
         self.key = keys[0]
 
@@ -110,7 +111,13 @@ def could_be_copy(cell: str, value: str) -> bool:
         if re.sub(r"\d", "", cell) == re.sub(r"\d", "", value):
             return said == parts
         # In another format, its parts may be in any order, and its hours may count to 12.
-        return {*said} <= {0, 12, *parts, *(part - 12 for part in parts)}
+        # A spreadsheet may also show the number of days by which it stores a date.
+        return bool(_NUMBER.fullmatch(cell)) or {*said} <= {
+            0,
+            12,
+            *parts,
+            *(part - 12 for part in parts),
+        }
     # Another encoding turns other letters into "?" or into the wrong ones, and spares ASCII.
     letters = set(filter(str.isalpha, value)) & set(cell)
     is_recoded = cell.count("?") > value.count("?") or "".join(letters).isascii()

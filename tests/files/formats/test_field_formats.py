@@ -52,9 +52,10 @@ def test_a_fasttext_model_predicts_bare_lines_and_tables(write, content):
     assert clf.fit(write(FASTTEXT * 5)).predict(write(content)).tolist() == ["fruit", "ship"]
 
 
-def test_a_table_whose_labels_look_like_fasttexts_stays_a_table(read):
-    table = read("__label__a\t1.5\n__label__b\t2.5\n" * 2, label=0)
-    assert (table.labels[1], table.X[1, 0]) == ("__label__b", 2.5)
+@pytest.mark.parametrize("options", [{"label": 0}, {"encode": "1=category"}])
+def test_a_table_whose_labels_look_like_fasttexts_stays_a_table(read, options):
+    table = read("__label__a\t1.5\n__label__b\t2.5\n" * 2, **options)
+    assert table.labels == ["__label__a", "__label__b"] * 2
 
 
 @pytest.mark.parametrize("labels", [["a", "b"], [3, 5]])
