@@ -75,6 +75,18 @@ def test_a_sheet_for_rows_in_another_order_is_refused(labels, sheet):
         labels(moved, sheet)
 
 
+def test_typed_labels_contradict_by_their_spelling(labels):
+    table = TABLE.assign(label=["4.1"] * 20 + ["4.10"] * 20)
+    sheet = "row,given,corrected\n0,4.10,4.10\n"
+    with pytest.raises(InputError, match=r"'given' is '4.10', but row 0 .* has '4.1'"):
+        labels(table, sheet, label_type="text", drop="sku")
+
+
+def test_a_given_label_may_be_another_spelling_or_the_rest(labels):
+    assert labels(relabelled(A=[0]), "row,given,corrected\n1,A,b\n")[:3] == "AbA"
+    assert labels(relabelled(c=[0]), "row,given,corrected\n0,not b,b\n")[:3] == "baa"
+
+
 def test_answers_that_are_already_applied_do_no_harm(labels):
     assert labels(relabelled(b=[0, 1]), sheet_of([0, 1], {0: "b", 1: "b"}))[:3] == "bba"
     half_applied = sheet_of(range(12), {0: "b", 1: "b"})

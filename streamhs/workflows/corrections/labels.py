@@ -55,9 +55,11 @@ class KnownLabels:
 
     def meanings(self, given: str) -> set[Any]:
         """The stored values that an audit, with any model, may have shown as this label."""
-        for text in (given, given.removeprefix("'")):
-            if values := set(self._by_key.get(label_key(text), ())):
-                return values | self._rest if values & self._rest else values
+        value = self.stored_value(given)
+        if value in self._rest:
+            return self._rest
+        if value is not None:  # Two classes take in their other spellings.
+            return {value, *(() if self._as_typed else self._by_key.get(label_key(given), ()))}
         positive = given.removeprefix(rest_label(""))
         if positive != given and (value := self.stored_value(positive)) is not None:
             return set(self.by_text.values()) - {value}
