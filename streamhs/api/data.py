@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from streamhs.files import ReadOptions
+from streamhs.files.options import DEFAULT_X
 from streamhs.inputs.opening import Request
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
@@ -15,7 +16,11 @@ from streamhs.workflows.ingest import make_store
 
 
 def source(
-    path: PathLike | Sequence[PathLike], *, x_name: str = "X", y_name: str = "y", **options: Any
+    path: PathLike | Sequence[PathLike],
+    *,
+    x_name: str = DEFAULT_X,
+    y_name: str = "y",
+    **options: Any,
 ) -> Request:
     """A store, files or a frame, with options for reading them. It goes wherever a path does.
 

@@ -38,13 +38,14 @@ def _reading(text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Reading the data", **more)
 
 
-def _if_given(context: typer.Context, value: str) -> str | None:
-    """None for --missing's default, which a model that was fitted with --missing mean changes."""
-    origin = context.get_parameter_source("missing")
+def _if_given(context: typer.Context, option: typer.CallbackParam, value: str) -> str | None:
+    """None for a default, which yields to what a model remembers of its own reading."""
+    origin = context.get_parameter_source(option.name or "")
     return None if origin and origin.name == "DEFAULT" else value
 
 
 _MISSING = "For empty cells: error, drop or mean. A model remembers mean."
+_X_NAME = "The array of features in a store, an .npz or an .h5ad. A model remembers AnnData's."
 _ENCODE = "Use columns of text: auto, COLUMN=category or COLUMN=text. May be repeated."
 _CORRECTIONS = "A table with row and corrected, as from audit. May be repeated."
 _ID = "A kept column that names each row. Corrections are matched by it."
@@ -67,7 +68,7 @@ class Reading:
     separator: Annotated[str | None, _reading("The separator, if it cannot be told.")] = None
     decimal: Annotated[str | None, _reading("The decimal mark, if it cannot be told.")] = None
     header: Annotated[bool | None, _reading("Whether there is one.", "--header/--no-header")] = None
-    x_name: Annotated[str, _reading("A store's or .npz file's array of features.")] = "X"
+    x_name: Annotated[str | None, _reading(_X_NAME, callback=_if_given)] = "X"
     y_name: Annotated[str, _reading("A store's or .npz file's array of labels.")] = "y"
     weight: Annotated[str | None, _reading("The column or store's array of row weights.")] = None
     encoding: Annotated[str | None, _reading("A text file's encoding, such as cp1251.")] = None
@@ -89,7 +90,8 @@ class Reading:
     ) -> "Request":
         from streamhs.api.data import source
 
-        return source(data, **vars(self), compression=compression, layout=layout)
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return source(data, **given, compression=compression, layout=layout)
 
 
 @dataclass(frozen=True)

@@ -220,15 +220,7 @@ class Labels:
         for value, label in self._label_of.items():
             code = exact[label] if label in exact else alike.get(self._key(label), fallback)
             if code is None:
-                others = [quoted(other) for other in self._unknown(classes) if other != label]
-                also = f" Nor does it know {listing(others)}." if others else ""
-                known = listing(map(repr, classes))
-                if len(classes) == 2:
-                    known = f"{classes[0]!r} and {classes[1]!r}"
-                raise InputError(
-                    f"{self._where}[{self._census.first_rows[value]}] is {label!r}, but the model "
-                    f"knows only {known}.{also} Use the model's labels."
-                )
+                raise self._unknown_label_error(value, classes)
             codes[value] = code
         return self._coding(classes, codes)
 
@@ -249,6 +241,20 @@ class Labels:
 
     def counts(self) -> dict[Label, int]:
         return {label: self._count(values) for label, values in self._values_of.items()}
+
+    def _unknown_label_error(self, value: Any, classes: tuple[Label, ...]) -> InputError:
+        label = self._label_of[value]
+        others = [quoted(other) for other in self._unknown(classes) if other != label]
+        also = f" Nor does it know {listing(others)} as {'labels' if others[1:] else 'a label'}."
+        known = f"the labels {listing(map(repr, classes))}"
+        if len(classes) == 2:
+            known = f"{classes[0]!r} and {classes[1]!r} as labels"
+        # A bare number would read as a count.
+        shown = quoted(label) if isinstance(label, str) else f"the label {label}"
+        return InputError(
+            f"{self._where}[{self._census.first_rows[value]}] is {shown}, but the model knows only "
+            f"{known}.{also if others else ''} Use the model's labels, or fit it to these rows too."
+        )
 
     def _unknown(self, known: Collection[Label]) -> list[Label]:
         keys = set(map(self._key, known))

@@ -12,6 +12,7 @@ from streamhs.files.columns.catalog import Catalog
 from streamhs.files.columns.precision import FeatureSummary, Mask, misfits
 from streamhs.files.encode.learning import learned
 from streamhs.files.formats.detection import Input, Opener
+from streamhs.files.h5ad import H5adFiles, is_hdf5
 from streamhs.files.layout import FEATURE_BYTES, Layout
 from streamhs.files.options import ReadOptions
 from streamhs.files.sparse_files import SparseFiles
@@ -24,7 +25,7 @@ from streamhs.support.events import notice, warn
 from streamhs.support.types import Array
 from streamhs.support.wording import counted, listing, quoted
 
-Source = Catalog | SparseFiles
+Source = Catalog | SparseFiles | H5adFiles
 
 # Means let a model fill gaps at prediction, but would double the size of a very wide one.
 _MAX_UNASKED_MEANS = 10_000
@@ -47,6 +48,11 @@ def converting(
     With `labels=False`, a label column is optional and ignored. With `like` too, so is the weight.
     """
     options, memory = options.beside(like), layout.memory
+    if is_hdf5(files[0]):
+        cells = H5adFiles(files, options, memory, like, labels, grows, on_lacking)
+        is_sparse = layout.asked == "sparse" or (layout.asked == "auto" and not cells.dense_width)
+        yield Conversion(cells, cells.batches, is_sparse)
+        return
     opener = Opener(files, options, memory)
     if like and grows:
         like = opener.widened(like)
@@ -54,9 +60,9 @@ def converting(
         yield Conversion(sparse, sparse.batches, is_sparse=True)
         return
     weights = labels or like is None
-    catalog = Catalog(files, opener, options, memory, like, labels, weights, on_lacking)
+    catalog = Catalog(files, opener, options, memory, like, labels, weights, grows, on_lacking)
     check_budget(catalog.name, catalog.schema.n_features, FEATURE_BYTES, memory)
-    with learned(catalog, grows) as (encoder, batches):
+    with learned(catalog) as (encoder, batches):
         is_sparse = layout.is_sparse_for_table(catalog.schema.encoded_by(encoder))
         yield Conversion(catalog, batches, is_sparse, encoder)
 

@@ -21,6 +21,13 @@ ROLES = ("id",)
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
+class Unstated(str):
+    """A default, which yields to what a model remembers. The same text does not if it is given."""
+
+
+DEFAULT_X = Unstated("X")
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """The options of every command that takes files."""
@@ -41,7 +48,7 @@ class ReadOptions:
     encoding: str | None = None
     labels: PathLike | None = None
     """A file with a label for each row. `label` then names a column of that file."""
-    x_name: str = "X"
+    x_name: str = DEFAULT_X
     y_name: str = "y"
     """With `x_name`, the arrays of an .npz archive."""
     layout: str = "auto"

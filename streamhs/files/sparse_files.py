@@ -15,7 +15,7 @@ from streamhs.files.label_file import LabelFile
 from streamhs.files.layout import Layout
 from streamhs.files.locations import find_files
 from streamhs.files.options import ReadOptions
-from streamhs.files.table import Batch
+from streamhs.files.table import Batch, name_of
 from streamhs.model.schema import Schema
 from streamhs.support.events import progress
 
@@ -51,7 +51,7 @@ class SparseFiles:
         lacks_labels = labels and not options.labels and not all(t.has_labels for t in tables)
         if lacks_labels or any(table.n_columns != width for table in tables):
             return None
-        name = files[0].name + (f" and {len(files) - 1:,} more" if files[1:] else "")
+        name = name_of(files)
         if not tables[0].has_labels:  # No program expects a dense store of such a file.
             layout = replace(layout, dense_store=None)
         schema = like or Schema(width, reading=opener.notes)

@@ -193,6 +193,10 @@ class LateNumbersError(StartAgainError):
         self.identity = identity
 
 
+def name_of(files: Sequence[Any]) -> str:
+    return str(files[0].name) + (f" and {len(files) - 1:,} more" if files[1:] else "")
+
+
 def is_saved_index(name: str) -> bool:
     """Whether pandas gave this name to row numbers that were saved and read back."""
     return re.fullmatch(r"Unnamed: 0(\.[0-9]+)*", name) is not None

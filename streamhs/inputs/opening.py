@@ -13,6 +13,7 @@ from typing import Any
 
 import zarr
 
+from streamhs.data.corrections import Review
 from streamhs.data.dataset import Dataset
 from streamhs.data.joined import aligned, grown, joined
 from streamhs.data.joined.translation import require_columns
@@ -25,7 +26,8 @@ from streamhs.data.zarr.remote_store import through_remote_store
 from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.files import ReadOptions, ingest_files
-from streamhs.inputs.anndata import Annotations, is_anndata
+from streamhs.files.anndata import Annotations, is_anndata
+from streamhs.files.options import DEFAULT_X
 from streamhs.inputs.frames import frame_remedies, frame_to_convert, has_label_column
 from streamhs.inputs.in_memory import (
     column_names,
@@ -55,10 +57,10 @@ class Request:
     X: Any
     y: Any = None
     options: ReadOptions = PLAIN
-    x_name: str = "X"
+    x_name: str = DEFAULT_X
     y_name: str = "y"
     sample_weight: Any = None
-    corrections: tuple[PathLike, ...] | None = None
+    corrections: Review | None = None
     kept: Mapping[str, Array] = field(default_factory=dict)
     """Columns of text that come beside X, for the outputs."""
     kept_roles: Mapping[str, str | int] = field(default_factory=dict)
@@ -267,8 +269,10 @@ def _from_node(
             f"reads ({STORE_FORMAT_VERSION}). Upgrade streamhs."
         )
 
-    def reader_of(array: Any) -> Reader:
-        return ZarrReader(array, url, is_ours) if url else ZarrReader.of(array, is_ours)
+    def reader_of(array: Any, omits_chunks: bool = False) -> Reader:
+        if url:
+            return ZarrReader(array, url, is_ours, omits_chunks)
+        return ZarrReader.of(array, is_ours, omits_chunks)
 
     def reader(array_name: str, option: str) -> Reader:
         array = node.get(array_name)
@@ -286,11 +290,10 @@ def _from_node(
         is_array = isinstance(node, zarr.Array)
         features = ZarrReader(node, url) if is_array else open_csr(node, name or "X", reader_of)
         return Dataset(features, None, Schema(features.shape[-1]), name)
-    features = reader(request.x_name, "--x-name")
     if is_anndata(node):
-        label = request.options.label if request.y_name == "y" else request.y_name
-        table = Annotations(node, name, reader_of)
-        return table.dataset(features, request.x_name, label, request.options.weight, like, labels)
+        table = Annotations(node, name, partial(reader_of, omits_chunks=True))
+        return table.dataset(partial(reader, option=""), request.file_options, like, labels)
+    features = reader(request.x_name, "--x-name")
     labels = node.get(request.y_name) is not None if labels is None else labels
     d = features.shape[-1]
     schema = Schema.from_json(attributes) if is_ours and "n_features" in attributes else Schema(d)

@@ -17,9 +17,11 @@ from streamhs.support.events import notice, warn
 from streamhs.support.wording import listing, quoted
 
 
-def aligned(dataset: Dataset, like: Schema, on_lacking: OnLacking | None = None) -> Dataset:
-    """The same rows with the features of a model, whose schema is `like`."""
-    moved = _translation(dataset, like, MODEL, on_lacking)
+def aligned(
+    dataset: Dataset, like: Schema, on_lacking: OnLacking | None = None, owner: str = MODEL
+) -> Dataset:
+    """The same rows with the features of `like`, which `owner` names in messages."""
+    moved = _translation(dataset, like, owner, on_lacking)
     if moved and not dataset.is_sparse and moved.only_picks and (moved.sources >= 0).all():
         dataset = replace(dataset, columns=moved.sources)  # The plan then counts the whole rows.
     elif moved:

@@ -49,8 +49,13 @@ class _RecentChunk(threading.local):
 
 
 class ZarrReader(Reader):
-    def __init__(self, array: Any, url: str | None, is_ours: bool = False) -> None:
-        """`url` is where the store can be opened again. In one of ours, no chunk may be absent."""
+    def __init__(
+        self, array: Any, url: str | None, is_ours: bool = False, omits_chunks: bool = False
+    ) -> None:
+        """`url` is where the store can be opened again. In one of ours, no chunk may be absent.
+
+        In another, absent chunks get a warning, unless its writer `omits_chunks` as a rule.
+        """
         self._handle, self._url, self._path = array, url, array.path
         self._run, self._recent = uuid.uuid4().hex, _RecentChunk()
         self.name = f"{url or array.store}/{array.path}".rstrip("/")
@@ -69,17 +74,17 @@ class ZarrReader(Reader):
         if self._raw and self._raw.holds_whole_rows:
             self.rows_at_once = COPY_BATCH_BYTES // self._raw.chunk_bytes * self.grain or None
         with storage_errors(self.name, "read"):
-            self._snapshot = snapshot(self._checked_for_presence(is_ours))
+            self._snapshot = snapshot(self._checked_for_presence(is_ours, omits_chunks))
         # An append reshapes our arrays and writes their last chunk again. These rows stay readable.
         self._metadata = array.metadata if is_ours else None
         self._last_rows = self._checksum_of_last_rows() if is_ours else None
 
     @classmethod
-    def of(cls, array: Any, is_ours: bool = False) -> Self:
+    def of(cls, array: Any, is_ours: bool = False, omits_chunks: bool = False) -> Self:
         """A user's own array. Only a local one is sent to workers: others may hold credentials."""
         is_local = isinstance(array.store, LocalStore)
         url = absolute(array.store.root) if is_local else None
-        return cls(through_remote_store(array), url, is_ours)
+        return cls(through_remote_store(array), url, is_ours, omits_chunks)
 
     @property
     def is_fast(self) -> bool:
@@ -172,7 +177,7 @@ class ZarrReader(Reader):
             return crc32c(repr(rows.tolist()).encode())
         return crc32c(np.ascontiguousarray(rows).data)
 
-    def _checked_for_presence(self, is_ours: bool) -> Iterator[Any]:
+    def _checked_for_presence(self, is_ours: bool, omits_chunks: bool) -> Iterator[Any]:
         """The inventory's entries, checked as they pass so that the store is listed once."""
         inventory, total, absent = self._inventory, 0, 0
         for coords, stored in inventory:
@@ -181,7 +186,7 @@ class ZarrReader(Reader):
             n_chunks, n_absent = inventory.count_chunks(coords, stored)
             total, absent = total + n_chunks, absent + n_absent
             yield coords, stored
-        if absent:
+        if absent and not omits_chunks:
             warn(
                 f"{self.name}: {absent} of {total} chunks are not stored and read as "
                 f"the fill value {self._array.fill_value}. That is right if they held nothing else."

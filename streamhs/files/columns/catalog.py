@@ -19,7 +19,7 @@ from streamhs.files.columns.roles import (
     role_columns,
     select_afresh,
     select_like,
-    unused_numbers,
+    unused_columns,
     weight_column,
 )
 from streamhs.files.columns.screening import Screen, no_rows
@@ -27,7 +27,7 @@ from streamhs.files.formats.detection import Input, Opener
 from streamhs.files.label_file import LabelFile
 from streamhs.files.locations import InputFile, find_files
 from streamhs.files.options import ReadOptions
-from streamhs.files.table import Batch, Columns, Kind, LateNumbersError, Selection, Table
+from streamhs.files.table import Batch, Columns, Kind, LateNumbersError, Selection, Table, name_of
 from streamhs.model.alignment import OnLacking
 from streamhs.model.classes import label_value
 from streamhs.model.schema import Schema
@@ -49,6 +49,8 @@ class Catalog:
     labels: bool
     weights: bool
     """Whether the column that `options.weight` names is read, or only left out."""
+    grows: bool = False
+    """Whether the rows add to a store or a model, so that the user would want every column used."""
     on_lacking: OnLacking | None = None
 
     def __post_init__(self) -> None:
@@ -160,8 +162,7 @@ class Catalog:
 
     @property
     def name(self) -> str:
-        n_more = len(self.files) - 1
-        return self.files[0].name + (f" and {n_more:,} more" if n_more else "")
+        return name_of(self.files)
 
     @property
     def _roles(self) -> dict[str, str]:
@@ -226,9 +227,13 @@ class Catalog:
         weight = weight_column(columns, like, options, required=self.weights)
         chosen = select_like(columns, like, options, self._reads_label_column, weight, owner)
         chosen = replace(chosen, kept=kept_columns(columns, options))
-        if self.like and options.is_part:
-            for title in unused_numbers(columns, like, options, chosen, owner):
-                self._say(f"Left out {title}, since the store's first file had no feature there.")
+        if (
+            self.like
+            and self.grows
+            and (unused := unused_columns(columns, like, options, chosen, owner))
+        ):
+            whom = "the store" if options.is_part else owner
+            self._say(f"Left out, since {whom} has no feature for them: {listing(unused)}.")
         return chosen
 
     def report_left_out(self) -> None:

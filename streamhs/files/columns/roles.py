@@ -147,17 +147,19 @@ def select_like(
     return Selection(features, label, weight=weight)
 
 
-def unused_numbers(
+def unused_columns(
     columns: Columns, like: Schema, options: ReadOptions, chosen: Selection, owner: str
 ) -> list[str]:
-    """Refuse numeric columns that a store lacks. Returns those that its first file left out too."""
+    """The columns that `like` has no use for. A store refuses numbers that are new to it."""
     if not (columns.names and like.feature_names):
         return []
     used = {*chosen.features, *chosen.kept, chosen.label, chosen.weight}
     used.update(p for name in options.drop for p in _columns_of(columns, name))
-    unused = [p for p, kind in enumerate(columns.kinds) if kind is Kind.NUMBERS and p not in used]
+    unused = [p for p in range(len(columns)) if p not in used]
     is_same_layout = len(columns) == like.reading.get("n_columns")
-    if extra := [p for p in unused if not (is_same_layout and p in like.reading["left_out"])]:
+    known = set(like.reading["left_out"] if is_same_layout else ())
+    extra = [p for p in unused if columns.kinds[p] is Kind.NUMBERS and p not in known]
+    if extra and options.is_part:
         raise InputError(
             f"{columns.file} has {counted(len(extra), 'feature')} that {owner} lacks: "
             f"{listing(map(columns.title, extra))}. Leave them out with --drop."

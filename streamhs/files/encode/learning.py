@@ -23,11 +23,9 @@ _LEAST_TERMS_EACH = 256
 
 
 @contextmanager
-def learned(
-    catalog: Catalog, grows: bool
-) -> Iterator[tuple[Encoder | None, Callable[[], Generator[Batch]]]]:
-    """The encoder, and a function that gives the rows. A known one is fixed, unless it `grows`."""
-    if (catalog.like and not grows) or not catalog.encoded:
+def learned(catalog: Catalog) -> Iterator[tuple[Encoder | None, Callable[[], Generator[Batch]]]]:
+    """The encoder, and a function that gives the rows. A known one is fixed, unless it grows."""
+    if (catalog.like and not catalog.grows) or not catalog.encoded:
         yield catalog.encoder, catalog.batches
         return
     with TemporaryFile() as spool:

@@ -35,7 +35,7 @@ Input = InputFile | FrameTable
 _FOREIGN_FORMATS = {
     rb"PK\x03\x04": "a zip archive, such as an Excel workbook",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook",
-    rb"\x89HDF": "an HDF5 file",
+    rb"\x89HDF": "an HDF5 file, among files of another kind",
     rb"FEA1": "a Feather file of version 1",
     rb"SQLite format": "an SQLite database",
     rb"\x80[\x02-\x05]": "a pickle",
