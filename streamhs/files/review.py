@@ -62,13 +62,14 @@ def row_number(cell: str) -> int | None:
 
 
 def has_answers(location: PathLike, memory: int) -> bool:
+    """A sheet whose rows cannot be read may have some too."""
+    columns: list[int] = []
     with suppress(StreamhsError):  # It may be absent, or some other kind of file.
-        for file in find_files([location]):
-            sheet = Sheet(file, ("row", "corrected"), memory, None)
-            if columns := sheet.find("corrected"):
-                arrays = (a for cells, _ in sheet.batches(columns) for a in cells.values())
-                return any(cell.strip() for array in arrays for cell in array.tolist())
-    return False
+        sheet = Sheet(find_files([location])[0], ("row", "corrected"), memory, None)
+        if columns := sheet.find("corrected"):
+            arrays = (array for cells, _ in sheet.batches(columns) for array in cells.values())
+            return any(cell.strip() for array in arrays for cell in array.tolist())
+    return bool(columns)
 
 
 def _texts(cells: pa.Array) -> pa.Array:

@@ -9,6 +9,7 @@ import pytest
 
 import streamhs
 from streamhs import HalfspaceClassifier, InputError, source
+from streamhs.files.review import has_answers
 
 X = np.arange(8.0)[:, None]
 PETS = np.array(["cat"] * 4 + ["dög"] * 4)
@@ -60,6 +61,18 @@ def test_a_file_is_taken_as_spreadsheets_save_it(rows_of, sheet, caplog, text, e
 def test_a_mistake_names_its_line(rows_of, sheet, text, words):
     with pytest.raises(InputError, match=words):
         rows_of(source(X, corrections=sheet(text)), PETS)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_answered"),
+    [
+        ("row,corrected\n1, \n", False),
+        ("a,b\n1,2\n", False),
+        ('row,corrected\n1,a\n2,"b\n3,\n', True),
+    ],
+)
+def test_even_a_broken_sheet_is_known_to_hold_answers(sheet, text, is_answered):
+    assert has_answers(sheet(text), 32 * 10**6) == is_answered
 
 
 def test_a_sheet_may_be_json_lines(rows_of, sheet):

@@ -1,8 +1,8 @@
 """What Parquet, Arrow files, JSON Lines and frames share, once they are Arrow columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from streamhs.files.columns.arrow_types import (
 from streamhs.files.columns.vectors import is_shortened, vector_length
 from streamhs.files.table import Batch, Columns, Kind, Locate, Selection, is_saved_index
 from streamhs.files.text.cells import check_watched, encode_labels, has_codes, kind_of, parse_column
-from streamhs.support.errors import InputError
+from streamhs.support.errors import DamageError, InputError
 from streamhs.support.events import Advance
 
 SAMPLE_ROWS = 256
@@ -121,11 +121,23 @@ class ArrowTable(ABC):
         return cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
 
 
-def unsupported_type(file: str, error: Exception) -> InputError:
-    return InputError(
-        f"{file} has a column of a type that Arrow cannot read ({str(error).strip()}). "
-        "Cast it to a 64-bit number or to text, and save the table again."
-    )
+@contextmanager
+def arrow_errors(file: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowNotImplementedError as error:
+        raise InputError(
+            f"{file} has a type or a codec that Arrow cannot read ({str(error).strip()}). "
+            "Save it again with numbers of up to 64 bits, and a usual compression."
+        ) from None
+    except (pa.ArrowException, OSError) as error:
+        # Arrow reports corrupt pages as OSError, but with no error number.
+        if getattr(error, "errno", None):
+            raise
+        raise DamageError(
+            f"{file} is not a whole, readable {kind} file ({str(error).strip()}). "
+            "Copy or export it again."
+        ) from None
 
 
 def _kind(sample: pa.Array) -> Kind:

@@ -6,10 +6,10 @@ from functools import partial
 
 import pyarrow as pa
 
-from streamhs.files.formats.arrow_table import SAMPLE_ROWS, ArrowTable, Piece, unsupported_type
+from streamhs.files.formats.arrow_table import SAMPLE_ROWS, ArrowTable, Piece, arrow_errors
 from streamhs.files.locations import InputFile
 from streamhs.files.table import batch_rows, locate_row
-from streamhs.support.errors import BudgetError, DamageError
+from streamhs.support.errors import BudgetError
 from streamhs.support.events import Advance, warn
 from streamhs.support.sizes import format_size
 
@@ -54,32 +54,21 @@ class _IpcTable(ArrowTable):
 
 
 def _record_batches(file: InputFile, memory: int, advance: Advance) -> Generator[pa.RecordBatch]:
-    with file.stored() as stored:
-        is_stream, done = stored.read(len(_STREAM_MAGIC)) == _STREAM_MAGIC, 0
-        stored.seek(0)
-        try:
-            batches: Iterator[pa.RecordBatch]
-            if is_stream:
-                batches = pa.ipc.open_stream(stored)
-            else:
-                reader = pa.ipc.open_file(stored)
-                _check_batch_size(file, file.size // max(reader.num_record_batches, 1), memory)
-                batches = map(reader.get_batch, range(reader.num_record_batches))
-            for batch in filter(len, batches):
-                batch.validate(full=True)  # Arrow trusts a file's offsets, and would crash on them.
-                _check_batch_size(file, batch.nbytes, memory)
-                advance(stored.tell() - done)
-                done = stored.tell()
-                yield batch
-        except pa.ArrowNotImplementedError as error:
-            raise unsupported_type(file.name, error) from None
-        except (pa.ArrowException, OSError) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise DamageError(
-                f"{file.name} is not a whole, readable Arrow file ({str(error).strip()}). "
-                "Copy or export it again."
-            ) from None
+    with file.stored() as stored, arrow_errors(file.name, "Arrow"):
+        batches: Iterator[pa.RecordBatch]
+        if file.start(len(_STREAM_MAGIC)) == _STREAM_MAGIC:
+            batches = pa.ipc.open_stream(stored)
+        else:
+            reader = pa.ipc.open_file(stored)
+            _check_batch_size(file, file.size // max(reader.num_record_batches, 1), memory)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        done = 0
+        for batch in filter(len, batches):
+            batch.validate(full=True)  # Arrow trusts a file's offsets, and would crash on them.
+            _check_batch_size(file, batch.nbytes, memory)
+            advance(stored.tell() - done)
+            done = stored.tell()
+            yield batch
 
 
 def _check_batch_size(file: InputFile, n_bytes: int, memory: int) -> None:

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamhs.files.columns.arrow_types import decoded, is_list, is_number
-from streamhs.files.formats.arrow_table import SAMPLE_ROWS, ArrowTable, Piece
+from streamhs.files.formats.arrow_table import SAMPLE_ROWS, ArrowTable, Piece, arrow_errors
 from streamhs.files.formats.row_groups import READ_BUFFER_BYTES, read_row_group
 from streamhs.files.locations import PARQUET_MAGIC, InputFile
 from streamhs.files.table import locate_row
-from streamhs.support.errors import BudgetError, DamageError
+from streamhs.support.errors import BudgetError
 from streamhs.support.events import Advance
 from streamhs.support.sizes import format_size
 
@@ -57,22 +57,13 @@ class ParquetTable(ArrowTable):
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
-        with self._file.stored() as stored:
-            try:
-                yield pq.ParquetFile(
-                    stored,
-                    buffer_size=READ_BUFFER_BYTES,
-                    pre_buffer=False,
-                    page_checksum_verification=True,
-                )
-            except (pa.ArrowException, OSError) as error:
-                # Arrow reports corrupt pages as OSError, but with no error number.
-                if getattr(error, "errno", None):
-                    raise
-                raise DamageError(
-                    f"{self._file.name} is not a whole, readable Parquet file "
-                    f"({str(error).strip()}). Copy or export it again."
-                ) from None
+        with self._file.stored() as stored, arrow_errors(self._file.name, "Parquet"):
+            yield pq.ParquetFile(
+                stored,
+                buffer_size=READ_BUFFER_BYTES,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
 
 
 def _footer_memory(file: InputFile, memory: int) -> int:

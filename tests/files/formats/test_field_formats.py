@@ -108,7 +108,7 @@ def test_a_sparse_array_that_is_no_real_matrix_is_refused(read, values):
 
 def test_a_type_that_arrow_lacks_is_no_damage(read):
     frame = pl.DataFrame({"x": pl.Series([1, 2], dtype=pl.Int128), "label": [0, 1]})
-    with pytest.raises(InputError, match="a type that Arrow cannot read"):
+    with pytest.raises(InputError, match="a type or a codec that Arrow cannot read"):
         read(saved(frame.write_ipc))
 
 
