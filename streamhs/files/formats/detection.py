@@ -55,6 +55,7 @@ class Opener:
         self._memory = memory
         self._decoder = Decoder(options.encoding)
         self._told: set[str] = set()
+        self._latest: tuple[InputFile, bytes] | None = None
         self.notes: ReadingNotes = {"label_type": "text"} if options.label_type == "text" else {}
         """Notes for the schema, so that a later file is read alike."""
 
@@ -74,7 +75,7 @@ class Opener:
         for file in self._files:
             if not isinstance(file, InputFile):
                 return []
-            if re.match(NPZ_START, file.start(_START_BYTES)):
+            if re.match(NPZ_START, self._start(file)):
                 table = open_npz(file, self._options, self._memory)
                 if not isinstance(table, ScipyTable):
                     return []
@@ -109,8 +110,7 @@ class Opener:
 
     def open_labels(self, file: InputFile) -> Table:
         """A table with a column of labels, which may be all that it has."""
-        start = file.start(_START_BYTES)
-        if start.startswith(NPY_MAGIC):
+        if self._start(file).startswith(NPY_MAGIC):
             return NpyTable(file, self._memory, holds_labels=True)
         if (text := self._as_text(file)) and (lines := open_list(text, self._options)):
             return lines
@@ -126,17 +126,17 @@ class Opener:
 
     def refuse_vector(self, file: Input) -> None:
         """Given `X.npy y.npy`, say so before X's last column is refused as the label."""
-        if isinstance(file, InputFile) and file.start(_START_BYTES).startswith(NPY_MAGIC):
+        if isinstance(file, InputFile) and self._start(file).startswith(NPY_MAGIC):
             NpyTable(file, self._memory)
 
     def labels_within(self, file: Input) -> InputFile | None:
         """The array of labels that an archive holds beside its features."""
-        if isinstance(file, InputFile) and re.match(NPZ_START, file.start(_START_BYTES)):
+        if isinstance(file, InputFile) and re.match(NPZ_START, self._start(file)):
             return npz_labels(file, self._options)
         return None
 
     def _open(self, file: InputFile, like: Schema | None) -> Table | None:
-        start = file.start(_START_BYTES)
+        start = self._start(file)
         if start.startswith(IPC_MAGIC):
             return open_ipc(file, self._memory)
         if _is_parquet(file, start):
@@ -165,12 +165,18 @@ class Opener:
             return LibsvmTable(text, self._libsvm_range(file, like))
         return open_delimited(text, sample, self._options, self._known_names(like))
 
+    def _start(self, file: InputFile) -> bytes:
+        """Many tests look at a file's first bytes, and each reading may be a request."""
+        if self._latest is None or self._latest[0] is not file:
+            self._latest = file, file.start(_START_BYTES)
+        return self._latest[1]
+
     def _text(self, file: InputFile) -> TextFile:
-        _check_text(file, file.start(_START_BYTES), self._options.encoding)
+        _check_text(file, self._start(file), self._options.encoding)
         return TextFile(file, self._decoder, self._memory)
 
     def _as_text(self, file: InputFile) -> TextFile | None:
-        start = file.start(_START_BYTES)
+        start = self._start(file)
         is_binary = start.startswith((NPY_MAGIC, *IPC_MAGIC)) or re.match(NPZ_START, start)
         return None if is_binary or _is_parquet(file, start) else self._text(file)
 
@@ -182,7 +188,7 @@ class Opener:
             return False
         if like and like.reading.get("format") == "fasttext":  # Lines to predict have no labels.
             return not re.search(r'(?i)(^|[,;\t|])"?text"?([,;\t|]|$)', sample[0])
-        return is_fasttext(sample) and (like is None or like.feature_names is not None)
+        return is_fasttext(sample) and (like is None or like.feature_names == ["text"])
 
     def _listed_label(
         self, table: Table, like: Schema | None, features: Collection[str]
@@ -197,9 +203,7 @@ class Opener:
 
     def _known_names(self, like: Schema | None) -> list[str]:
         # Digits in an option may be a position, and are no sign of a header.
-        names = [
-            name for name in self._options.columns if isinstance(name, str) and not is_numeral(name)
-        ]
+        names = [str(name) for name in self._options.columns if not is_numeral(str(name))]
         if like:
             names += filter(None, [like.label_name, *(like.feature_names or ())])
         return names
