@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -32,12 +32,17 @@ Version = Callable[..., Record]
 
 
 def run(options: Options) -> Iterator[Record]:
-    with options.scratch() as folder, ExitStack() as stack:
-        trees = _released_tree(folder), ROOT
-        release, current = (stack.enter_context(_version(tree)) for tree in trees)
+    with options.scratch() as folder, versions(RELEASE, folder) as (release, current):
         yield from _accuracy(release, current, options.data / "real")
         for features in ROUND_FEATURES:
             yield from _speed(release, current, folder, options.size(1, 1), features)
+
+
+@contextmanager
+def versions(commit: str, folder: Path) -> Iterator[tuple[Version, Version]]:
+    """A released commit, unpacked in `folder`, and the working tree."""
+    with _version(_released_tree(commit, folder)) as release, _version(ROOT) as current:
+        yield release, current
 
 
 def _accuracy(release: Version, current: Version, folder: Path) -> Iterator[Record]:
@@ -67,11 +72,11 @@ def _speed(
     release("generate", path=store, rows=n_bytes // (4 * features), features=features)
     os.sync()  # Or the first turns would share the machine with the writing.
     size = {"gib": n_bytes / GIB, "features": features}
-    rounds = _compared(release, current, partial(_round, store), ROUND_TURNS)
+    rounds = compared(release, current, partial(_round, store), ROUND_TURNS)
     yield {"case": "opgd round"} | size | rounds
     if features == FIT_FEATURES:
         for solver in SOLVERS:
-            fits = _compared(release, current, partial(_fit, store, solver), FIT_TURNS)
+            fits = compared(release, current, partial(_fit, store, solver), FIT_TURNS)
             yield {"case": f"{solver} fit"} | size | fits
     shutil.rmtree(store)
 
@@ -90,12 +95,14 @@ def _round(store: Path, version: Version) -> Record:
     return {key: (many[key] - few[key]) / rounds for key in ("seconds", "passes")}
 
 
-def _compared(
+def compared(
     release: Version, current: Version, measure: Callable[[Version], Record], turns: int
 ) -> Record:
     """Medians over the turns. Each turn gives one ratio, and who goes first alternates."""
     order = [release, current]
-    passes = {version: measure(version)["passes"] for version in order}  # Also compiles kernels.
+    passes = {
+        version: measure(version).get("passes") for version in order
+    }  # Also compiles kernels.
     times: dict[Version, list[float]] = {release: [], current: []}
     for _ in range(turns):
         for version in order:
@@ -113,9 +120,9 @@ def _compared(
     }
 
 
-def _released_tree(folder: Path) -> Path:
+def _released_tree(commit: str, folder: Path) -> Path:
     archive, tree = folder.resolve() / "release.zip", folder.resolve() / "release"
-    subprocess.run(["git", "archive", "-o", archive, RELEASE, "streamhs"], cwd=ROOT, check=True)
+    subprocess.run(["git", "archive", "-o", archive, commit, "streamhs"], cwd=ROOT, check=True)
     shutil.unpack_archive(archive, tree)
     return tree
 

@@ -30,9 +30,15 @@ def fit(data: str | list[str], **options: Any) -> dict[str, Any]:
     }
 
 
+def ingest(path: str, out: str, **options: Any) -> dict[str, Any]:
+    started = time.perf_counter()
+    streamhs.ingest(path, out, overwrite=True, **options)
+    return {"seconds": time.perf_counter() - started}
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tasks = {task.__name__: task for task in (locate, generate, fit)}
+    tasks = {task.__name__: task for task in (locate, generate, fit, ingest)}
     for line in sys.stdin:
         name, arguments = json.loads(line)
         print(json.dumps(tasks[name](**arguments)), flush=True)
