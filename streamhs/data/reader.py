@@ -80,6 +80,24 @@ class Reader(ABC):
         """Raise if this process does not see what was there when the reader was opened."""
 
 
+class DerivedReader(Reader):
+    """One whose values are worked out from those of others, and so change only when theirs do."""
+
+    def __init__(self, *sources: Reader) -> None:
+        self._sources = sources
+        self.portable = all(source.portable for source in sources)
+        self.remote = any(source.remote for source in sources)
+        self.decoded_bytes = sum(source.decoded_bytes for source in sources)
+
+    def fingerprint(self) -> str | None:
+        marks = [source.fingerprint() for source in self._sources]
+        return None if None in marks else str(marks)
+
+    def check_unchanged(self) -> None:
+        for source in self._sources:
+            source.check_unchanged()
+
+
 class ArrayReader(Reader):
     """A NumPy array or memory map, standing for the rows from `first` on."""
 

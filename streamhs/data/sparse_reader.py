@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamhs.data.reader import ArrayReader, Reader, dense
+from streamhs.data.reader import ArrayReader, DerivedReader, Reader, dense
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
@@ -56,7 +56,7 @@ class SparseReader(Reader):
         return np.asarray(rows.to_scipy().astype(dtype, copy=False).toarray())
 
 
-class CsrReader(SparseReader):
+class CsrReader(DerivedReader, SparseReader):
     """The three arrays of the CSR format, wherever they lie, for the rows from `first` on."""
 
     def __init__(
@@ -68,13 +68,11 @@ class CsrReader(SparseReader):
         name: str = "X",
         first: int = 0,
     ) -> None:
-        self._indptr, self._indices, self._data = self._parts = indptr, indices, data
+        super().__init__(indptr, indices, data)
+        self._indptr, self._indices, self._data = indptr, indices, data
         self._name, self._first = name, first
         self.shape, self.dtype = (first + shape[0], shape[1]), data.dtype
-        self.portable = all(part.portable for part in self._parts)
-        self.remote = any(part.remote for part in self._parts)
-        self.decoded_bytes = sum(part.decoded_bytes for part in self._parts)
-        if any(len(part.shape) != 1 for part in self._parts):
+        if any(len(part.shape) != 1 for part in self.arrays):
             raise self._broken("its data, indices and indptr must each have one dimension")
         if indptr.dtype.kind not in "iu" or indices.dtype.kind not in "iu":
             raise self._broken(f"indptr holds {indptr.dtype} and indices {indices.dtype}")
@@ -151,14 +149,6 @@ class CsrReader(SparseReader):
             low, high = self._value_range(start, stop)
             self._indices.prefetch(low, high)
             self._data.prefetch(low, high)
-
-    def fingerprint(self) -> str | None:
-        marks = [part.fingerprint() for part in self._parts]
-        return None if None in marks else str(marks)
-
-    def check_unchanged(self) -> None:
-        for part in self._parts:
-            part.check_unchanged()
 
     def _scan(self) -> Iterator[tuple[int, Array]]:
         """All of `indptr`, checked: each piece's first row, and its rows' starts and last end."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.kept_columns import TEXT
-from streamhs.data.reader import Reader
+from streamhs.data.reader import DerivedReader, Reader
 from streamhs.data.zarr.csr_store import is_sparse_group
 from streamhs.files.options import ReadOptions, Unstated
 from streamhs.files.table import LABEL_NAMES
@@ -145,53 +145,43 @@ def _is_array(node: Any) -> bool:
     return hasattr(node, "shape")
 
 
-class _Derived(Reader):
-    """A column whose values are worked out from those of some stored arrays. None is missing."""
+class _Column(DerivedReader):
+    """A column of `obs` that is stored as several arrays, or as codes. None is missing."""
 
-    def __init__(self, *parts: Reader) -> None:
-        self._parts = parts
-        self.shape, self.grain, self.dtype = parts[0].shape, parts[0].grain, np.dtype(object)
-        self.portable, self.remote = parts[0].portable, parts[0].remote
-        self.decoded_bytes = sum(part.decoded_bytes for part in parts)
-
-    def fingerprint(self) -> str | None:
-        marks = [part.fingerprint() for part in self._parts]
-        return None if None in marks else str(marks)
-
-    def check_unchanged(self) -> None:
-        for part in self._parts:
-            part.check_unchanged()
+    def __init__(self, *sources: Reader) -> None:
+        super().__init__(*sources)
+        self.shape, self.grain, self.dtype = sources[0].shape, sources[0].grain, np.dtype(object)
 
 
-class _Categorical(_Derived):
+class _Categorical(_Column):
     def __init__(self, codes: Reader, categories: Array) -> None:
         super().__init__(codes)
         self._categories = np.array([*categories.tolist(), None], object)
 
     def read(self, start: int, stop: int, verify: bool = False) -> Array:
-        codes = self._parts[0].read(start, stop, verify)
+        codes = self._sources[0].read(start, stop, verify)
         is_known = (codes >= 0) & (codes < len(self._categories))
         return np.asarray(self._categories[np.where(is_known, codes, -1)])
 
 
-class _Nullable(_Derived):
+class _Nullable(_Column):
     def __init__(self, values: Reader, mask: Reader, as_numbers: bool) -> None:
         super().__init__(values, mask)
         if as_numbers and values.dtype.kind in "biuf":
             self.dtype = np.dtype(np.float64)  # None becomes NaN.
 
     def read(self, start: int, stop: int, verify: bool = False) -> Array:
-        values, is_missing = (part.read(start, stop, verify) for part in self._parts)
+        values, is_missing = (part.read(start, stop, verify) for part in self._sources)
         values = values.astype(self.dtype)
         values[is_missing] = None
         return values
 
 
-class _Text(_Derived):
+class _Text(_Column):
     def __init__(self, column: Reader) -> None:
         super().__init__(column)
         self.dtype = TEXT
 
     def read(self, start: int, stop: int, verify: bool = False) -> Array:
-        values = self._parts[0].read(start, stop, verify).tolist()
+        values = self._sources[0].read(start, stop, verify).tolist()
         return np.array(["" if value is None else str(value) for value in values], TEXT)

@@ -16,6 +16,7 @@ import zarr
 from streamhs.data.corrections import Review
 from streamhs.data.dataset import Dataset
 from streamhs.data.joined import aligned, grown, joined
+from streamhs.data.joined.columns import check_columns
 from streamhs.data.joined.translation import require_columns
 from streamhs.data.kept_columns import choose_kept, kept_array
 from streamhs.data.reader import ArrayReader, Reader
@@ -115,7 +116,7 @@ def opened(
     """The requested data, with the columns of the model that `like` describes.
 
     Labels are required, skipped or, with `labels=None`, read if there are any.
-    Files are ingested into a temporary store, so that every command reads them alike.
+    Files are ingested into a temporary store, for work that reads them more than once.
     """
     request = replace(request, X=as_table(request.X, like))
     with ExitStack() as cleanup:
@@ -158,14 +159,15 @@ def opened(
             )
 
 
-def with_columns_of(X: Any, like: Schema) -> Any:
+def with_columns_of(X: Any, like: Schema, grows: bool = False) -> Any:
     """A frame with just the model's columns, in its order. Anything else is left as it is."""
     have, want = column_names(X), like.feature_names
     if not have or not want or have == want:
         return X
     if like.encoder:
         raise InputError("A dask frame cannot be encoded. Compute it, or write it to Parquet.")
-    require_columns(schema := Schema(len(have), have), like, "X", MODEL)
+    schema = Schema(len(have), have)
+    (check_columns if grows else require_columns)(schema, like, "X", MODEL)
     own = [have[place] for place in like.align(schema)]
     return X.select(own) if is_arrow_table(X) else X[own]
 
@@ -194,7 +196,7 @@ def _from_objects(request: Request, like: Schema | None, labels: bool | None) ->
     _refuse_file_options(request.options, f"X is a {type(X).__name__}")
     if request.options.weight is not None:
         raise InputError("weight= names a file's column or a store's array. Use sample_weight.")
-    X = X if like is None else with_columns_of(X, like)
+    X = X if like is None else with_columns_of(X, like, request.grows)
     features = features_reader(X)
     schema = Schema(features.shape[-1] if features.shape else 0, column_names(X))
     return Dataset(features, None, schema)

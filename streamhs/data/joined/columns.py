@@ -34,16 +34,21 @@ def grown(like: Schema, parts: Sequence[Dataset], owner: str = MODEL) -> Schema:
     """`like`, with the parts' new categories and words. It takes on no new column."""
     for part in parts:
         like = like.grown_by(part.schema, part.where("X"), owner)
-        require_columns(part.schema, like, part.where("X"), owner)
-        if extra := lacking_columns(like, part.schema, owner, part.where("X")):
-            columns = listing(map(quoted, extra))
-            if owner != MODEL:
-                raise InputError(
-                    f"{part.name} has features that {owner} lacks: {columns}. "
-                    "Rename the columns, or ingest again with --drop."
-                )
-            notice(f"{part.name or 'X'}: left out, since the model lacks them: {columns}.")
+        check_columns(part.schema, like, part.where("X"), owner)
     return like
+
+
+def check_columns(own: Schema, like: Schema, name: str, owner: str = MODEL) -> None:
+    """For rows to learn from. A model says which columns it leaves out, and stores refuse them."""
+    require_columns(own, like, name, owner)
+    if extra := lacking_columns(like, own, owner, name):
+        columns = listing(map(quoted, extra))
+        if owner != MODEL:
+            raise InputError(
+                f"{name} has features that {owner} lacks: {columns}. "
+                "Rename the columns, or ingest again with --drop."
+            )
+        notice(f"{name}: left out, since the model has no feature for them: {columns}.")
 
 
 def joined_features(

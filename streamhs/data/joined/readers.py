@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from streamhs.data.joined.translation import Translation
-from streamhs.data.reader import Reader
+from streamhs.data.reader import DerivedReader, Reader
 from streamhs.data.sparse_reader import CsrReader, SparseReader
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.support.types import Array
@@ -21,17 +21,16 @@ class Segment(NamedTuple):
     """Puts its values in the terms that all the parts share. It travels to workers."""
 
 
-class JoinedReader(Reader):
+class JoinedReader(DerivedReader):
     def __init__(
         self, parts: Sequence[Segment], dtype: DTypeLike, row_shape: tuple[int, ...] = ()
     ) -> None:
         self._parts, readers = parts, [part.reader for part in parts]
+        super().__init__(*readers)
         self._tops: list[int] = np.cumsum([0, *(reader.shape[0] for reader in readers)]).tolist()
         self.shape, self.dtype = (self._tops[-1], *row_shape), np.dtype(dtype)
         self.grain = max(reader.grain for reader in readers)
         self.decoded_bytes = max(reader.decoded_bytes for reader in readers)
-        self.portable = all(reader.portable for reader in readers)
-        self.remote = any(reader.remote for reader in readers)
 
     @property
     def is_fast(self) -> bool:
@@ -66,14 +65,6 @@ class JoinedReader(Reader):
     def rows_touched(self, start: int, stop: int, wanted: int) -> int:
         pieces = self._pieces(start, stop)
         return max(int(reader.rows_touched(low, high, wanted)) for _, reader, low, high in pieces)
-
-    def fingerprint(self) -> str | None:
-        marks = [part.reader.fingerprint() for part in self._parts]
-        return None if None in marks else str(marks)
-
-    def check_unchanged(self) -> None:
-        for part in self._parts:
-            part.reader.check_unchanged()
 
     def _pieces(self, start: int, stop: int) -> Iterator[tuple[int, Any, int, int]]:
         """The index and reader of each part that has some of the rows, and which of its own."""

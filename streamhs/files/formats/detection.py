@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from streamhs.files.columns.expansion import expanded
@@ -100,13 +99,8 @@ class Opener:
         """
         if like.reading.get("libsvm_features") != like.n_features:
             return like
-        width = self._scanned.base + self._scanned.n_features - like.reading["libsvm_base"]
-        if width <= like.n_features:
-            return like
-        reading = like.reading | {"libsvm_features": width}
-        if "means" in reading:
-            reading["means"] = reading["means"] + [0.0] * (width - like.n_features)
-        return replace(like, n_features=width, reading=reading)
+        scanned = self._scanned
+        return like.widened(scanned.base + scanned.n_features - like.reading["libsvm_base"])
 
     def open_labels(self, file: InputFile) -> Table:
         """A table with a column of labels, which may be all that it has."""
