@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,31 @@ def source_stamp(folder: Path, flags: dict[str, Any], version: str) -> str:
 _STAMP = source_stamp(Path(__file__).parent, _FLAGS, __version__)
 
 
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """A kernel's index and code, in which any damage is a miss.
+
+    Numba does not flush them, so a power cut can leave them empty, cut short or partly zeros.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        content = self._dump((key, data))
+        super().save(key, (hashlib.sha256(content).digest(), content))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # Damaged pickles raise errors of every kind.
+            checksum, content = super().load(key)
+            if hashlib.sha256(content).digest() == checksum:
+                saved_key, data = pickle.loads(content)
+                # A new index numbers its files afresh, and may name another signature's code.
+                return data if saved_key == key else None
+        return None
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return super()._load_index()
+        return {}
+
+
 class _SharedCache(FunctionCache):  # type: ignore[misc]
     """Numba's cache, with our stamp and a lock.
 
@@ -48,7 +74,7 @@ class _SharedCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         name = f"streamhs-{_STAMP}-{self._impl.filename_base}"
-        self._cache_file = IndexDataCacheFile(self.cache_path, name, _STAMP)
+        self._cache_file = _CheckedFiles(self.cache_path, name, _STAMP)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         # Workers that save two signatures at once would corrupt the index.

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from streamhs.kernels import compiler
 from streamhs.kernels.compiler import source_stamp
 
@@ -37,6 +39,33 @@ def test_a_change_to_an_inlined_helper_compiles_the_kernel_again(tmp_path):
     assert answer_and_cache_hits(1) == ["1", "1"]
     assert answer_and_cache_hits(2) == ["2", "0"]
     assert len(list(tmp_path.glob("cache/*/*.nbc"))) == 1
+
+
+def halved(x):
+    return x / 2
+
+
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda whole: b"",
+        lambda whole: whole[: len(whole) // 2],
+        lambda whole: whole[: len(whole) // 4] + bytes(100) + whole[len(whole) // 4 + 100 :],
+    ],
+    ids=["empty", "cut short", "zeros"],
+)
+def test_a_damaged_cache_is_a_miss_and_is_mended(damage, ending, tmp_path, monkeypatch):
+    def is_hit():
+        compiled = compiler.kernel(halved)
+        assert compiled(3) == 1.5
+        return bool(compiled.stats.cache_hits)
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert not is_hit()
+    (file,) = tmp_path.rglob(f"*.{ending}")
+    file.write_bytes(damage(file.read_bytes()))
+    assert (is_hit(), is_hit()) == (False, True)
 
 
 def test_the_stamp_follows_the_version_the_flags_and_subfolders(tmp_path):
