@@ -51,7 +51,7 @@ def choose_scheduler(
     dataset: Dataset, plan: MemoryPlan, n_jobs: int | None, spare: int
 ) -> Scheduler:
     """The active dask Client if there is one and workers can reach the data, or else threads."""
-    if client := active_client():
+    if (client := active_client()) and not _holds_a_worker_thread(client):
         if all(reader.portable for reader in dataset.readers):
             from streamhs.engine.cluster.scheduler import Cluster
 
@@ -66,6 +66,14 @@ def choose_scheduler(
             f"To use them all, pass --memory {format_size(need)}."
         )
     return threads
+
+
+def _holds_a_worker_thread(client: Any) -> bool:
+    """A task that waited for other tasks could hold the only thread that would run them."""
+    from distributed.threadpoolexecutor import thread_state
+
+    # `proceed` is false in a task that has seceded, and unset in a thread that a task started.
+    return bool(getattr(thread_state, "proceed", client.id.startswith("Client-worker-")))
 
 
 def memory_for_all_threads(

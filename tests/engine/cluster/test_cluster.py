@@ -233,3 +233,23 @@ def test_tls_through_the_configuration_of_dask(
         with dask.config.set(settings), connected(cluster.scheduler_address, None, None):
             same_bits(fit(stores["narrow"]), expected)
         assert "read" in cluster.scheduler.task_prefixes
+
+
+@pytest.mark.parametrize("how", ["directly", "on a thread", "after seceding"])
+def test_a_fit_inside_a_task_finishes(how, client, stores, fit, expected, same_bits, task_names):
+    """Each of the cluster's threads is held by a fit."""
+
+    def task(_):
+        from concurrent.futures import ThreadPoolExecutor
+
+        distributed.get_client()
+        with dask.config.set({"streamhs.stall-timeout": "30s"}), ThreadPoolExecutor(1) as pool:
+            if how == "on a thread":
+                return pool.submit(fit, stores["narrow"]).result()
+            if how == "after seceding":
+                distributed.secede()
+            return fit(stores["narrow"])
+
+    for model in client.gather(client.map(task, range(2), pure=False)):
+        same_bits(model, expected)
+    assert (task_names() != {"task"}) == (how == "after seceding")
