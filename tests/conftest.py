@@ -14,7 +14,7 @@ from streamhs.engine.gather import Gather
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.inputs.opening import Request
 
-pytest_plugins = ["servers"]
+pytest_plugins = ["servers", "schedules"]
 
 settings.register_profile(
     "seeded",
@@ -32,6 +32,9 @@ def pytest_addoption(parser):
         "--data",
         default=Path(__file__).parents[2] / "shared" / "data",
         help="a folder with the public data sets, in real/ and formats/",
+    )
+    parser.addoption(
+        "--every-schedule", action="store_true", help="stop a store's writers at every call"
     )
 
 

@@ -2,12 +2,14 @@
 
 import hashlib
 import http.server
+import logging
 import os
 import re
+import socket
 import threading
 import uuid
 from types import SimpleNamespace
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import fsspec
 import pytest
@@ -22,34 +24,77 @@ def no_pauses(monkeypatch):
     monkeypatch.setattr(failures, "RETRY_PAUSES", (0, 0, 0))
 
 
+@pytest.fixture
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
 class FlakyS3:
-    """moto, which fails the requests that it is told to."""
+    """moto, which fails or delays the requests that it is told to."""
 
     def __init__(self):
         from moto.server import DomainDispatcherApplication, create_backend_app
 
         self._moto = DomainDispatcherApplication(create_backend_app)
-        self.fail("", 0)
+        self.reset()
 
-    def fail(self, request, times, code="503 SlowDown"):
+    def reset(self):
+        self.conditions = "honoured"  # Or "ignored", or "refused".
+        self.fail("", 0)
+        self.delay("", None)
+
+    def fail(self, request, times, code="503 SlowDown", after_applying=False):
         self._request, self._times, self._code, self.failed = request, times, code, 0
+        self._applies = after_applying
+
+    def delay(self, request, meanwhile):
+        """Calls `meanwhile` between the arrival of the first such request and its effect."""
+        self._delayed, self._meanwhile = request, meanwhile
 
     def __call__(self, environ, respond):
-        from werkzeug import Response
-
         request = "{REQUEST_METHOD} {PATH_INFO}?{QUERY_STRING} ".format(**environ)
         request += f"{environ.get('HTTP_RANGE')} from:{environ.get('HTTP_X_AMZ_COPY_SOURCE')}"
+        if self._meanwhile and all(part in request for part in self._delayed.split()):
+            meanwhile, self._meanwhile = self._meanwhile, None
+            meanwhile()
         if self.failed < self._times and all(part in request for part in self._request.split()):
             self.failed += 1
-            body = f"<Error><Code>{self._code[4:]}</Code><Message>No</Message></Error>"
-            return Response(body, self._code, mimetype="application/xml")(environ, respond)
+            if self._applies:
+                list(self._moto(environ, lambda *_: None))
+            return _error(self._code)(environ, respond)
+        if code := self._objection(environ):
+            return _error(code)(environ, respond)
         return self._moto(environ, respond)
+
+    def _objection(self, environ):
+        """S3 checks the conditions of a copy too, and moto does not."""
+        from werkzeug.test import Client
+
+        if environ["REQUEST_METHOD"] not in ("PUT", "DELETE"):
+            return None
+        tag, absent = (environ.pop(f"HTTP_IF_{name}", None) for name in ("MATCH", "NONE_MATCH"))
+        if not (tag or absent) or self.conditions == "ignored":
+            return None
+        if self.conditions == "refused":
+            return "501 NotImplemented"
+        headers = {"Authorization": environ["HTTP_AUTHORIZATION"], "Host": environ["HTTP_HOST"]}
+        now = Client(self._moto).head(environ["RAW_URI"], headers=headers).headers.get("ETag")
+        return None if now == tag else "412 PreconditionFailed"
+
+
+def _error(code):
+    from werkzeug import Response
+
+    body = f"<Error><Code>{code[4:]}</Code><Message>No</Message></Error>"
+    return Response(body, code, mimetype="application/xml")
 
 
 @pytest.fixture(scope="session")
 def server():
     from werkzeug.serving import make_server
 
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = make_server("127.0.0.1", 0, FlakyS3(), threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     yield server
@@ -75,7 +120,7 @@ def environment(server, no_pauses, monkeypatch):
     # Without the driver's retries, the failures that are counted are ours.
     monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
     yield variables
-    server.app.fail("", 0)
+    server.app.reset()
 
 
 @pytest.fixture
@@ -94,7 +139,7 @@ class WebHandler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server.site
         site.requests.append(f"{self.command} {self.path}")
-        file = site.folder / unquote(self.path).partition("?")[0].lstrip("/")
+        file = site.folder / unquote(urlsplit(self.path).path).lstrip("/")
         if status := site.fault(self) or (not file.is_file() and site.status_if_absent):
             return self.send_error(status)
         whole = body = file.read_bytes()

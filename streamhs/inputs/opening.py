@@ -22,7 +22,7 @@ from streamhs.data.kept_columns import choose_kept, kept_array
 from streamhs.data.reader import ArrayReader, Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.zarr.csr_store import is_sparse_group, open_csr
-from streamhs.data.zarr.nodes import APPENDING, open_node, reopened_if_grown
+from streamhs.data.zarr.nodes import open_node, reopened_if_grown
 from streamhs.data.zarr.remote_store import through_remote_store
 from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
 from streamhs.data.zarr.zarr_reader import ZarrReader
@@ -43,6 +43,7 @@ from streamhs.model.schema import Schema
 from streamhs.storage.drivers import filesystem, is_store, look_up
 from streamhs.storage.failures import storage_errors
 from streamhs.storage.listing import matching_stores
+from streamhs.storage.marks import MARK_ATTRIBUTES
 from streamhs.support.errors import InputError, StorageError, StreamhsError
 from streamhs.support.events import warn
 from streamhs.support.paths import PathLike, absolute, is_url
@@ -263,7 +264,7 @@ def _from_node(
     options = replace(request.options, label=None) if is_anndata(node) else request.options
     options = replace(options, missing=None) if request.on_lacking else options
     _refuse_file_options(options, f"{name or 'X'} is a zarr store")
-    attributes = {key: value for key, value in node.attrs.items() if key != APPENDING}
+    attributes = {key: value for key, value in node.attrs.items() if key not in MARK_ATTRIBUTES}
     is_ours = attributes.get("creator") == "streamhs"
     if is_ours and attributes["format_version"] > STORE_FORMAT_VERSION:
         raise InputError(

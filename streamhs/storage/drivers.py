@@ -4,15 +4,22 @@ fsspec's `exists`, `isfile` and `isdir` take a refusal or a broken connection fo
 are not used anywhere. `look_up` says no only if the storage does.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from os.path import commonprefix
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
 
 from streamhs.storage.failures import ask
-from streamhs.support.errors import MissingError, StorageError
+from streamhs.support.errors import DeniedError, MissingError, StorageError
 from streamhs.support.paths import PathLike, absolute, is_url
 
-ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
+T = TypeVar("T")
+
+METADATA = "zarr.json"
+ZARR_MARKERS = (METADATA, ".zgroup", ".zarray")
 # What drivers call the mark of a file's version, best first. Checkpoints depend on the order.
 _VERSION_KEYS = (
     *("ETag", "etag", "mtime", "LastModified", "created"),
@@ -32,6 +39,54 @@ class Version(NamedTuple):
     def of(cls, entry: Entry) -> "Version":
         marks = (str(entry[key]) for key in _VERSION_KEYS if entry.get(key))
         return cls(entry["size"], next(marks, None))
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file system, and a path within it."""
+
+    system: Any
+    path: str
+    url: str
+    """For messages and other processes. It has the host and user, which `path` may lack."""
+
+    @classmethod
+    def of(cls, location: PathLike) -> Self:
+        system, path = filesystem(location)
+        return cls(system, path, path if is_local(system) else absolute(location))
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, key: str) -> "Location":
+        return Location(self.system, f"{self.path}/{key}", f"{self.url}/{key}")
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def is_local(self) -> bool:
+        return is_local(self.system)
+
+    def at(self, path: str) -> "Location":
+        """Another path on the same file system."""
+        shared = len(commonprefix([self.path[:-1], path]))  # noqa: RUF071
+        start, _, end = self.url.rpartition(self.path[shared:])
+        return Location(self.system, path, f"{start}{path[shared:]}{end}")
+
+    def hidden(self, ending: str) -> "Location":
+        """`.NAME.ending`, in the same folder."""
+        return self.at(f"{self.path.removesuffix(self.name)}.{self.name}.{ending}")
+
+    def ask(self, call: Callable[[str], T], action: str = "write") -> T:
+        """What a method of the driver gives for this path."""
+        return ask(lambda: call(self.path), self.url, action)
+
+    def entry(self, action: str = "write") -> Entry | None:
+        with suppress(MissingError):
+            return dict(self.ask(self.system.info, action))
+        return None
 
 
 def is_web(location: PathLike) -> bool:
@@ -68,7 +123,7 @@ def is_local(system: Any) -> bool:
 
 
 def url_of(system: Any, path: str) -> str:
-    """A driver's own path, as a message shows it."""
+    """A driver's own path, as a message shows it. Never open it: it may lack the host."""
     return path if is_local(system) else str(system.unstrip_protocol(path))
 
 
@@ -85,19 +140,22 @@ def is_store(location: PathLike, action: str = "read") -> bool:
     if is_web(path) and "?" in path:  # A marker's name would only lengthen the query.
         return False
 
-    def has(marker: str) -> bool:
-        with suppress(MissingError):
-            return bool(
-                ask(lambda: system.info(f"{path}/{marker}"), location, action)["type"] == "file"
-            )
+    refusal = None
+    for marker in ZARR_MARKERS:
+        try:
+            if ask(partial(system.info, f"{path}/{marker}"), location, action)["type"] == "file":
+                return True
+        except MissingError:
+            pass
+        except DeniedError as error:  # Servers that hide their listings refuse an absent name.
+            refusal = refusal or error
+        except StorageError as error:
+            refusal = error
+            break
+    if refusal is None:
         return False
-
-    try:
-        return any(map(has, ZARR_MARKERS))
-    except StorageError:
-        # Servers that hide their listings refuse, and do not miss, a name below a plain file.
-        with suppress(Exception):
-            entry = system.info(path)
-            if entry["type"] == "file" and entry.get("mimetype") != "text/html":
-                return False
-        raise
+    with suppress(Exception):  # A name below a plain file is often refused too.
+        entry = system.info(path)
+        if entry["type"] == "file" and entry.get("mimetype") != "text/html":
+            return False
+    raise refusal

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any, TypeVar
 
-from streamhs.support.errors import MissingError, StorageError, StreamhsError
+from streamhs.support.errors import DeniedError, MissingError, StorageError, StreamhsError
 from streamhs.support.paths import PathLike, is_url
 
 T = TypeVar("T")
@@ -75,7 +75,7 @@ def explained(error: Exception, location: PathLike, action: str) -> StorageError
         checks = (
             "the credentials, their expiry and their rights" if is_remote else "its permissions"
         )
-        return StorageError(f"{start}: access is denied ({cause}). Check {checks}.")
+        return DeniedError(f"{start}: access is denied ({cause}). Check {checks}.")
     if kind is Failure.UNREACHABLE:
         return StorageError(
             f"{start}: the server is unreachable or unavailable ({cause}). "
@@ -123,6 +123,11 @@ def storage_errors(location: PathLike, action: str) -> Iterator[None]:
         raise
     except OSError as error:
         raise explained(error, location, action) from error
+
+
+def status_of(error: BaseException) -> int | None:
+    """The HTTP status behind an error, ours or a driver's."""
+    return _status(_causes(error))
 
 
 def _pause_or_raise(

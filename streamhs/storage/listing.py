@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from glob import has_magic
 from typing import Any
 
-from streamhs.storage.drivers import ZARR_MARKERS, Entry, filesystem, is_web, look_up, url_of
+from streamhs.storage.drivers import Entry, Location, is_web, look_up, url_of
 from streamhs.storage.failures import ask
 from streamhs.support.errors import MissingError, StorageError
 from streamhs.support.paths import PathLike, absolute
@@ -40,18 +40,28 @@ def files_below(system: Any, folder: str, action: str = "read") -> dict[str, Ent
     return found
 
 
-def matching_files(system: Any, pattern: str) -> tuple[str, dict[str, Entry]]:
-    """The folder where a glob pattern starts, and the files that it matches, by path.
+def files_by_key(folder: Location, action: str = "write") -> dict[str, Entry]:
+    """Every file at any depth within `folder`, by its path from there."""
+    files = files_below(folder.system, folder.path, action)
+    return {path.removeprefix(f"{folder.path}/"): entry for path, entry in files.items()}
 
-    A folder that exists, such as `run[1]`, is a name and not a pattern.
-    """
-    parts, fixed = pattern.split("/"), 0
-    while fixed < len(parts) - 1 and (
-        not has_magic(parts[fixed]) or _is_folder(system, "/".join(parts[: fixed + 1]))
-    ):
-        fixed += 1
-    folder = "/".join(parts[:fixed])
-    return folder, _matches(system, folder, parts[fixed:])
+
+def linked_folders(folder: Location) -> list[Location]:
+    """The symbolic links to folders, at any depth within `folder`."""
+    found = []
+    has_folders = not folder.system.async_impl
+    for path, entry in (children(folder.system, folder.path) if has_folders else {}).items():
+        if entry.get("islink") or entry["type"] == "link":
+            found += [folder.at(path)] if _is_folder(folder.system, path) else []
+        elif entry["type"] == "directory":
+            found += linked_folders(folder.at(path))
+    return found
+
+
+def matching_files(system: Any, pattern: str) -> tuple[str, dict[str, Entry]]:
+    """The folder where a glob pattern starts, and the files that it matches, by path."""
+    folder, parts = _split(system, pattern)
+    return folder, _matches(system, folder, parts)
 
 
 def matching_stores(pattern: PathLike) -> list[PathLike]:
@@ -59,14 +69,13 @@ def matching_stores(pattern: PathLike) -> list[PathLike]:
     text = absolute(pattern)
     if is_web(text) or not (has_magic(text) and text.endswith(".zarr")):
         return []
-    system, path = filesystem(text)
-    if look_up(system, path) is not None:
+    place = Location.of(text)
+    if place.entry("read") is not None:
         return []
-    markers = [
-        found for name in ZARR_MARKERS for found in matching_files(system, f"{path}/{name}")[1]
-    ]
-    folders = {url_of(system, marker.rpartition("/")[0]) for marker in markers}
-    return [*sorted(folders, key=natural_order)]
+    # Any folder counts, so that one which has lost its metadata is refused and not left out.
+    folder, parts = _split(place.system, place.path)
+    found = _matches(place.system, folder, parts, wants_folders=True)
+    return [place.at(path).url for path in sorted(found, key=natural_order)]
 
 
 def natural_order(path: str) -> list[str | int]:
@@ -74,20 +83,33 @@ def natural_order(path: str) -> list[str | int]:
     return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"([0-9]+)", path))]
 
 
-def _matches(system: Any, folder: str, parts: list[str]) -> dict[str, Entry]:
+def _split(system: Any, pattern: str) -> tuple[str, list[str]]:
+    """The fixed folder, and the parts below. A folder that exists, such as `run[1]`, is fixed."""
+    parts, fixed = pattern.split("/"), 0
+    while fixed < len(parts) - 1 and (
+        not has_magic(parts[fixed]) or _is_folder(system, "/".join(parts[: fixed + 1]))
+    ):
+        fixed += 1
+    return "/".join(parts[:fixed]), parts[fixed:]
+
+
+def _matches(
+    system: Any, folder: str, parts: list[str], wants_folders: bool = False
+) -> dict[str, Entry]:
     first, *rest = parts
     if first == "**" and not rest:
         return files_below(system, folder)
-    found = _matches(system, folder, rest) if first == "**" else {}
+    found = _matches(system, folder, rest, wants_folders) if first == "**" else {}
     for path, entry in children(system, folder).items():
         is_folder = entry["type"] == "directory"
+        may_be_folder = is_folder or entry.get("islink")
         if first == "**":
             if is_folder and not entry.get("islink"):
-                found |= _matches(system, path, parts)
+                found |= _matches(system, path, parts, wants_folders)
         elif fnmatchcase(path.rpartition("/")[2], first):
-            if rest and (is_folder or entry.get("islink")):
-                found |= _matches(system, path, rest)
-            elif not rest and not is_folder:
+            if rest and may_be_folder:
+                found |= _matches(system, path, rest, wants_folders)
+            elif not rest and (may_be_folder if wants_folders else not is_folder):
                 found[path] = entry
     return found
 

@@ -1,27 +1,29 @@
 """Lets one writer at a time change a store, on a disk or in a bucket.
 
 A writer leaves a claim, an empty file, in a hidden folder beside the store, and then lists that
-folder. Of two writers, at least one must see the other's claim, and steps back. A killed writer's
-claim stops counting when its process is seen to be gone, or when it is no longer renewed.
+folder. Of two writers, at least one must see the other's claim, and steps back. A claim is removed
+by the next writer if its process is seen to be gone, or if its heartbeat, a second file, stops.
+
+A writer that only seemed dead may wake. Its claim is written just once, so it can tell that it has
+lost the lock. What keeps its requests under way from doing harm is in `transactions.py`.
 """
 
 import hashlib
 import os
 import random
+import re
 import socket
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from streamhs.storage import objects
-from streamhs.storage.drivers import filesystem
-from streamhs.storage.failures import ask
+from streamhs.storage.drafts import new_id
+from streamhs.storage.drivers import Location
 from streamhs.storage.listing import children
 from streamhs.support.errors import MissingError, StorageError
-from streamhs.support.paths import PathLike, absolute
 
 EXPIRY_SECONDS = 60
 RENEWAL_SECONDS = 5
@@ -29,118 +31,103 @@ RENEWAL_SECONDS = 5
 ATTEMPTS = 3
 
 
-class Claim:
-    def __init__(self, target: PathLike) -> None:
-        self._target = target
-        self._system, path = filesystem(target)
-        parent, _, name = path.rpartition("/")
-        self._folder = f"{parent}/.{name}.lock"
-        self._path = f"{self._folder}/{_machine()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
-        self._renewed = 0.0
-        self._released = threading.Event()
+class Writer:
+    """The files of one run in a store's lock folder. Its name is MACHINE-PID-ID."""
+
+    def __init__(self, store: Location, name: str) -> None:
+        self.store, self.name, self.id = store, name, name.rpartition("-")[2]
+        self.lock = store.hidden("lock")
+        self.claim = self.lock / name
+        self.heartbeat = self.lock / f"{name}.alive"
+        """It outlives the claim while the writer has left something to clear up."""
+
+    @staticmethod
+    def is_name(text: object) -> bool:
+        return isinstance(text, str) and re.fullmatch(r"\w+-\d+-\w+", text) is not None
 
     def confirm(self) -> None:
-        """Raise if another writer could soon take this claim for expired. Call before a write."""
-        if self._has_lapsed():
+        """Raise unless this writer has held the lock without a break."""
+        if self.claim.entry() is None:
             raise StorageError(
-                f"{self._target}: this run was held up for so long that its lock expired. "
-                "Run it again."
+                f"{self.store}: this run was held up for so long that its lock expired, and "
+                "another run took over. See what the store holds now, and run again if need be."
             )
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        renewer = threading.Thread(target=self._keep_renewing, daemon=True)
-        try:
-            self._acquire()
-            renewer.start()
-            yield
-        finally:
-            self._released.set()
-            if renewer.is_alive():
-                renewer.join()
-            with suppress(StorageError):  # It will expire.
-                self._withdraw()
-
-    def _acquire(self) -> None:
-        for attempt in range(ATTEMPTS):
-            time.sleep(0.1 * attempt * random.SystemRandom().random())
-            self._renewed = time.time()
-            try:
-                self._write()
-            except MissingError:  # The last writer removed the folder just now.
-                if attempt == ATTEMPTS - 1:
-                    raise
-                continue
-            others = children(self._system, self._folder, "write").keys() - {self._path}
-            if not any(map(self._still_counts, others)):
-                return
-            self._withdraw()
-        raise StorageError(
-            f"{self._target} is being written by another run. Wait until that ends, and run again. "
-            f"If it was killed, its lock expires within {EXPIRY_SECONDS} s."
-        )
-
-    def _still_counts(self, other: str) -> bool:
-        def age() -> float:  # Both times are the server's, so the clocks of machines may differ.
-            own, theirs = (self._system.modified(path) for path in (self._path, other))
-            return float((own - theirs).total_seconds())
-
-        try:
-            if not _has_died(other) and ask(age, self._target, "write") < EXPIRY_SECONDS:
-                return True
-        except MissingError:  # It stepped back. By now its name may be that of its next attempt.
-            return False
-        objects.remove(self._system, other)
-        return False
-
-    def _write(self) -> None:
-        def write() -> None:
-            if not self._system.async_impl:  # An object store has no folders.
-                self._system.makedirs(self._folder, exist_ok=True)
-            self._system.pipe_file(self._path, b"")
-
-        ask(write, self._target, "write")
-
-    def _withdraw(self) -> None:
-        objects.remove(self._system, self._path)
-        if not self._system.async_impl:
-            with suppress(OSError):
-                self._system.rmdir(self._folder)
-
-    def _keep_renewing(self) -> None:
-        while not self._released.wait(RENEWAL_SECONDS):
-            started = time.time()
-            with suppress(StorageError):
-                self._write()
-                if self._has_lapsed():
-                    return
-                self._renewed = started
-
-    def _has_lapsed(self) -> bool:
-        return time.time() - self._renewed > EXPIRY_SECONDS / 2
-
-
-class _Held(threading.local):
-    def __init__(self) -> None:
-        self.claims: dict[str, Claim] = {}
-
-
-_held = _Held()
+    def forget(self) -> None:
+        """Call once all that it left is cleared up."""
+        objects.remove(self.heartbeat)
 
 
 @contextmanager
-def locked(target: PathLike) -> Iterator[Claim]:
-    """Be the only writer of a store, or refuse. A thread that holds the lock may take it again."""
-    where = absolute(target)
-    if where in _held.claims:
-        yield _held.claims[where]
-        return
-    claim = _held.claims[where] = Claim(target)
+def locked(store: Location) -> Iterator[tuple[Writer, list[Writer]]]:
+    """Be the only writer of a store, or refuse. Gives this writer, and those that have ended."""
+    writer, ended = _acquire(store)
+    released = threading.Event()
+
+    def keep_renewing() -> None:
+        while not released.wait(RENEWAL_SECONDS):
+            with suppress(StorageError):
+                objects.write(writer.heartbeat, b"")
+
+    renewer = threading.Thread(target=keep_renewing, daemon=True)
     try:
-        with claim.held():
-            yield claim
+        renewer.start()
+        yield writer, ended
     finally:
-        del _held.claims[where]
+        released.set()
+        if renewer.is_alive():
+            renewer.join()
+        with suppress(StorageError):  # It will expire.
+            objects.remove(writer.claim)
+
+
+def leave(writer: Writer) -> None:
+    """Remove the last traces of a writer that has cleared up after itself."""
+    with suppress(StorageError):
+        objects.remove(writer.claim)
+        writer.forget()
+        if not writer.lock.system.async_impl:
+            with suppress(OSError):
+                writer.lock.system.rmdir(writer.lock.path)
+
+
+def _acquire(store: Location) -> tuple[Writer, list[Writer]]:
+    for attempt in range(ATTEMPTS):
+        time.sleep(0.1 * attempt * random.SystemRandom().random())
+        writer = Writer(store, f"{_machine()}-{os.getpid()}-{new_id()}")
+        try:
+            objects.write(writer.claim, b"")
+            objects.write(writer.heartbeat, b"")
+            files = children(store.system, writer.lock.path, "write")
+            names = {path.rpartition("/")[2].partition(".")[0] for path in files} - {writer.name}
+            others = [Writer(store, name) for name in sorted(filter(Writer.is_name, names))]
+            if not any(_is_alive(other, writer) for other in others):
+                for other in others:
+                    objects.remove(other.claim)
+                return writer, others
+        except BaseException as error:
+            # The last writer may have removed the folder just now.
+            if not isinstance(error, MissingError) or attempt == ATTEMPTS - 1:
+                leave(writer)
+                raise
+        leave(writer)
+    raise StorageError(
+        f"{store} is being written by another run. Wait until that ends, and run again. "
+        f"If it was killed, its lock expires within {EXPIRY_SECONDS} s."
+    )
+
+
+def _is_alive(other: Writer, own: Writer) -> bool:
+    def modified(file: Location) -> float:  # By the server, so the clocks of machines may differ.
+        return float(file.ask(file.system.modified).timestamp())
+
+    try:
+        last_sign = modified(other.claim)
+    except MissingError:
+        return False
+    with suppress(MissingError):
+        last_sign = max(last_sign, modified(other.heartbeat))
+    return not _has_died(other.name) and modified(own.heartbeat) - last_sign < EXPIRY_SECONDS
 
 
 def _machine() -> str:
@@ -154,12 +141,12 @@ def _machine() -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
-def _has_died(claim: str) -> bool:
-    machine, _, rest = claim.rpartition("/")[2].partition("-")
+def _has_died(name: str) -> bool:
+    machine, pid, _ = name.split("-")
     if machine != _machine() or os.name != "posix":
         return False
     try:
-        os.kill(int(rest.partition("-")[0]), 0)  # Signal 0 only asks.
+        os.kill(int(pid), 0)  # Signal 0 only asks.
     except OSError as error:
         return isinstance(error, ProcessLookupError)
     return False

@@ -1,23 +1,33 @@
-"""Uploads, moves and deletes remote files, each by its exact name.
+"""Writes, moves and deletes files, each by its exact name.
 
 fsspec's `rm`, `mv` and `copy` read `[ ] * ?` in a name as a pattern, and so can destroy other
 files. Only its calls for a single file are used.
 """
 
+import errno
 import io
-from collections.abc import Callable, Iterable
+import os
+import shutil
+import time
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 
-from streamhs.storage.drivers import ZARR_MARKERS, Entry, look_up, url_of
-from streamhs.storage.failures import ask, ask_once
-from streamhs.storage.listing import children, files_below
+from streamhs.storage.drivers import Entry, Location
+from streamhs.storage.failures import ask, ask_once, status_of
+from streamhs.storage.listing import children, files_by_key
 from streamhs.support.errors import MissingError, StorageError
 from streamhs.support.sizes import MIB
 
 REQUESTS_AT_ONCE = 16
 LARGEST_HELD_UPLOAD = 4 * MIB
+COPY_PAUSES = (0.05, 0.2, 0.75, *[1] * 599)  # Seconds.
+# A chunk ends in its checksum, and metadata is seldom longer than this.
+COMPARED_BYTES = 4096
 
 
 class Upload(io.RawIOBase):
@@ -26,8 +36,9 @@ class Upload(io.RawIOBase):
     A large one is streamed, and only its driver can send a part again.
     """
 
-    def __init__(self, system: Any, path: str, name: str) -> None:
-        self._system, self._path, self._name = system, path, name
+    def __init__(self, file: Location, name: str) -> None:
+        self._file, self._name = file, name
+        self._system, self._path = file.system, file.path
         self._held, self._written = bytearray(), 0
         self._stream: Any = None
 
@@ -59,7 +70,7 @@ class Upload(io.RawIOBase):
                 with suppress(Exception):
                     getattr(self._stream, step)()
         with suppress(StorageError):
-            remove(self._system, self._path)
+            remove(self._file)
 
     def _send_held(self) -> None:
         if self._stream is None:
@@ -68,100 +79,149 @@ class Upload(io.RawIOBase):
         ask_once(lambda: self._stream.write(held), self._name, "write")
 
 
-def copy(system: Any, source: str, target: str) -> None:
-    ask(lambda: system.cp_file(source, target), url_of(system, target), "write")
-
-
-def remove(system: Any, path: str) -> None:
+def read(file: Location) -> bytes | None:
     with suppress(MissingError):
-        ask(lambda: system.rm_file(path), url_of(system, path), "delete")
+        return bytes(file.ask(file.system.cat_file, "read"))
+    return None
 
 
-def publish_file(system: Any, draft: str, target: str) -> None:
-    """Give `target` the draft's content in one step. The draft may remain."""
-
-    def publish() -> None:
-        try:
-            system.cp_file(draft, target)
-        except NotImplementedError:  # SFTP and FTP cannot copy, and their `mv` is a plain rename.
-            system.mv(draft, target)
-
-    ask(publish, url_of(system, target), "write")
+def write(file: Location, content: Any) -> None:
+    """Write a file that nobody reads yet, in a folder that need not exist."""
+    _make_folder_of(file)
+    if file.is_local:
+        file.ask(partial(_write_to_disk, content))
+    else:
+        file.ask(lambda path: file.system.pipe_file(path, bytes(content)))
 
 
-def remove_folder(system: Any, folder: str) -> None:
-    _for_each(system, lambda path: remove(system, path), files_below(system, folder, "delete"))
-    if look_up(system, folder, "delete"):  # Only some drivers have folders that outlive files.
-        _remove_empty_folders(system, folder)
+def copy(source: Location, target: Location) -> None:
+    _make_folder_of(target)
+    if not _copied_by_server(source, target):
+        write(target, source.ask(source.system.cat_file, "read"))
 
 
-class NotRestoredError(StorageError):
-    """A replacement failed, and so did undoing it. The draft and the backup must be kept."""
+def publish(draft: Location, target: Location, **conditions: str) -> None:
+    """Give `target` the draft's content in one step, or fail if the draft is gone by then.
 
-
-def replace_store(system: Any, draft: str, target: str, backup: str) -> None:
-    """Make `target` a copy of the store `draft`, or else leave it as it was.
-
-    Object stores cannot rename a folder. So the old store is copied to `backup`, and copied back
-    if the replacement fails. The caller removes the draft and the backup.
+    The draft may remain. A link at `target` is replaced, and not followed.
     """
-    old, new = _files_by_key(system, target), _files_by_key(system, draft)
-    _for_each(system, lambda key: copy(system, f"{target}/{key}", f"{backup}/{key}"), old)
-    for marker in old.keys() & ZARR_MARKERS:  # Delete nothing where we may not also write.
-        copy(system, f"{backup}/{marker}", f"{target}/{marker}")
-    try:
-        _overwrite(system, target, present=old, source=draft, wanted=new)
-    except BaseException as error:
-        try:
-            _overwrite(system, target, _files_by_key(system, target), backup, wanted=old)
-        except BaseException:
-            kept = f"The old store is whole at {url_of(system, backup)}. " * bool(old)
-            raise NotRestoredError(
-                f"{url_of(system, target)} was left incomplete. {kept}The new store's complete "
-                f"copy is at {url_of(system, draft)}. Move one into place. {error}".strip()
-            ) from error
-        raise
+    if target.is_local:
+        target.ask(partial(_rename, draft.path))
+    elif not _copied_by_server(draft, target, **conditions):
+        # SFTP and FTP cannot copy, and their `mv` is a plain rename.
+        target.ask(partial(target.system.mv, draft.path))
 
 
-def _overwrite(
-    system: Any, target: str, present: dict[str, Entry], source: str, wanted: dict[str, Entry]
-) -> None:
-    """Turn the files `present` at `target` into those `wanted`, which `source` holds.
+def remove(file: Location, **conditions: str) -> None:
+    def remove_on_condition(path: str) -> None:  # s3fs's own `rm_file` drops its options.
+        bucket, key, _ = file.system.split_path(path)
+        file.system.call_s3("delete_object", Bucket=bucket, Key=key, **conditions)
 
-    The metadata that makes a store goes first and comes last, so a mixture never opens as one.
-    """
-
-    def drop(key: str) -> None:
-        remove(system, f"{target}/{key}")
-
-    def bring(key: str) -> None:
-        copy(system, f"{source}/{key}", f"{target}/{key}")
-
-    def is_in_place(key: str) -> bool:
-        tag = wanted[key].get("ETag")
-        return tag is not None and present.get(key, {}).get("ETag") == tag
-
-    missing = {key for key in wanted if not is_in_place(key)}
-    if missing or present.keys() != wanted.keys():
-        _for_each(system, drop, present.keys() & ZARR_MARKERS)
-        _for_each(system, bring, sorted(missing.difference(ZARR_MARKERS)))
-        _for_each(system, drop, present.keys() - wanted.keys() - set(ZARR_MARKERS))
-        _for_each(system, bring, wanted.keys() & ZARR_MARKERS)
+    with suppress(MissingError):
+        if not (conditions and _is_understood(lambda: file.ask(remove_on_condition, "delete"))):
+            file.ask(file.system.rm_file, "delete")
 
 
-def _files_by_key(system: Any, folder: str) -> dict[str, Entry]:
-    files = files_below(system, folder, "write")
-    return {path.removeprefix(f"{folder}/"): entry for path, entry in files.items()}
+def remove_folder(folder: Location) -> None:
+    for_each(lambda key: remove(folder / key), files_by_key(folder, "delete"), folder)
+    remove_empty_folders(folder)
 
 
-def _remove_empty_folders(system: Any, folder: str) -> None:
-    for path in children(system, folder, "delete"):
-        _remove_empty_folders(system, path)
-    with suppress(OSError):
-        system.rmdir(folder)
+def remove_empty_folders(folder: Location) -> None:
+    """This one, and those within it."""
+    if not folder.system.async_impl:  # An object store has none.
+        for path, entry in children(folder.system, folder.path, "delete").items():
+            if entry["type"] == "directory" and not entry.get("islink"):
+                remove_empty_folders(folder.at(path))
+        with suppress(OSError):
+            folder.system.rmdir(folder.path)
 
 
-def _for_each(system: Any, action: Callable[[str], None], names: Iterable[str]) -> None:
+def has_conditions(place: Location) -> bool:
+    """Whether the driver can ask that a file be changed only if it is as it was."""
+    return hasattr(place.system, "call_s3")
+
+
+def unless_changed(place: Location, entry: Entry | None) -> dict[str, str]:
+    """The conditions for a file that had this entry, or was absent."""
+    if not has_conditions(place):
+        return {}
+    return {"IfNoneMatch": "*"} if entry is None else {"IfMatch": entry["ETag"]}
+
+
+def for_each(action: Callable[[str], Any], keys: Collection[str], folder: Location) -> None:
     """After a failure, no request is left running. Only asynchronous drivers allow threads."""
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE if system.async_impl else 1) as pool:
-        list(pool.map(action, names))
+    if len(keys) > 1 and folder.system.async_impl:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            list(pool.map(action, keys))
+    else:
+        for key in sorted(keys):
+            action(key)
+
+
+def _copied_by_server(source: Location, target: Location, **conditions: str) -> bool:
+    def start(**options: str) -> None:
+        target.ask(partial(target.system.cp_file, source.path, **options))
+
+    try:
+        if not (conditions and _is_understood(partial(start, **conditions))):
+            start()
+    except StorageError as error:
+        if isinstance(error.__cause__, NotImplementedError):
+            return False
+        raise
+    if not has_conditions(target):  # S3 answers only when a copy is complete.
+        _wait_for_copy(source, target)
+    return True
+
+
+def _is_understood(conditional_request: Callable[[], None]) -> bool:
+    """Some servers that speak S3 answer "not implemented" to a condition."""
+    try:
+        conditional_request()
+    except StorageError as error:
+        if status_of(error) != HTTPStatus.NOT_IMPLEMENTED:
+            raise
+        return False
+    return True
+
+
+def _wait_for_copy(source: Location, target: Location) -> None:
+    """Azure's driver only starts a copy, which would fail if its source were then deleted."""
+
+    def ending(file: Location) -> tuple[int, bytes]:
+        size = file.ask(file.system.info)["size"]
+        last = partial(file.system.cat_file, start=max(size - COMPARED_BYTES, 0), end=size)
+        return size, file.ask(last) if size else b""
+
+    wanted = ending(source)
+    for pause in COPY_PAUSES:
+        with suppress(MissingError):
+            if ending(target) == wanted:
+                return
+        time.sleep(pause)
+    raise StorageError(
+        f"{target}: the server's copy did not end within {sum(COPY_PAUSES):.0f} s. Try again later."
+    )
+
+
+def _make_folder_of(file: Location) -> None:
+    if not file.system.async_impl:
+        file.ask(lambda path: file.system.makedirs(path.rpartition("/")[0], exist_ok=True))
+
+
+def _write_to_disk(content: Any, path: str) -> None:
+    with Path(path).open("wb") as file:
+        file.write(content)
+        file.flush()
+        if file.tell():  # Empty files are claims, which need not outlast a power cut.
+            os.fsync(file.fileno())
+
+
+def _rename(source: str, target: str) -> None:
+    try:
+        Path(source).replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:  # A store can be a mounted volume of its own.
+            raise
+        Path(shutil.move(source, f"{target}.partial")).replace(target)

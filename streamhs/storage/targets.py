@@ -5,9 +5,11 @@ import shutil
 from glob import has_magic
 from pathlib import Path, PurePath
 
-from streamhs.storage.drivers import filesystem, is_store, is_web, look_up, url_of
+from streamhs.storage.drivers import METADATA, Location, filesystem, is_store, is_web, look_up
 from streamhs.storage.failures import storage_errors
-from streamhs.storage.listing import children, matching_files, matching_stores
+from streamhs.storage.listing import children, linked_folders, matching_files, matching_stores
+from streamhs.storage.marks import is_replacement
+from streamhs.storage.objects import read
 from streamhs.support.errors import InputError, StorageError
 from streamhs.support.paths import PathLike, absolute, is_url
 
@@ -18,9 +20,10 @@ def keep_inputs(target: PathLike, *inputs: PathLike | None) -> None:
     for name in filter(None, inputs):
         read = [absolute(name), *map(str, matching_stores(name))]
         if has_magic(read[0]) and not is_web(name):
-            system, path = filesystem(name)
-            if look_up(system, path) is None:
-                read += (url_of(system, match) for match in matching_files(system, path)[1])
+            pattern = Location.of(name)
+            if pattern.entry("read") is None:
+                matches = matching_files(pattern.system, pattern.path)[1]
+                read += (pattern.at(path).url for path in matches)
         if any(written.is_relative_to(p) or PurePath(p).is_relative_to(written) for p in read):
             raise InputError(
                 f"Writing {target} would change the input {name}. Choose another name."
@@ -46,7 +49,8 @@ def check_store_target(target: PathLike, overwrite: bool) -> None:
     _refuse_web(target)
     system, path = filesystem(target)
     if is_store(target, "write"):
-        if not overwrite:
+        # An unfinished one is undone first, and then looked at again.
+        if not (overwrite or is_replacement(read(Location.of(target) / METADATA))):
             raise StorageError(
                 f"{target} already exists. Choose another name, or pass --overwrite."
             )
@@ -59,6 +63,15 @@ def check_store_target(target: PathLike, overwrite: bool) -> None:
         )
     if not is_url(target):
         _check_parent(target)
+
+
+def refuse_linked_folders(store: Location) -> None:
+    """Links to files do no harm, since they are replaced."""
+    for link in linked_folders(store)[:1]:
+        raise StorageError(
+            f"{link} is a link to a folder, so an append would change what it leads to. "
+            "Copy the store with `cp -rL`, and append to the copy."
+        )
 
 
 def require_free_space(target: PathLike, n_bytes: int) -> None:

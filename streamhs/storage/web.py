@@ -22,6 +22,8 @@ _VERSION_HEADERS = ("ETag", "Content-MD5", "Digest", "Last-Modified")
 
 class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
+        # aiohttp reads HTTP_PROXY and NO_PROXY only when told to.
+        options["client_kwargs"] = {"trust_env": True} | (options.get("client_kwargs") or {})
         super().__init__(*arguments, **options)
         self._hosts_without_dates: set[str] = set()
 

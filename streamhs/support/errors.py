@@ -21,6 +21,10 @@ class MissingError(StorageError, FileNotFoundError):
     """The disk or the server answered, and said that nothing has this name."""
 
 
+class DeniedError(StorageError):
+    """The disk or the server refused, or there are no credentials to ask it with."""
+
+
 class DamageError(StorageError):
     """Stored bytes are missing or corrupt, or changed while they were being read."""
 

@@ -20,8 +20,7 @@ from streamhs.inputs.opening import Request, locations, opened, stores_among
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.model.classes import Label, label_key
 from streamhs.storage.drivers import is_store
-from streamhs.storage.locks import locked
-from streamhs.storage.targets import check_store_target
+from streamhs.storage.transactions import Transaction, transaction
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike
@@ -40,23 +39,27 @@ def append_to_store(
     if overwrite:
         raise InputError("--append keeps a store's rows, and --overwrite replaces them. Give one.")
     budget = parse_memory(memory)
-    check_store_target(target, overwrite=True)
-    with locked(target) as claim, tempfile.TemporaryDirectory(prefix="streamhs-") as scratch:
-        if not is_store(target):
-            make_store(request, target, memory, overwrite=False)
-            with opened(Request(target), budget, labels=None) as made:
-                return _sizes(made, made)
-        store = GrowingStore(target, claim, budget)
-        with opened(Request(target), budget, labels=None) as old:
-            _check_is_ours(old)
-            store.undo_unfinished()
-            new = _ingested(request, old, f"{scratch}/new", budget)
-            both = joined([old, new])
-            groups = {"": _attributes(old, new, both)}
-            if both.is_sparse:
-                groups["X"] = {"shape": list(both.features.shape)}
-            store.grow(_arrays(old, both), groups)
-            return _sizes(both, new)
+    with transaction(target, overwrite=True) as change:
+        if is_store(target):
+            return _append(request, change, target, budget)
+    make_store(request, target, memory, overwrite=False)
+    with opened(Request(target), budget, labels=None) as made:
+        return _sizes(made, made)
+
+
+def _append(request: Request, change: Transaction, target: PathLike, memory: int) -> dict[str, int]:
+    with (
+        tempfile.TemporaryDirectory(prefix="streamhs-") as scratch,
+        opened(Request(target), memory, labels=None) as old,
+    ):
+        _check_is_ours(old)
+        new = _ingested(request, old, f"{scratch}/new", memory)
+        both = joined([old, new])
+        groups = {"": _attributes(old, new, both)}
+        if both.is_sparse:
+            groups["X"] = {"shape": list(both.features.shape)}
+        GrowingStore(change, memory).grow(_arrays(old, both), groups)
+        return _sizes(both, new)
 
 
 def _sizes(whole: Dataset, new: Dataset) -> dict[str, int]:

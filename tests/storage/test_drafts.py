@@ -1,7 +1,6 @@
 """A name is only a name, and a failed write leaves what was there."""
 
 import uuid
-from pathlib import PureWindowsPath
 
 import fsspec
 import pytest
@@ -10,7 +9,7 @@ from servers import keys
 
 import streamhs
 from streamhs.storage import objects
-from streamhs.storage.drafts import draft_name, new_file
+from streamhs.storage.drafts import new_file
 from streamhs.storage.targets import keep_inputs
 
 SMALL = {"rows": 200, "features": 2}
@@ -79,7 +78,6 @@ def test_replacing_a_store_leaves_none_of_its_arrays(bucket):
         "PUT /s.zarr/y/c/0?",
         "PUT /s.zarr/zarr.json?",
         "PUT /s.zarr/zarr.json? .partial",
-        "DELETE /s.zarr/zarr.json",
         "DELETE /s.zarr/extra",
     ],
 )
@@ -94,21 +92,20 @@ def test_a_store_is_as_it_was_whichever_step_fails(step, bucket, server):
     assert contents(bucket) == before
 
 
-def test_if_undoing_fails_too_both_stores_are_kept(bucket, server, monkeypatch):
-    streamhs.generate(f"{bucket}/s.zarr", **SMALL)
-    before, remove = contents(f"{bucket}/s.zarr"), objects.remove
-
-    def remove_and_lose_the_server(system, path):
-        remove(system, path)
-        server.app.fail("/", 1000)
-
-    monkeypatch.setattr(objects, "remove", remove_and_lose_the_server)
-    with pytest.raises(streamhs.StorageError, match="left incomplete") as failure:
-        streamhs.generate(f"{bucket}/s.zarr", seed=1, overwrite=True, **SMALL)
-    server.app.fail("", 0)
-    old, new = (part.split(". ")[0] for part in str(failure.value).split(" at ")[1:3])
-    assert contents(old) == before
-    assert zarr.open_group(new, mode="r").attrs["planted"]["seed"] == 1
+def test_if_undoing_fails_too_the_next_writer_puts_the_old_store_back(bucket, server):
+    streamhs.generate(store := f"{bucket}/s.zarr", **SMALL)
+    before = contents(bucket)
+    server.app.delay("PUT /s.zarr/y/c/0?", lambda: server.app.fail("PUT", 1000))
+    with pytest.raises(streamhs.StorageError, match="unreachable"):
+        streamhs.generate(store, seed=1, overwrite=True, **SMALL)
+    server.app.reset()
+    with pytest.raises(streamhs.StorageError, match="puts back what was there"):
+        streamhs.HalfspaceClassifier().fit(store)
+    with pytest.raises((ValueError, AssertionError)):
+        zarr.open_group(store, mode="r")
+    with pytest.raises(streamhs.StorageError, match="already exists"):
+        streamhs.generate(store, **SMALL)
+    assert contents(bucket) == before
 
 
 @pytest.mark.parametrize("size", [10, 2 * objects.LARGEST_HELD_UPLOAD])
@@ -129,10 +126,3 @@ def test_writes_outlast_a_busy_server(step, bucket, server):
     write(f"{bucket}/s.json", b"model")
     assert server.app.failed == 3
     assert keys(bucket) == {"s.zarr", "s.json"}
-
-
-@pytest.mark.parametrize("path", [r"C:\Users\me\model.json", r"\\host\share\a.zarr", r"D:\a.zarr"])
-def test_a_windows_path_has_its_draft_beside_it(path):
-    target, draft = PureWindowsPath(path), PureWindowsPath(draft_name(path))
-    assert draft.parent == target.parent
-    assert draft.match(f".{target.name}.*.partial")

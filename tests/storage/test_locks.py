@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
-from fsspec.implementations.local import LocalFileSystem
+import zarr
 
 import streamhs
 from streamhs.storage import locks
-from streamhs.storage.locks import locked
+from streamhs.storage.transactions import transaction
 
 
 @pytest.fixture(params=["s3", "disk"])
@@ -25,14 +25,14 @@ def in_another_thread(call, *arguments, **options):
 
 
 def take(store):
-    with locked(store):
+    with transaction(store, overwrite=True):
         pass
 
 
 def test_a_second_writer_is_refused(store, tmp_path):
     (tmp_path / "t.csv").write_text("a,label\n1,0\n2,1\n")
     streamhs.ingest(tmp_path / "t.csv", store)
-    with locked(store):
+    with transaction(store, overwrite=True):
         for mode in ("append", "overwrite"):
             with pytest.raises(streamhs.StorageError, match="being written by another run"):
                 in_another_thread(streamhs.ingest, tmp_path / "t.csv", store, **{mode: True})
@@ -44,7 +44,7 @@ def test_writers_that_start_together_never_overlap(store):
 
     def write(_):
         start.wait()
-        with suppress(streamhs.StorageError), locked(store):
+        with suppress(streamhs.StorageError), transaction(store, overwrite=True):
             inside.append(1)
             time.sleep(0.05)
             most_inside.append(len(inside))
@@ -53,24 +53,6 @@ def test_writers_that_start_together_never_overlap(store):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(8)))
     assert set(most_inside) == {1}
-
-
-def test_a_rival_that_steps_back_and_tries_again_keeps_its_claim(tmp_path, monkeypatch):
-    rival = tmp_path / ".s.zarr.lock" / "elsewhere-1-0"
-    rival.parent.mkdir()
-    rival.touch()
-    modified = LocalFileSystem.modified
-
-    def modified_between_its_attempts(system, path):
-        rival.unlink()
-        try:
-            return modified(system, path)
-        finally:
-            rival.touch()
-
-    monkeypatch.setattr(LocalFileSystem, "modified", modified_between_its_attempts)
-    take(tmp_path / "s.zarr")
-    assert rival.exists()
 
 
 def test_a_claim_from_another_machine_counts_until_it_expires(tmp_path):
@@ -84,14 +66,31 @@ def test_a_claim_from_another_machine_counts_until_it_expires(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_claim_is_renewed_and_one_that_lapsed_stops_its_writer(tmp_path, monkeypatch):
+def test_a_claim_counts_while_its_heartbeat_is_renewed(tmp_path, monkeypatch):
     monkeypatch.setattr(locks, "RENEWAL_SECONDS", 0.01)
-    with locked(tmp_path / "s.zarr") as claim:
-        (file,) = (tmp_path / ".s.zarr.lock").iterdir()
-        os.utime(file, (0, 0))
-        while not file.stat().st_mtime:
+    with transaction(tmp_path / "s.zarr", overwrite=True):
+        claim, heartbeat = sorted((tmp_path / ".s.zarr.lock").iterdir())
+        for file in (claim, heartbeat):
+            os.utime(file, (0, 0))
+        while not heartbeat.stat().st_mtime:
             time.sleep(0.01)
-        claim.confirm()
-        monkeypatch.setattr(locks, "EXPIRY_SECONDS", 0)
-        with pytest.raises(streamhs.StorageError, match="lock expired"):
-            claim.confirm()
+        with pytest.raises(streamhs.StorageError, match="being written by another run"):
+            take(tmp_path / "s.zarr")
+
+
+def test_a_rewrite_holds_the_lock_while_it_reads(tmp_path, monkeypatch):
+    store, more, refusals = tmp_path / "s.zarr", tmp_path / "more.zarr", []
+    for draw, path in enumerate((store, more)):
+        streamhs.generate(path, 10, 2, draw=draw)
+    open_group = zarr.open
+
+    def append_first(*arguments, **options):
+        monkeypatch.undo()
+        with pytest.raises(streamhs.StorageError, match="being written") as refusal:
+            streamhs.ingest(more, store, append=True)
+        refusals.append(refusal)
+        return open_group(*arguments, **options)
+
+    monkeypatch.setattr(zarr, "open", append_first)
+    streamhs.ingest(store, store, overwrite=True)
+    assert refusals

@@ -131,8 +131,15 @@ def test_a_stopped_run_leaves_nothing_that_passes_for_a_store(number, tmp_path, 
     if number != signal.SIGKILL:
         assert not contents(tmp_path)
         return
-    (draft,) = tmp_path.iterdir()
+    (draft,) = tmp_path.glob("*.partial")
     with pytest.raises(streamhs.StorageError, match="not a whole store"):
         rows_of(draft)
+    streamhs.generate(out, 10, 2)
+    assert list(tmp_path.iterdir()) == [out]
+
+
+def test_a_draft_that_no_lock_names_is_mentioned_and_kept(tmp_path):
+    (draft := tmp_path / ".out.zarr.0123abcd.partial").mkdir()
     with pytest.warns(streamhs.StreamhsWarning, match=f"{draft.name} is another run's unfinished"):
-        streamhs.generate(out, 10, 2)
+        streamhs.generate(tmp_path / "out.zarr", 10, 2)
+    assert draft.exists()

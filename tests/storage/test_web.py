@@ -136,6 +136,29 @@ def test_a_file_on_a_server_that_refuses_the_rest(name, status_if_absent, site, 
     assert first_column(f"{site.url}/{name}", tmp_path).tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("zarr_format", [None, 2])
+def test_a_store_on_a_server_that_refuses_absent_names(
+    zarr_format, site, table, our_store, foreign_store, rows_of
+):
+    store = foreign_store(*table, zarr_format=2) if zarr_format else our_store()
+    backdate(store)
+    site.status_if_absent = 403
+    np.testing.assert_array_equal(rows_of(f"{site.url}/{store.name}")[0], rows_of(store)[0])
+    next(path for path in (store / "X").rglob("0*") if path.is_file()).unlink()
+    with pytest.raises(streamhs.StorageError, match="access is denied"):
+        rows_of(f"{site.url}/{store.name}")
+
+
+def test_a_proxy_from_the_environment_is_used(site, free_port, monkeypatch, tmp_path):
+    """Nothing listens at the URL's own port, so only the proxy can answer."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("http_proxy", site.url)
+    (tmp_path / "t.csv").write_text("a,label\n1,0\n2,1\n")
+    streamhs.ingest(f"http://127.0.0.1:{free_port}/t.csv", tmp_path / "t.zarr")
+    assert zarr.open_array(tmp_path / "t.zarr/X", mode="r").shape == (2, 1)
+
+
 def test_a_web_server_is_not_written_to(site, classifier):
     with pytest.raises(streamhs.StorageError, match="only read"):
         classifier.save(f"{site.url}/m.json")

@@ -16,11 +16,11 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import zarr
+from schedules import Killed, Run
 from servers import keys
 
 import streamhs
 from streamhs.data.pipeline import Pipeline
-from streamhs.data.zarr import growth
 from streamhs.files.encode import learning
 from streamhs.inputs import opening
 from streamhs.inputs.opening import Request, opened
@@ -292,39 +292,34 @@ def test_the_same_file_twice(day, command):
     assert "from row 20" in " ".join(command(f"ingest {second} -o s.zarr --append")[2].split())
 
 
-class Killed(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
-def test_a_kill_before_any_write_leaves_the_old_rows(layout, day, store, table_in, monkeypatch):
+def test_a_kill_before_the_commit_leaves_the_old_rows(layout, day, store, table_in, gates):
     """The append outgrows the chunks, brings a class, and drops a row: every array changes."""
     streamhs.ingest(day(4), store, layout=layout)
-    large, small = day(60, ["eggs", "ham", None]), day(3)
-    old, put = table_in(store), growth.replace_file
-    for n_writes in count():
-        copy, budget = shutil.copytree(store, store.with_name(f"{n_writes}.zarr")), [n_writes]
+    old, large = table_in(store), day(60, ["eggs", "ham", None])
+    run = Run(store.parent, lambda: streamhs.ingest(large, store, append=True, missing="drop"))
+    while zarr.open_array(store / "y", mode="r").shape == (4,):
+        run.advance(1)
+    assert isinstance(run.kill().error, Killed)
+    assert table_in(store) == old
+    assert zarr.open_group(store, mode="r")["y"].shape == (4,)
+    streamhs.ingest(day(3), store, append=True)
+    assert table_in(store)["rows"] == list(range(7))
+    assert not any(key.startswith("row") or "/c." in key for key in files_in(store))
 
-        def put_until_killed(*arguments, budget=budget):
-            if not budget[0]:
-                raise Killed
-            budget[0] -= 1
-            put(*arguments)
 
-        try:
-            with monkeypatch.context() as patch:
-                patch.setattr(growth, "replace_file", put_until_killed)
-                patch.setattr(growth.GrowingStore, "undo_unfinished", lambda _: None)
-                streamhs.ingest(large, copy, append=True, missing="drop")
-            break
-        except Killed:
-            assert table_in(copy) == old
-            assert zarr.open_group(copy, mode="r")["y"].shape == (4,)
-        streamhs.ingest(small, copy, append=True)
-        assert table_in(copy)["rows"] == list(range(7))
-        assert not any(key.startswith("row") or "/c." in key for key in files_in(copy))
-    assert n_writes > 6
-    assert len(table_in(copy)["y"]) == 44
+def test_links_to_files_are_replaced_and_links_to_folders_refused(day, store, table_in, tmp_path):
+    streamhs.ingest(day(), store)
+    before, linked = files_in(store), tmp_path / "linked.zarr"
+    shutil.copytree(store, linked, copy_function=os.symlink)
+    streamhs.ingest(day(5), linked, append=True)
+    assert len(table_in(linked)["y"]) == 25
+    shutil.copytree(store, other := tmp_path / "other.zarr", ignore=shutil.ignore_patterns("X"))
+    (other / "X").symlink_to(store / "X")
+    with pytest.raises(streamhs.StorageError, match=r"other\.zarr/X is a link to a folder"):
+        streamhs.ingest(day(5), other, append=True)
+    streamhs.ingest(day(5), other, overwrite=True)
+    assert files_in(store) == before
 
 
 KILLED_AT_THE_COMMIT = """

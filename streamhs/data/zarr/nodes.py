@@ -1,26 +1,30 @@
 """Opens zarr stores read-only."""
 
+import json
 import zipfile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import zarr
-from zarr.storage import ZipStore
+from zarr.core.sync import sync
+from zarr.storage import StorePath, ZipStore
 
 from streamhs.data.zarr.remote_store import RemoteStore
-from streamhs.storage.drivers import ZARR_MARKERS
-from streamhs.support.errors import InputError
+from streamhs.storage.drivers import METADATA, ZARR_MARKERS
+from streamhs.storage.marks import APPENDING, is_replacement
+from streamhs.support.errors import InputError, StorageError
 from streamhs.support.paths import is_url
-
-APPENDING = "appending"
-"""The attribute that marks a store while rows are added. See `growth.py`."""
 
 
 def open_node(url: str) -> Any:
     """The group or array at an absolute path or URL."""
     store = _store(url)
     path = _root_in_zip(url) if isinstance(store, ZipStore) else ""
-    node = zarr.open(store, path=path, mode="r")
+    try:
+        node = zarr.open(store, path=path, mode="r")
+    except (ValueError, TypeError, AssertionError):
+        _refuse_unfinished(url, store)
+        raise
     # Consolidated metadata goes stale when an array is resized. An append relies on just that.
     is_consolidated = (
         isinstance(node, zarr.Group) and node.metadata.consolidated_metadata is not None
@@ -31,12 +35,12 @@ def open_node(url: str) -> Any:
 
 
 def reopened_if_grown(node: Any, url: str) -> Any:
-    """None, unless an append got in since `node` was opened: its arrays may then not match."""
-    if node.attrs.get("creator") != "streamhs" or APPENDING in node.attrs:
+    """None, unless a writer got in since `node` was opened: its arrays may then not match."""
+    if not (is_url(url) or node.attrs.get("creator") == "streamhs"):
         return None
     now = open_node(url)
-    has_grown = APPENDING in now.attrs or now.attrs.get("batches") != node.attrs.get("batches")
-    return now if has_grown else None
+    before, after = (json.dumps(dict(each.attrs)) for each in (node, now))  # NaN is not itself.
+    return None if before == after else now
 
 
 def open_array(url: str, path: str) -> Any:
@@ -45,6 +49,15 @@ def open_array(url: str, path: str) -> Any:
 
 def with_metadata(array: Any, metadata: Any) -> Any:
     return zarr.Array(zarr.AsyncArray(metadata, array.store_path))
+
+
+def _refuse_unfinished(url: str, store: Any) -> None:
+    root = isinstance(store, RemoteStore) and sync(StorePath(store, METADATA).get())
+    if root and is_replacement(root.to_bytes()):
+        raise StorageError(
+            f"{url} is being written by another run. Wait until that ends. If it was killed, the "
+            "next run that writes to this name first puts back what was there."
+        ) from None
 
 
 def _store(url: str) -> Any:

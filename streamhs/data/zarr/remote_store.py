@@ -5,14 +5,17 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import zarr
-from zarr.abc.store import Store
+from zarr.abc.store import RangeByteRequest, Store, SuffixByteRequest
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath, ZipStore
 
-from streamhs.storage.drivers import filesystem
+from streamhs.storage.drivers import ZARR_MARKERS, filesystem, is_web
 from streamhs.storage.failures import ask_async
-from streamhs.support.errors import MissingError
+from streamhs.support.errors import DeniedError, MissingError
 
 T = TypeVar("T")
+
+_AZURE = ("abfs://", "abfss://", "az://")
+_METADATA_NAMES = (*ZARR_MARKERS, ".zattrs", ".zmetadata")
 
 
 class RemoteStore(Store):
@@ -47,9 +50,18 @@ class RemoteStore(Store):
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         try:
+            if isinstance(byte_range, SuffixByteRequest) and self._name.startswith(_AZURE):
+                size = await self.getsize(key)  # Its driver cannot count from the end.
+                byte_range = RangeByteRequest(max(size - byte_range.suffix, 0), size)
             return await self._ask(lambda: self.inner.get(key, prototype, byte_range), key)
         except MissingError:
             return None
+        except DeniedError:
+            # A web server that hides its listings refuses an absent name, and zarr asks for several
+            # to see what a node is. A refused chunk must never pass for one of fill values.
+            if is_web(self._name) and key.rpartition("/")[2] in _METADATA_NAMES:
+                return None
+            raise
 
     async def get_partial_values(self, prototype: Any, key_ranges: Any) -> Any:
         return [await self.get(key, prototype, part) for key, part in key_ranges]
@@ -61,6 +73,9 @@ class RemoteStore(Store):
         return bool(await self._ask(lambda: self.inner.exists(key), key))
 
     async def set(self, key: str, value: Any) -> None:
+        system, folder = self.inner.fs, f"{self.inner.path}/{key}".rpartition("/")[0]
+        if hasattr(system, "sync_fs"):  # Not an object store, so it may have real folders.
+            await self._ask(lambda: system._makedirs(folder, exist_ok=True), key, "write")
         await self._ask(lambda: self.inner.set(key, value), key, "write")
 
     async def delete(self, key: str) -> None:

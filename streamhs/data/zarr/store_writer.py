@@ -13,7 +13,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
 from zarr.core.sync import sync
 
 from streamhs.data.zarr.remote_store import RemoteStore
-from streamhs.storage.drafts import new_folder
+from streamhs.storage.transactions import transaction
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike, is_url
 from streamhs.support.sizes import MIB
@@ -129,15 +129,19 @@ class StoreWriter:
 
 @contextmanager
 def new_store(target: PathLike, overwrite: bool = False) -> Iterator[StoreWriter]:
-    """Write a store that appears under its name only once it is complete."""
-    with new_folder(target, overwrite) as draft:
-        writer = StoreWriter(draft)
+    """Write a store that appears under its name only once it is complete.
+
+    No other writer gets in meanwhile, so the store may be made from the one that it replaces.
+    """
+    with transaction(target, overwrite) as change:
+        writer = StoreWriter(change.draft.url)
         try:
             yield writer
             writer.finish()
         except (KeyboardInterrupt, SystemExit):
             sync(_writes_in_flight())  # They would bring the draft back after it is removed.
             raise
+        change.replace(overwrite)
 
 
 def _writable(location: str) -> Any:

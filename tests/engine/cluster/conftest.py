@@ -1,5 +1,4 @@
 import functools
-import socket
 
 import dask
 import distributed
@@ -83,12 +82,6 @@ def threaded_cluster():
     """Makes a cluster within this process, which starts and stops at once."""
     options = LOOPBACK | {"processes": False, "protocol": "tcp://"}
     return lambda **more: distributed.LocalCluster(**options | more)
-
-
-@pytest.fixture
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @pytest.fixture
