@@ -14,11 +14,12 @@ from streamhs.data.kept_columns import kept_array
 from streamhs.data.labels import Census, Labels
 from streamhs.data.pipeline import Pipeline
 from streamhs.data.zarr.growth import GrowingStore, Grown
+from streamhs.data.zarr.store_writer import has_codes_for_labels
 from streamhs.files import ReadOptions, ingest_files
 from streamhs.inputs.in_memory import is_frame
 from streamhs.inputs.opening import Request, locations, opened, stores_among
 from streamhs.kernels.csr import CsrMatrix
-from streamhs.model.classes import Label, label_key
+from streamhs.model.classes import Label, class_key, label_key
 from streamhs.storage.drivers import is_store
 from streamhs.storage.transactions import Transaction, transaction
 from streamhs.support.errors import InputError
@@ -114,13 +115,20 @@ def _options_like(old: Dataset, options: ReadOptions) -> ReadOptions:
     """What the store has settled. To ask for something else is an error."""
     dtype, layout = old.features.dtype.name, "sparse" if old.is_sparse else "dense"
     positive = old.schema.positive
+    key, label_type = class_key(old.schema.has_typed_labels), old.schema.reading.get("label_type")
     is_other_label = options.positive is not None and (
-        positive is None or label_key(options.positive) != label_key(positive)
+        positive is None or key(options.positive) != key(positive)
     )
     for option, asked, own, differs in (
         ("dtype", options.dtype, dtype, options.dtype not in ("auto", dtype)),
         ("layout", options.layout, layout, options.layout not in ("auto", layout)),
         ("positive", options.positive, positive, is_other_label),
+        (
+            "label-type",
+            options.label_type,
+            label_type,
+            options.label_type not in ("auto", label_type),
+        ),
     ):
         if differs:
             written = f"without --{option}" if own is None else f"with --{option} {own}"
@@ -167,9 +175,13 @@ def _class_attributes(old: Dataset, new: Dataset, both: Dataset) -> dict[str, An
     if labels is None:  # They are noted, so that the next append need not read the old ones.
         labels = attributes["label_values"] = sorted({*known, *stored_labels(new).values()})
     if len(labels) > 2 and (n_classes := _n_classes(labels, old, new)) > 2:
-        attributes |= {"n_classes": n_classes, "format_version": 2}
-    keys = set(map(label_key, known))
-    fresh = [quoted(label) for label in labels if label_key(label) not in keys]
+        version = max(old.attributes["format_version"], 2)
+        attributes |= {"n_classes": n_classes, "format_version": version}
+    if has_codes_for_labels(old.attributes | attributes):
+        attributes["format_version"] = 3
+    key = class_key(old.schema.has_typed_labels)
+    keys = set(map(key, known))
+    fresh = [quoted(label) for label in labels if key(label) not in keys]
     if fresh and old.schema.positive is None:
         notice(f"{new.name} has labels that are new to {old.name}: {listing(fresh)}.")
     return attributes
@@ -178,7 +190,8 @@ def _class_attributes(old: Dataset, new: Dataset, both: Dataset) -> dict[str, An
 def _n_classes(labels: list[Label], old: Dataset, new: Dataset) -> int:
     """The rows of the old labels are not counted, since that would read them all."""
     census = Census(dict.fromkeys(labels, 0), {})
-    return len(Labels(census, None, f"{old.name} with {new.name}").for_storing(None).classes)
+    both = Labels(census, None, f"{old.name} with {new.name}", (), old.schema.has_typed_labels)
+    return len(both.for_storing(None).classes)
 
 
 def _marks_of_batches(old: Dataset, new: Dataset, both: Dataset) -> list[list[Any]]:

@@ -124,8 +124,8 @@ def test_absent_foreign_chunks_are_counted_and_read_as_the_fill(
 
 def test_a_newer_format_is_refused(our_store):
     store = our_store()
-    zarr.open_group(store).attrs["format_version"] = 3
-    with pytest.raises(streamhs.InputError, match=r"format version 3.*Upgrade"):
+    zarr.open_group(store).attrs["format_version"] = 4
+    with pytest.raises(streamhs.InputError, match=r"format version 4.*Upgrade"):
         check(store)
 
 

@@ -13,12 +13,13 @@ from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
 from zarr.core.sync import sync
 
 from streamhs.data.zarr.remote_store import RemoteStore
+from streamhs.model.classes import must_stay_typed
 from streamhs.storage.transactions import transaction
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike, is_url
 from streamhs.support.sizes import MIB
 
-STORE_FORMAT_VERSION = 2
+STORE_FORMAT_VERSION = 3
 COMPRESSIONS = ("none", "zstd", "blosc")
 
 # Large enough to hide the cost of opening a chunk, small enough to hold one per thread.
@@ -120,11 +121,18 @@ class StoreWriter:
         # Format 1 has two classes, dense rows of numbers, and no weights or other columns.
         has_new_keys = self.attributes.keys() & {"n_classes", "encoder", "kept"}
         is_new = "weight" in self._arrays or has_new_keys or self.groups
-        ours = {"creator": "streamhs", "format_version": 2 if is_new else 1}
+        version = 3 if has_codes_for_labels(self.attributes) else 2 if is_new else 1
+        ours = {"creator": "streamhs", "format_version": version}
         # The group is written last, so that what a killed run leaves is not a store.
         zarr.create_group(
             _writable(self._location), zarr_format=_ZARR_FORMAT, attributes=self.attributes | ours
         )
+
+
+def has_codes_for_labels(attributes: dict[str, Any]) -> bool:
+    """Readers of format 2 would take such labels as `4.1` and `4.10` for one."""
+    is_typed = attributes.get("reading", {}).get("label_type") == "text"
+    return is_typed and must_stay_typed(attributes.get("labels") or ())
 
 
 @contextmanager
