@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from streamhs.api.data import ingest, source
     from streamhs.api.diagnostics import audit, certify, evaluate, figures, report, soft_margins
     from streamhs.api.estimator import HalfspaceClassifier, load
+    from streamhs.api.serving import drift, explain, export
     from streamhs.data.synthetic.oracle import Oracle, generate
     from streamhs.diagnostics.theory.needs import plan
 
@@ -35,7 +36,10 @@ __all__ = [
     "__version__",
     "audit",
     "certify",
+    "drift",
     "evaluate",
+    "explain",
+    "export",
     "figures",
     "generate",
     "ingest",
@@ -52,6 +56,7 @@ _HOMES = {
     "data.synthetic.oracle": ("Oracle", "generate"),
     "diagnostics.theory.needs": ("plan",),
     "api.estimator": ("HalfspaceClassifier", "load"),
+    "api.serving": ("drift", "explain", "export"),
     "api.data": ("ingest", "source"),
 }
 

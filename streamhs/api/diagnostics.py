@@ -40,7 +40,7 @@ def evaluate(
     Where rows have weights, every measure is weighted. With `threshold`, the second of two classes
     is predicted from that probability on.
     """
-    return _run(evaluation.evaluate, clf, X, y, threshold, sample_weight=sample_weight)
+    return run_on_last_step(evaluation.evaluate, clf, X, y, threshold, sample_weight=sample_weight)
 
 
 def audit(
@@ -59,7 +59,7 @@ def audit(
     the rows are streamed there and the result keeps only the most suspect few.
     `rank="evidence"` also asks the nearest rows, and `"margin"` goes by the model alone.
     """
-    return _run(auditing.audit, clf, X, y, top, out, overwrite, rank, out=out)
+    return run_on_last_step(auditing.audit, clf, X, y, top, out, overwrite, rank, out=out)
 
 
 def certify(
@@ -69,14 +69,14 @@ def certify(
 
     `delta` is the chance that sampling makes a feasible direction, or normal features, fail.
     """
-    return _run(certificate.certify, clf, X, y, epsilon, delta)
+    return run_on_last_step(certificate.certify, clf, X, y, epsilon, delta)
 
 
 def soft_margins(
     clf: Fitted, X: Any, y: Any = None, *, loss: str = "logistic", delta: float = DELTA
 ) -> soft_margin.SoftMargins:
     """The share of rows near the boundary, and the bound it gives on "logistic" or "hinge" loss."""
-    return _run(soft_margin.soft_margins, clf, X, y, loss, delta)
+    return run_on_last_step(soft_margin.soft_margins, clf, X, y, loss, delta)
 
 
 def report(
@@ -96,7 +96,7 @@ def report(
 
     if out is not None:
         check_file_target(out)
-    result = _run(investigate, clf, X, y, epsilon, top, out=out)
+    result = run_on_last_step(investigate, clf, X, y, epsilon, top, out=out)
     if out is not None:
         result.save(out)
     return result
@@ -109,7 +109,7 @@ def figures(
     return report(clf, X, y, epsilon=epsilon).figures()
 
 
-def _run(
+def run_on_last_step(
     diagnostic: Callable[..., R],
     clf: Fitted,
     X: Any,

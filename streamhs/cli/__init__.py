@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from streamhs.cli import demo, diagnostics, models, stores
+from streamhs.cli import demo, diagnostics, models, serving, stores
 from streamhs.cli.options import OneValueCommand, command
 from streamhs.support.errors import StreamhsError, StreamhsWarning
 from streamhs.support.terminal import tell
@@ -23,7 +23,7 @@ app = typer.Typer(
 COMMANDS = (
     *(demo.demo, stores.generate, stores.ingest, stores.info, models.fit, models.predict),
     *(diagnostics.evaluate, diagnostics.audit, diagnostics.certify),
-    *(diagnostics.report, diagnostics.plan, stores.bench),
+    *(diagnostics.report, diagnostics.plan, stores.bench, serving.export, serving.drift),
 )
 for function in COMMANDS:
     app.command(cls=OneValueCommand)(command(function))

@@ -1,12 +1,15 @@
 """What a solver hands back."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from streamhs.model.linear import Linear
 from streamhs.model.probabilities import Calibration
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.solvers.recipe import Recipe
+
+if TYPE_CHECKING:
+    from streamhs.data.block import Block
 
 PASS_LIMIT = "reached max_passes"
 WARM_START = "warm start"
@@ -53,6 +56,8 @@ class Fit:
     calibration: Calibration | SoftmaxCalibration | None = None
     """From held-out rows. Without one, it is fitted to the pilot."""
     recipe: Recipe | None = None
+    sample: "Block | None" = None
+    """Training rows before any feature map, which the model's summary is made from."""
 
     @property
     def is_cut_short(self) -> bool:

@@ -41,7 +41,9 @@ def on_used_columns(
     fit = solve(passes.with_columns(used), start)
     coef = np.zeros((k, d))
     coef[:, used] = fit.linear.coef
-    return replace(fit, linear=Linear(coef, fit.linear.intercept, np.zeros(d)))
+    if sample := fit.sample:
+        sample = sample._replace(features=sparse(sample.features).renumbered(used.astype("i4"), d))
+    return replace(fit, linear=Linear(coef, fit.linear.intercept, np.zeros(d)), sample=sample)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from streamhs.data.density import is_better_dense, must_be_dense
 from streamhs.data.labels import Coding
 from streamhs.data.odd_labels import warn_of_odd_labels
 from streamhs.data.zarr.zarr_reader import ZarrReader
+from streamhs.diagnostics.drift.summarise import with_summary
 from streamhs.diagnostics.row_ids import warn_of_row_ids
 from streamhs.diagnostics.theory.needs import rows_needed
 from streamhs.engine.gather import Checksum
@@ -85,7 +86,8 @@ def train(
 
         fit = on_used_columns(partial(_solve, settings), passes, start)
     schema = replace(like or schema, positive=None if positive is None else coding.classes[1])
-    return described(fit, passes, settings, schema, list(coding.counts))
+    model = described(fit, passes, settings, schema, list(coding.counts))
+    return with_summary(model, fit.sample) if fit.sample else model
 
 
 def described(
@@ -127,7 +129,7 @@ def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
     if fit.calibration is None and passes.n_scores == 1:
         scores = fit.linear.scores(pilot.features)[0]
         fit.calibration = calibration_for(passes, scores, pilot.codes, pilot.weights)
-    return fit
+    return replace(fit, sample=pilot)
 
 
 def class_costs(settings: Settings, classes: tuple[Label, ...]) -> Array | None:

@@ -9,6 +9,7 @@ from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
 from streamhs.data.density import is_narrow
 from streamhs.data.labels import Census, Labels
+from streamhs.diagnostics.drift.summarise import with_updated_summary
 from streamhs.engine.gather import Gather
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.inputs.opening import Request
@@ -59,13 +60,16 @@ def update(
         if stream is None:
             counts = _class_counts(model) if model and earlier else np.zeros(len(known), int)
             stream = Stream.of(passes, settings, earlier, counts)
+        sample = None
         for blocks in passes.stream(Gather().map, "Learning"):
+            sample = sample or blocks[0]
             stream = stream.with_rows(_in_layout(blocks[0], stream), passes)
         stream = stream.updated(passes)
-    assert stream.fit is not None
+    assert stream.fit is not None and sample is not None
     fit = replace(stream.fit, validation=None)
     schema = like or replace(passes.dataset.schema, positive=None if positive is None else known[1])
-    return described(fit, passes, settings, schema, stream.counts.tolist()), stream
+    updated = described(fit, passes, settings, schema, stream.counts.tolist())
+    return with_updated_summary(updated, sample, model), stream
 
 
 def _classes(

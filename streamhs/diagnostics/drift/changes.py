@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from streamhs.diagnostics.drift.tally import Gauge, Tally, against_other_classes
+from streamhs.diagnostics.drift.tally import Tally, against_other_classes, term_columns
 from streamhs.diagnostics.records import percentage
 from streamhs.model.fitted import Model
 from streamhs.model.summary import ABOVE, GAP, ZERO, Summary
@@ -42,14 +42,21 @@ class Change:
     """About how far it moves a row's score, in standard deviations of the training scores."""
     description: str
 
+    @property
+    def sentence(self) -> str:
+        return f"{self.description[0].upper()}{self.description[1:]}."
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
     model: Model
-    summary: Summary
-    gauge: Gauge
     tally: Tally
     bar: float = NOTABLE
+
+    @property
+    def summary(self) -> Summary:
+        assert self.model.summary is not None
+        return self.model.summary
 
     def changes(self) -> list[Change]:
         """The largest effect first."""
@@ -165,7 +172,10 @@ class Comparison:
     def _encoded_changes(self) -> Iterator[Change]:
         summary, encoder = self.summary, self.model.schema.encoder
         before, now = summary.term_shares, self.tally.terms / self.tally.rows
-        moved, owners = self.excess(before, self.tally.terms), self.gauge.term_columns
+        moved, owners = (
+            self.excess(before, self.tally.terms),
+            term_columns(encoder.starts if encoder else [], summary.terms),
+        )
         for which, column in enumerate(encoder.columns if encoder else []):
             assert encoder is not None
             j, own = len(summary.numbers) + 1 + which, np.flatnonzero(owners == which)

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from streamhs.data.block import Block, light_rows
 from streamhs.diagnostics.drift.tally import Gauge, against_other_classes
+from streamhs.engine.blas import one_blas_thread
 from streamhs.model.fitted import Model
 from streamhs.model.light.scores import Rows, SparseRows, light_scores, tiles
 from streamhs.model.linear import predicted_codes
@@ -20,14 +22,28 @@ _FEWEST_ROWS, _SAMPLE_VALUES = 2048, 2**19
 # These bound the summary's size. The numbers that move the scores most are the ones watched.
 _MOST_NUMBERS, _MOST_RELATED, _MOST_MEANS = 1024, 64, 10_000
 _MOST_CATEGORIES, _MOST_WORDS = 1024, 256
+_FEWEST_BATCH_ROWS = 100
 _HELD_SCORES = 2**18
 
 
 def with_summary(model: Model, sample: Block) -> Model:
     """The sample's features are the schema's: encoded, but not mapped."""
     rows = light_rows(sample.features.take(_representative(model, sample)))
-    summary = summarise(model, rows)
-    return replace(model, training=model.training | {"summary": summary.to_json()})
+    with one_blas_thread:
+        return _holding(model, summarise(model, rows).to_json())
+
+
+def with_updated_summary(model: Model, batch: Block, earlier: Model | None) -> Model:
+    """After `partial_fit`: of the latest batch that is large enough to stand for the rows."""
+    record = earlier.training.get("summary") if earlier else None
+    has_same_features = earlier and earlier.schema.n_features == model.schema.n_features
+    if record and has_same_features and batch.n_rows < min(record["rows"], _FEWEST_ROWS):
+        return _holding(model, record)
+    return with_summary(model, batch) if batch.n_rows >= _FEWEST_BATCH_ROWS else model
+
+
+def _holding(model: Model, record: dict[str, Any]) -> Model:
+    return replace(model, training=model.training | {"summary": record})
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -61,11 +61,6 @@ class Gauge:
         starts = schema.encoder.starts if schema.encoder else [schema.n_features]
         return cls(numbers, terms, starts, fills)
 
-    @property
-    def term_columns(self) -> Array:
-        """The encoded column of each watched term."""
-        return np.searchsorted(self.starts, self.terms, "right") - 1
-
     @np.errstate(over="ignore", divide="ignore")
     def measure(self, rows: Rows, is_counted: Array | None = None) -> tuple[Array, Array]:
         """The (m, n) measures, and how many rows have each term.
@@ -87,7 +82,9 @@ class Gauge:
         lengths = np.exp2(np.round(_LENGTH_STEPS * np.log2(squares) / 2) / _LENGTH_STEPS)
         weights = None if is_counted is None else is_counted[places]
         known = np.bincount(
-            self.term_columns[places] * n_rows + owners, weights, n_encoded * n_rows
+            term_columns(self.starts, self.terms)[places] * n_rows + owners,
+            weights,
+            n_encoded * n_rows,
         )
         parts = numbers, np.nan_to_num(lengths), known.reshape(n_encoded, n_rows)
         return np.vstack(parts, dtype=float), np.bincount(places, minlength=len(self.terms))
@@ -126,6 +123,11 @@ class Gauge:
         for part in later:
             total = accumulated(total, part)
         return total
+
+
+def term_columns(starts: list[int], terms: Array) -> Array:
+    """The encoded column of each term's feature."""
+    return np.searchsorted(starts, terms, "right") - 1
 
 
 def against_other_classes(scores: Array) -> Array:

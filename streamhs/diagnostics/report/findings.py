@@ -1,12 +1,13 @@
 """All that a report shows, from one pass and a second look at the suspects."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamhs.diagnostics.audit import Audit, list_suspects
 from streamhs.diagnostics.audit.survey import Survey
+from streamhs.diagnostics.drift import Drift, TallyRows, judged
 from streamhs.diagnostics.evaluation import CountAgreement, Evaluation, counting_job, summarise
 from streamhs.diagnostics.histogram import CountScores
 from streamhs.diagnostics.records import DELTA
@@ -71,6 +72,8 @@ class Findings:
     soft_margins: SoftMargins | None
     row_ids: list[str] = field(repr=False)
     """The features that only number the rows, and yet predict the label."""
+    drift: Drift | None = None
+    """For a model with a summary."""
 
     @property
     def validation(self) -> dict[str, Any] | None:
@@ -104,6 +107,8 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         jobs["evidence"] = evidence_job(study, DELTA)
         jobs["soft_margins"] = MeasureMargins.of(study, "logistic", DELTA)
         jobs["margins"] = _CountMargins.of(study)
+    if study.model.summary and not study.model.feature_map:
+        jobs["drift"] = TallyRows.of(study.model)
     size = study.model.coef.size
     is_fair = study.pilot.n_rows >= FAIR_ROWS_PER_COEFFICIENT * size
     is_cheap = size <= BASELINE_FEATURES if has_two else is_fair and size <= BASELINE_COEFFICIENTS
@@ -133,7 +138,16 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         epsilon_source=source,
         soft_margins=found.get("soft_margins"),
         row_ids=list(map(study.feature_name, leaking_ids(study.passes.dataset, study.pilot))),
+        drift=_drift(study, found.get("drift")),
     )
+
+
+def _drift(study: Study, tallied: Any) -> Drift | None:
+    model, passes = study.model, study.passes
+    if model.summary and model.feature_map:  # The other jobs saw only the mapped rows.
+        unmapped = passes.piped(dataset=replace(passes.dataset, mapper=None))
+        tallied = unmapped.run(TallyRows.of(model), "comparing")
+    return judged(model, tallied) if tallied else None
 
 
 def _epsilon(study: Study, given: float | None, lowest_error: float) -> tuple[float, str]:

@@ -6,7 +6,7 @@ from typing import Literal
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.findings import UNSTATED, Errors, Findings
 from streamhs.diagnostics.theory.certificate import EXCESSIVE_ERROR
-from streamhs.support.wording import counted, quoted
+from streamhs.support.wording import counted, listing, quoted
 
 Tone = Literal["good", "mixed", "bad"]
 
@@ -48,12 +48,18 @@ def next_steps(findings: Findings) -> list[str]:
     kinds, pairs = findings.audit.contradicted_kinds, findings.evaluation.confused_pairs
     if findings.row_ids:
         return [f"Fit again with --keep {findings.row_ids[0]}, which leaves it out of the model."]
+    steps = []
+    if findings.drift and (moved := findings.drift.drifted):
+        steps.append(
+            f"Find out why these rows differ from the training rows in {listing(map(quoted, moved), 3)}. "
+            "Mend the data, or fit again with rows like these."
+        )
     if _on_error(findings).tone == "bad":
         return [
+            *steps,
             "Improve the model before the labels: check the features and the options of the fit. "
-            "A weak model accuses labels that are right."
+            "A weak model accuses labels that are right.",
         ]
-    steps = []
     if kinds["isolated"]:
         steps.append(
             "Review the isolated suspects: write them to a CSV file with streamhs audit, fill in "
