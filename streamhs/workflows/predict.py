@@ -46,7 +46,7 @@ def predict_array(
     row_bytes = 8 * len(model.classes)
     parts = scored(model, request, partial(_of_scores, convert), row_bytes, memory, n_jobs)
     result, n_rows = None, 0
-    for values, dataset, first in parts:
+    for values, dataset, first, _ in parts:
         if result is None:
             result = np.empty((0, *values.shape[1:]), values.dtype)
         if first == 0:  # In place, since a copy would need the memory twice.
@@ -81,7 +81,7 @@ def predict_to_file(
     parts = scored(model, request, partial(_of_scores, choose), 24 * top, memory, n_jobs)
     n_rows = 0
     with new_table(target, overwrite) as write, closing(parts):
-        for values, dataset, first in parts:
+        for values, dataset, first, _ in parts:
             n_rows += len(values)
             for rows in np.array_split(values, -(-values.size // WRITTEN_VALUES)):
                 positions = np.arange(first, first := first + len(rows))

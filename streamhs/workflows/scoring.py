@@ -8,16 +8,18 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import partial
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from streamhs.data.block import Block
+from streamhs.data.block import Block, light_rows
 from streamhs.data.dataset import Dataset
 from streamhs.data.mapper import Mapper
 from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import ArrayReader
 from streamhs.data.zarr.store_writer import rows_per_chunk
+from streamhs.diagnostics.drift.watch import Watch, watched_positions
 from streamhs.engine.blas import one_blas_thread
 from streamhs.engine.memory_plan import wanted_threads
 from streamhs.engine.open_passes import open_passes_for
@@ -27,12 +29,14 @@ from streamhs.inputs.streaming import streamed
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.matrix import Matrix, NotFiniteError, finite
 from streamhs.model.fitted import Model
+from streamhs.model.light.scores import light_scores
 from streamhs.model.linear import Linear
 from streamhs.support.sizes import MIB, parse_memory
 from streamhs.support.types import Array
 from streamhs.workflows.lacking import LackingColumns
-from streamhs.workflows.serve import few_scores, is_few
+from streamhs.workflows.serve import is_few
 
+R = TypeVar("R")
 Convert = Callable[[Matrix, Array], Array]
 """From some rows' features, before any map, and their (k, n) scores to a line for each row."""
 
@@ -48,6 +52,8 @@ class Scored(NamedTuple):
     values: Array
     dataset: Dataset
     first: int
+    sample: Matrix | None = None
+    """Some of their features, to compare with the training rows."""
 
 
 def scored(
@@ -58,7 +64,27 @@ def scored(
     memory: str | int,
     n_jobs: int | None,
 ) -> Generator[Scored]:
-    """All the rows, in order. `convert` gives `row_bytes` for each, and may run on a worker."""
+    """All the rows, in order. `convert` gives `row_bytes` for each, and may run on a worker.
+
+    At the end it warns if they differ grossly from the training rows, unless they are few.
+    """
+    watch = Watch(model)
+    with closing(_parts(model, request, convert, row_bytes, memory, n_jobs)) as parts:
+        for part in parts:
+            if part.sample is not None:
+                watch.see(part.sample, len(part.values))
+            yield part
+    watch.warn()
+
+
+def _parts(
+    model: Model,
+    request: Request,
+    convert: Convert,
+    row_bytes: int,
+    memory: str | int,
+    n_jobs: int | None,
+) -> Generator[Scored]:
     schema, budget = model.schema, parse_memory(memory)
     if (X := as_table(request.X, schema)) is not request.X:
         request = replace(request, X=X)
@@ -81,9 +107,10 @@ def scored(
             yield _few_scored(model, convert, dataset)
     else:
         with open_passes_for(model, request, memory, n_jobs, labels=False, mapped=False) as passes:
-            first = 0
-            for values in passes.stream(Scorer.of(model, convert), "Predicting", row_bytes):
-                yield Scored(values, passes.dataset, first)
+            first, scorer = 0, Scorer.of(model, convert)
+            function = partial(scorer.with_sample, watched_positions(passes.n_rows))
+            for values, sample in passes.stream(function, "Predicting", row_bytes):
+                yield Scored(values, passes.dataset, first, sample)
                 first += len(values)
 
 
@@ -112,22 +139,32 @@ class Scorer:
             parts += [self.convert(inputs.cut(rows), scores) for rows, scores in tiles]
         return np.concatenate(parts)
 
+    def with_sample(self, positions: Array, block: Block) -> tuple[Array, Matrix]:
+        """Also the features of its rows at any of these positions."""
+        first = block.positions[0]
+        start, stop = np.searchsorted(positions, [first, first + block.n_rows])
+        return self(block), block.features.take(positions[start:stop] - first)
+
     def in_memory(self, dataset: Dataset, rows: range) -> Scored:
-        return _scored_by(self, dataset, rows)
+        function = partial(self.with_sample, rows.start + watched_positions(len(rows)))
+        values, sample = _of_block(function, dataset, rows)
+        return Scored(values, dataset, rows.start, sample)
 
 
 def _few_scored(model: Model, convert: Convert, dataset: Dataset) -> Scored:
     def converted(block: Block) -> Array:
-        return convert(block.features, finite(few_scores(model, block.features)))
+        rows = light_rows(block.features)
+        scores = light_scores(model.coef, model.intercept, model.feature_map, rows)
+        return convert(block.features, finite(scores))
 
-    return _scored_by(converted, dataset, range(dataset.n_rows))
+    return Scored(_of_block(converted, dataset, range(dataset.n_rows)), dataset, 0)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _scored_by(function: Callable[[Block], Array], dataset: Dataset, rows: range) -> Scored:
+def _of_block(function: Callable[[Block], R], dataset: Dataset, rows: range) -> R:
     block = Pipeline(dataset).rows(rows)
     try:
-        return Scored(function(block), dataset, rows.start)
+        return function(block)
     except NotFiniteError:
         raise dataset.explain_not_finite(block) from None
 

@@ -8,27 +8,22 @@ from streamhs.diagnostics.drift.tally import Gauge
 from streamhs.kernels.matrix import Matrix
 from streamhs.model.fitted import Model
 from streamhs.support.events import warn
+from streamhs.support.types import Array
 from streamhs.support.wording import listing, quoted
 
 # Enough to tell a gross change from chance.
 SAMPLE_ROWS = 256
-# Wide rows are sampled more thinly, but never below the half that still tells them apart.
-_SAMPLE_BYTES = 2**17
-_HELD_SAMPLES = 16
+_HELD_ROWS = 8 * SAMPLE_ROWS
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-def sample_of(features: Matrix) -> Matrix:
-    """Rows from all over a batch. Steps of the golden ratio fall in with no period in the rows."""
-    n_rows = features.shape[0]
-    size = int(
-        np.clip(_SAMPLE_BYTES * n_rows // (features.nbytes + 1), SAMPLE_ROWS // 2, SAMPLE_ROWS)
-    )
-    return features.take(np.unique((np.arange(size) * _GOLDEN_RATIO % 1 * n_rows).astype(int)))
+def watched_positions(n_rows: int) -> Array:
+    """From all over the rows. Steps of the golden ratio fall in with no period in them."""
+    return np.unique((np.arange(SAMPLE_ROWS) * _GOLDEN_RATIO % 1 * n_rows).astype(int))
 
 
 class Watch:
-    """Keeps an even sample of all the batches, since one batch of sorted rows is unlike the rest."""
+    """Keeps an even sample of all the batches, as one batch of sorted rows is unlike the rest."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -36,17 +31,17 @@ class Watch:
         self._sizes: list[int] = []
 
     def see(self, sample: Matrix, n_rows: int) -> None:
-        """A batch of `n_rows`, by its `sample_of`."""
-        if self._samples and type(sample) is not type(self._samples[0]):
-            self._samples, self._sizes = [], []
+        """A batch of `n_rows`, by an even sample of them."""
+        if not sample.shape[0]:
+            return
         self._samples.append(sample)
         self._sizes.append(n_rows)
-        if len(self._samples) == _HELD_SAMPLES:
+        if self._n_held > _HELD_ROWS:
             self._samples, self._sizes = [self._merged()], [sum(self._sizes)]
 
     def warn(self) -> None:
         model = self._model
-        if sum(self._sizes) < SAMPLE_ROWS // 4 or (summary := model.summary) is None:
+        if not self._samples or (summary := model.summary) is None:
             return
         gauge = Gauge.of(model.schema, summary.numbers, summary.terms, summary.means)
         tally = gauge.tally(light_rows(self._merged()), summary, relates=False)
@@ -58,15 +53,18 @@ class Watch:
                 "how the data was made; `drift` gives the details."
             )
 
+    @property
+    def _n_held(self) -> int:
+        return sum(sample.shape[0] for sample in self._samples)
+
     def _merged(self) -> Matrix:
-        """Each sample gives rows in proportion to the rows that it stands for."""
-        random, lengths = (
-            np.random.default_rng(sum(self._sizes)),
-            [s.shape[0] for s in self._samples],
-        )
-        ends = np.cumsum([0, *self._sizes]) * (max(lengths) / sum(self._sizes)) + random.random()
-        first, *later = (
-            sample.take(random.permutation(sample.shape[0])[:count])
-            for sample, count in zip(self._samples, np.diff(ends.astype(int)), strict=True)
-        )
-        return first.followed_by(later)
+        """Where they are too many, each gives rows in proportion to those that it stands for."""
+        samples = self._samples
+        if self._n_held > SAMPLE_ROWS:
+            random = np.random.default_rng(n_rows := sum(self._sizes))
+            ends = np.cumsum([0, *self._sizes]) * (SAMPLE_ROWS / n_rows) + random.random()
+            samples = [
+                sample.take(random.permutation(sample.shape[0])[:count])
+                for sample, count in zip(samples, np.diff(ends.astype(int)), strict=True)
+            ]
+        return samples[0].followed_by(samples[1:])
