@@ -1,4 +1,4 @@
-"""Reading options and `ingest`, for Python users."""
+"""Reading options and `ingest`, for Python users. Each imports its work when it runs."""
 
 import os
 from collections.abc import Sequence
@@ -7,12 +7,9 @@ from typing import Any
 
 from streamhs.files import ReadOptions
 from streamhs.files.options import DEFAULT_X
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
-from streamhs.workflows.append import append_to_store
-from streamhs.workflows.corrections import Sheets
-from streamhs.workflows.ingest import make_store
 
 
 def source(
@@ -37,8 +34,12 @@ def source(
         columns = [columns] if isinstance(columns, str | Integral) else columns
         options[name] = () if columns is None else tuple(columns)
     paths = _paths("corrections", options.pop("corrections", None))
-    sheets = paths and Sheets(paths, options.get("encoding"))
-    return Request(path, None, ReadOptions(**options), x_name, y_name, corrections=sheets or None)
+    sheets = None
+    if paths:
+        from streamhs.workflows.corrections import Sheets
+
+        sheets = Sheets(paths, options.get("encoding"))
+    return Request(path, None, ReadOptions(**options), x_name, y_name, corrections=sheets)
 
 
 def ingest(
@@ -54,6 +55,9 @@ def ingest(
 
     With `append`, the rows are added to the store, which is created if it is absent.
     """
+    from streamhs.workflows.append import append_to_store
+    from streamhs.workflows.ingest import make_store
+
     (append_to_store if append else make_store)(source(path, **options), out, memory, overwrite)
 
 

@@ -1,13 +1,13 @@
-"""A fitted classifier in service: outside Python, with reasons, and on data that may have changed."""
+"""A fitted classifier in service: outside Python, with reasons, and on changing data."""
 
 from typing import TYPE_CHECKING, Any
 
 from streamhs.api.diagnostics import Fitted, run_on_last_step
 from streamhs.api.estimator import HalfspaceClassifier, model_of
-from streamhs.diagnostics import drift as drifting
+from streamhs.diagnostics.drift import full_pass
 from streamhs.support.paths import PathLike
 from streamhs.workflows import export as exporting
-from streamhs.workflows.predict import explain_to_table
+from streamhs.workflows.prediction_table import explain_to_table
 
 if TYPE_CHECKING:
     import pyarrow
@@ -32,6 +32,6 @@ def explain(clf: Fitted, X: Any, top: int = 3) -> "pyarrow.Table":
     return run_on_last_step(explain_to_table, clf, X, None, top)
 
 
-def drift(clf: Fitted, X: Any) -> drifting.Drift:
+def drift(clf: Fitted, X: Any) -> full_pass.Drift:
     """How X differs from the training rows. `.drifted` names the columns, by their effect."""
-    return run_on_last_step(drifting.drift, clf, X, None)
+    return run_on_last_step(full_pass.drift, clf, X, None)

@@ -106,16 +106,19 @@ def predict(
     threshold: Threshold = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
+    explain: Annotated[
+        int | None, typer.Option(metavar="K", help="Add the K columns or words that moved it most.")
+    ] = None,
 ) -> None:
     """Write each row's number, predicted label, score and probability."""
     keep_inputs(out, model, *data, *reading.files)
     from streamhs.model.file import load_model
-    from streamhs.workflows.predict import predict_to_file
+    from streamhs.workflows.prediction_table import predict_to_file
 
     loaded, request = load_model(model), reading.request(data)
     with running.started():
         resources = running.memory, running.threads
-        rows = predict_to_file(loaded, request, out, *resources, overwrite, top, threshold)
+        rows = predict_to_file(loaded, request, out, *resources, overwrite, top, threshold, explain)
     print_result({"output": out, "rows": rows}, as_json, {"Predictions": out, "Rows": rows})
 
 

@@ -31,7 +31,7 @@ def drift(
     model: ModelPath, data: Data, reading: Reading, running: Running, json: AsJson = False
 ) -> None:
     """Name the columns in which new data differs from the training rows. It needs no labels."""
-    from streamhs.diagnostics.drift import drift as compare
+    from streamhs.diagnostics.drift.full_pass import drift as compare
     from streamhs.model.file import load_model
 
     loaded, request = load_model(model), reading.request(data)

@@ -1,9 +1,13 @@
 """When sparse rows are better read with their zeros filled in."""
 
-from streamhs.data.dataset import Dataset
-from streamhs.data.sparse_reader import SparseReader
+from typing import TYPE_CHECKING, cast
+
 from streamhs.model.schema import MAX_FEATURES, Schema
 from streamhs.support.errors import InputError
+
+if TYPE_CHECKING:
+    from streamhs.data.dataset import Dataset
+    from streamhs.data.sparse_reader import SparseReader
 
 # From this share of non-zeros on, the dense kernels are the faster.
 DENSE_SHARE = 1 / 4
@@ -24,19 +28,18 @@ def suits_dense(schema: Schema, n_rows: int, n_values: int) -> bool:
     return schema.n_features <= MAX_FEATURES and n_values >= DENSE_SHARE * cells
 
 
-def is_better_dense(dataset: Dataset) -> bool:
-    reader, table = dataset.features, (dataset.schema, dataset.n_rows)
-    assert isinstance(reader, SparseReader)
+def is_better_dense(dataset: "Dataset") -> bool:
+    reader, table = cast("SparseReader", dataset.features), (dataset.schema, dataset.n_rows)
     # Values are counted only where they matter, since dask must compute them to count them.
     return suits_dense(*table, 0) or suits_dense(*table, reader.n_values)
 
 
-def is_narrow(dataset: Dataset) -> bool:
+def is_narrow(dataset: "Dataset") -> bool:
     """For work that needs whitened rows wherever they can be had."""
     return dataset.n_features <= NARROW or is_better_dense(dataset)
 
 
-def must_be_dense(dataset: Dataset) -> bool:
+def must_be_dense(dataset: "Dataset") -> bool:
     if dataset.n_features > MAX_FEATURES:
         raise InputError(
             f"{dataset.where('X')} has {dataset.n_features} features, and the limit for dense "

@@ -6,13 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from streamhs.data.dataset import Dataset
+from streamhs.data.table_writer import beside_kept
 from streamhs.data.zarr.store_writer import Appender, StoreWriter, rows_per_chunk
 from streamhs.support.errors import InputError
-from streamhs.support.types import Array
+from streamhs.support.types import TEXT, Array
 from streamhs.support.wording import name_key
-
-TEXT = np.dtypes.StringDType()
-KEPT_SUFFIX = "_kept"
 
 # zarr makes a Python string of each value, and several copies of a chunk's bytes.
 _VALUE_BYTES, _COPIES = 100, 4
@@ -64,10 +62,4 @@ def choose_kept(
 
 
 def with_kept(columns: dict[str, Array], dataset: Dataset, positions: Array) -> dict[str, Array]:
-    """An output's columns, and then the kept ones. A name that is taken gets a suffix."""
-    columns = dict(columns)
-    for name, values in dataset.kept_at(positions).items():
-        while name in columns:
-            name += KEPT_SUFFIX
-        columns[name] = values.astype(object)
-    return columns
+    return beside_kept(columns, dataset.kept_at(positions))

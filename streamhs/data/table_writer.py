@@ -3,19 +3,22 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamhs.data.zarr.store_writer import Appender, StoreWriter, new_store
 from streamhs.storage.drafts import new_file
 from streamhs.storage.targets import check_file_target, check_store_target
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
 
+if TYPE_CHECKING:
+    from streamhs.data.zarr.store_writer import Appender, StoreWriter
+
 Write = Callable[[dict[str, Array]], None]
 
+KEPT_SUFFIX = "_kept"
 ZARR_CHUNK_ROWS = 2**17
 _ZARR_CHUNK_BYTES = 2**22
 
@@ -38,9 +41,21 @@ def new_table(target: PathLike, overwrite: bool = False) -> Iterator[Write]:
     kind = check_table_target(target, overwrite)
     with ExitStack() as stack:
         if kind == "zarr":
+            from streamhs.data.zarr.store_writer import new_store  # zarr is slow to import.
+
             yield _to_store(stack.enter_context(new_store(target, overwrite)))
         else:
             yield _to_file(stack.enter_context(new_file(target)), kind, stack)
+
+
+def beside_kept(columns: dict[str, Array], kept: dict[str, Array]) -> dict[str, Array]:
+    """An output's columns, and then the kept ones. A name that is taken gets a suffix."""
+    columns = dict(columns)
+    for name, values in kept.items():
+        while name in columns:
+            name += KEPT_SUFFIX
+        columns[name] = values.astype(object)
+    return columns
 
 
 def as_arrow(columns: dict[str, Array], for_spreadsheet: bool = False) -> Any:
@@ -59,7 +74,7 @@ def as_arrow(columns: dict[str, Array], for_spreadsheet: bool = False) -> Any:
     return pyarrow.table({name: column(values) for name, values in columns.items()})
 
 
-def _to_store(store: StoreWriter) -> Write:
+def _to_store(store: "StoreWriter") -> Write:
     arrays: dict[str, Appender] = {}
     paths: list[str] = []
 
@@ -73,14 +88,19 @@ def _to_store(store: StoreWriter) -> Write:
                 paths.append(re.sub(r"[^\w -]", "_", name))
                 paths[-1] += f"_{len(paths)}" if paths[-1] in paths[:-1] else ""
                 arrays[name] = store.array(paths[-1], dtype, (rows,), "zstd")
-            arrays[name].append(values)
+            arrays[name].append(_without_nulls(values))
 
     return write
 
 
+def _without_nulls(values: Array) -> Array:
+    return (
+        np.where(np.equal(values, np.array(None)), "", values) if values.dtype == object else values
+    )
+
+
 def _to_file(file: IO[bytes], kind: str, stack: ExitStack) -> Write:
     import pyarrow.csv
-    import pyarrow.parquet
 
     writer = None
 
@@ -93,7 +113,9 @@ def _to_file(file: IO[bytes], kind: str, stack: ExitStack) -> Write:
                 options = pyarrow.csv.WriteOptions(include_header=False)
                 writer = pyarrow.csv.CSVWriter(file, table.schema, write_options=options)
             else:
-                writer = pyarrow.parquet.ParquetWriter(file, table.schema)
+                from pyarrow.parquet import ParquetWriter
+
+                writer = ParquetWriter(file, table.schema)
             stack.enter_context(writer)
         writer.write_table(table)
 

@@ -4,15 +4,15 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamhs.files.columns.catalog import Catalog
 from streamhs.files.columns.precision import FeatureSummary, Mask, misfits
+from streamhs.files.encode.features import FeatureMaker
 from streamhs.files.encode.learning import learned
-from streamhs.files.formats.detection import Input, Opener
-from streamhs.files.h5ad import H5adFiles, is_hdf5
+from streamhs.files.formats.detection import Input, Opener, is_hdf5
 from streamhs.files.layout import FEATURE_BYTES, Layout
 from streamhs.files.options import ReadOptions
 from streamhs.files.sparse_files import SparseFiles
@@ -25,7 +25,8 @@ from streamhs.support.events import notice, warn
 from streamhs.support.types import Array
 from streamhs.support.wording import counted, listing, quoted
 
-Source = Catalog | SparseFiles | H5adFiles
+if TYPE_CHECKING:
+    from streamhs.files.h5ad import H5adFiles
 
 # Means let a model fill gaps at prediction, but would double the size of a very wide one.
 _MAX_UNASKED_MEANS = 10_000
@@ -49,6 +50,8 @@ def converting(
     """
     options, memory = options.beside(like), layout.memory
     if is_hdf5(files[0]):
+        from streamhs.files.h5ad import H5adFiles  # It imports zarr, which is slow to.
+
         cells = H5adFiles(files, options, memory, like, labels, grows, on_lacking)
         is_sparse = layout.asked == "sparse" or (layout.asked == "auto" and not cells.dense_width)
         yield Conversion(cells, cells.batches, is_sparse)
@@ -72,7 +75,7 @@ class Conversion:
 
     def __init__(
         self,
-        source: Source,
+        source: "Catalog | SparseFiles | H5adFiles",
         screened: Callable[[], Generator[Batch]],
         is_sparse: bool,
         encoder: Encoder | None = None,
@@ -86,11 +89,9 @@ class Conversion:
         self.dtype = np.dtype(usual if self._options.dtype == "auto" else self._options.dtype)
         self._means = np.array(notes["means"], float) if "means" in notes else None
         self._summary = FeatureSummary(0, self.dtype)
-        self._make_features = None
-        if encoder:
-            from streamhs.files.encode.features import FeatureMaker  # SciPy is slow to import.
-
-            self._make_features = FeatureMaker(encoder, self.dtype)
+        self._make_features = FeatureMaker(encoder, self.dtype) if encoder else None
+        self.uses_scipy = True
+        """Otherwise encoded rows come as `SparseRows`, which spares its import."""
 
     @property
     def schema(self) -> Schema:
@@ -143,7 +144,8 @@ class Conversion:
             return self._filled(batch)
         assert isinstance(self.source, Catalog)
         cells = [batch.cells[position] for position in self.source.encoded]
-        return self._make_features(self._filled(batch), cells)
+        rows = self._make_features(self._filled(batch), cells)
+        return self._make_features.to_scipy(rows) if self.uses_scipy else rows
 
     def _filled(self, batch: Batch) -> Any:
         if batch.missing is None or self._means is None:

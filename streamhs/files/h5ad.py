@@ -17,7 +17,7 @@ from streamhs.data.zarr.csr_store import is_sparse_group, open_csr
 from streamhs.files.anndata import Annotations, whole
 from streamhs.files.columns.arrow_types import from_objects
 from streamhs.files.columns.screening import Screen
-from streamhs.files.formats.detection import Input
+from streamhs.files.formats.detection import Input, is_hdf5
 from streamhs.files.locations import InputFile
 from streamhs.files.options import ReadOptions
 from streamhs.files.table import Batch, batch_rows, name_of
@@ -30,13 +30,8 @@ from streamhs.support.events import progress
 from streamhs.support.types import Array
 from streamhs.support.wording import quoted
 
-HDF5_MAGIC = b"\x89HDF"
 # A matrix that is stored by columns is held as it is stored and by rows, beside the batches.
 _CSC_COPIES = 3
-
-
-def is_hdf5(file: Input) -> bool:
-    return isinstance(file, InputFile) and file.start(len(HDF5_MAGIC)) == HDF5_MAGIC
 
 
 @dataclass

@@ -1,19 +1,17 @@
 """From whatever a user passes as data to a Dataset."""
 
-import os
 import tempfile
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import zarr
 
-from streamhs.data.corrections import Review
 from streamhs.data.dataset import Dataset
 from streamhs.data.joined import aligned, grown, joined
 from streamhs.data.joined.columns import check_columns
@@ -28,7 +26,6 @@ from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.files import ReadOptions, ingest_files
 from streamhs.files.anndata import Annotations, is_anndata
-from streamhs.files.options import DEFAULT_X
 from streamhs.inputs.frames import frame_remedies, frame_to_convert, has_label_column
 from streamhs.inputs.in_memory import (
     column_names,
@@ -38,7 +35,10 @@ from streamhs.inputs.in_memory import (
     weights_reader,
 )
 from streamhs.inputs.records import as_table
-from streamhs.model.alignment import MODEL, OnLacking
+from streamhs.inputs.request import PLAIN as PLAIN
+from streamhs.inputs.request import Request as Request
+from streamhs.inputs.request import locations as locations
+from streamhs.model.alignment import MODEL
 from streamhs.model.schema import Schema
 from streamhs.storage.drivers import filesystem, is_store, look_up
 from streamhs.storage.failures import storage_errors
@@ -47,45 +47,6 @@ from streamhs.storage.marks import MARK_ATTRIBUTES
 from streamhs.support.errors import InputError, StorageError, StreamhsError
 from streamhs.support.events import warn
 from streamhs.support.paths import PathLike, absolute, is_url
-from streamhs.support.types import Array
-
-PLAIN = ReadOptions()
-
-
-@dataclass(frozen=True)
-class Request:
-    """The data that a user named, and how to read it."""
-
-    X: Any
-    y: Any = None
-    options: ReadOptions = PLAIN
-    x_name: str = DEFAULT_X
-    y_name: str = "y"
-    sample_weight: Any = None
-    corrections: Review | None = None
-    kept: Mapping[str, Array] = field(default_factory=dict)
-    """Columns of text that come beside X, for the outputs."""
-    kept_roles: Mapping[str, str | int] = field(default_factory=dict)
-    grows: bool = False
-    """Whether the rows may add categories and words to the schema that they are read with."""
-    on_lacking: OnLacking | None = None
-
-    @classmethod
-    def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Request":
-        """X may be a Request already, which is how Python users give options for reading."""
-        if isinstance(X, Request):
-            return replace(X, y=y, sample_weight=sample_weight)
-        return cls(X, y, sample_weight=sample_weight)
-
-    @property
-    def file_options(self) -> ReadOptions:
-        return replace(self.options, x_name=self.x_name, y_name=self.y_name)
-
-
-def locations(X: Any) -> list[PathLike]:
-    """The paths or URLs that X is, if it is any."""
-    items = X if isinstance(X, list | tuple) else [X]
-    return list(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
 
 
 def is_zarr(location: PathLike) -> bool:

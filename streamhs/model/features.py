@@ -3,28 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, compress
-from typing import NamedTuple
 
 import numpy as np
 
 from streamhs.model.encoder import Encoder, looked_up
+from streamhs.model.light.scores import SparseRows
 from streamhs.model.terms import term_key, terms_of
-from streamhs.support.types import Array
 
 
-class CellFeatures(NamedTuple):
-    """Cell i has the entries from starts[i] to starts[i + 1]. Entries of one feature add up."""
-
-    starts: Array
-    indices: Array
-    """Among all the encoder's features."""
-    values: Array
-    unseen: list[str]
-    """The terms that have no feature, and so count for nothing."""
-
-
-def cell_features(encoder: Encoder, which: int, cells: Sequence[str | None]) -> CellFeatures:
-    """The features of some cells of `encoder.columns[which]`."""
+def cell_features(
+    encoder: Encoder, which: int, cells: Sequence[str | None]
+) -> tuple[SparseRows, list[str]]:
+    """The features of some cells of `encoder.columns[which]`, and the terms that have none."""
     column = encoder.columns[which]
     counts = [Counter(terms_of(cell, column.kind)) for cell in cells]
     rows = np.repeat(np.arange(len(cells)), np.fromiter(map(len, counts), np.intp))
@@ -41,4 +31,4 @@ def cell_features(encoder: Encoder, which: int, cells: Sequence[str | None]) -> 
     if column.is_weighted:  # The number −1 of a hashed term picks the last idf, which is theirs.
         values = (1 + np.log(values)) * column.idf_array[numbers]
         values /= np.sqrt(np.bincount(rows, values**2))[rows]
-    return CellFeatures(np.searchsorted(rows, np.arange(len(cells) + 1)), indices, values, unseen)
+    return SparseRows(np.searchsorted(rows, np.arange(len(cells) + 1)), indices, values), unseen

@@ -83,6 +83,15 @@ class Model:
             return None
         return Summary.from_json(record, self.schema, len(self.classes))
 
+    @property
+    def required_summary(self) -> Summary:
+        if self.summary is None:
+            raise InputError(
+                "The model has no summary of its training rows to compare with, as one from "
+                "streamhs 0.2.0 or earlier has none. Fit it again."
+            )
+        return self.summary
+
     @cached_property
     def typical_row(self) -> Array:
         """The training mean of numbers and categories, as far as it is known, and no words."""

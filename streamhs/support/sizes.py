@@ -2,8 +2,6 @@
 
 import math
 
-from dask.utils import parse_bytes
-
 from streamhs.support.errors import BudgetError, InputError
 from streamhs.support.machine import memory_limit
 
@@ -22,6 +20,8 @@ def parse_memory(memory: str | int) -> int:
     if memory == "auto":
         limit = memory_limit() or 2 * USUAL_BUDGET
         return max(min(USUAL_BUDGET, limit // 2), SMALLEST_BUDGET)
+    from dask.utils import parse_bytes  # Slow to import.
+
     try:
         budget = parse_bytes(memory)
     except (ValueError, TypeError, AttributeError, OverflowError):

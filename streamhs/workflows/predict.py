@@ -1,7 +1,6 @@
-"""Applies a model to rows: into an array, into a file, or lazily for dask."""
+"""Applies a model to rows: into an array, or lazily for dask."""
 
 from collections.abc import Callable
-from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,26 +10,17 @@ import numpy as np
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.density import suits_dense
-from streamhs.data.kept_columns import with_kept
 from streamhs.data.sparse_reader import SparseReader, chunk_reader, is_sparse
-from streamhs.data.table_writer import new_table
 from streamhs.data.zarr.store_writer import rows_per_chunk
-from streamhs.diagnostics.records import check_count, check_threshold
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.inputs.in_memory import as_dask_array, library_of
 from streamhs.inputs.opening import Request, opened, with_columns_of
 from streamhs.kernels.matrix import Matrix
 from streamhs.model.fitted import Model
-from streamhs.model.linear import predicted_codes
 from streamhs.model.schema import Schema
-from streamhs.support.errors import InputError
-from streamhs.support.paths import PathLike
 from streamhs.support.sizes import parse_memory
 from streamhs.support.types import Array
 from streamhs.workflows.scoring import Scorer, scored
-
-# Labels are far larger as text than as codes, so a block is written in parts of this size.
-WRITTEN_VALUES = 2**17
 
 
 def predict_array(
@@ -54,67 +44,6 @@ def predict_array(
         result[n_rows : n_rows + len(values)] = values
         n_rows += len(values)
     return result
-
-
-def predict_to_file(
-    model: Model,
-    request: Request,
-    target: PathLike,
-    memory: str | int,
-    n_jobs: int | None,
-    overwrite: bool = False,
-    top: int = 1,
-    threshold: float | None = None,
-) -> int:
-    """Write each row's number, prediction, score and probability. Returns the number of rows.
-
-    For many classes these are the winner's, and `top` adds those of the runners-up.
-    """
-    n_classes, top = len(model.classes), check_count("top", top)
-    threshold = check_threshold(threshold, n_classes)
-    if n_classes == 2 and top > 1:
-        raise InputError(f"top={top} is for many classes, and this model has two. Leave it out.")
-    top = min(top, n_classes)
-    # Tasks get the model without its history, which may be long.
-    lean = replace(model, training={})
-    choose = partial(_one_of_two, lean, threshold) if n_classes == 2 else partial(_best, lean, top)
-    parts = scored(model, request, partial(_of_scores, choose), 24 * top, memory, n_jobs)
-    n_rows = 0
-    with new_table(target, overwrite) as write, closing(parts):
-        for values, dataset, first, _ in parts:
-            n_rows += len(values)
-            for rows in np.array_split(values, -(-values.size // WRITTEN_VALUES)):
-                positions = np.arange(first, first := first + len(rows))
-                columns = {"row": dataset.row_numbers(positions)} | _columns(model, rows)
-                write(with_kept(columns, dataset, positions))
-    return n_rows
-
-
-def _one_of_two(model: Model, threshold: float | None, scores: Array) -> Array:
-    """As `_best`, but the score and the probability are always the second class's."""
-    chances = model.probabilities(scores)[1]
-    codes = predicted_codes(scores) if threshold is None else chances >= threshold
-    return np.column_stack([codes, scores[0], chances])[:, None]
-
-
-def _best(model: Model, top: int, scores: Array) -> Array:
-    """(n, top, 3): the code, score and probability of each row's best classes."""
-    chances, rows = model.probabilities(scores), np.arange(scores.shape[1])
-    best = np.empty((len(rows), top, 3))
-    for place in range(top):
-        codes = predicted_codes(scores)
-        best[:, place] = np.column_stack([codes, scores[codes, rows], chances[codes, rows]])
-        scores[codes, rows] = -np.inf
-    return best
-
-
-def _columns(model: Model, best: Array) -> dict[str, Array]:
-    columns = {}
-    for place, (codes, scores, chances) in enumerate(best.transpose(1, 2, 0), start=1):
-        ending = f"_{place}" if place > 1 else ""
-        columns[f"prediction{ending}"] = model.labels(codes)
-        columns |= {f"score{ending}": scores, f"probability{ending}": chances}
-    return columns
 
 
 def _of_scores(convert: Callable[[Array], Array], _: Matrix, scores: Array) -> Array:

@@ -29,7 +29,7 @@ from streamhs.inputs.streaming import streamed
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.matrix import Matrix, NotFiniteError, finite
 from streamhs.model.fitted import Model
-from streamhs.model.light.scores import light_scores
+from streamhs.model.light.scores import Rows, light_scores
 from streamhs.model.linear import Linear
 from streamhs.support.sizes import MIB, parse_memory
 from streamhs.support.types import Array
@@ -72,9 +72,16 @@ def scored(
     with closing(_parts(model, request, convert, row_bytes, memory, n_jobs)) as parts:
         for part in parts:
             if part.sample is not None:
-                watch.see(part.sample, len(part.values))
+                watch.see(light_rows(part.sample), len(part.values))
             yield part
     watch.warn()
+
+
+def on_light_rows(
+    convert: Callable[[Rows, Array], Array], features: Matrix, scores: Array
+) -> Array:
+    """Makes a `Convert` of a function that needs only NumPy."""
+    return convert(light_rows(features), scores)
 
 
 def _parts(

@@ -13,7 +13,7 @@ import streamhs
 from streamhs.inputs.opening import Request
 from streamhs.support.events import watched_by
 from streamhs.workflows.describe import describe
-from streamhs.workflows.predict import predict_to_file
+from streamhs.workflows.prediction_table import predict_to_file
 
 
 def flip_bit(path, offset=1000, bit=0):

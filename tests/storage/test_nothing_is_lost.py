@@ -12,7 +12,7 @@ import zarr
 
 import streamhs
 from streamhs.inputs.opening import Request
-from streamhs.workflows.predict import predict_to_file
+from streamhs.workflows.prediction_table import predict_to_file
 
 
 def contents(folder):

@@ -12,13 +12,13 @@ from streamhs.data.dataset import Dataset
 from streamhs.data.joined.columns import joined_features
 from streamhs.data.joined.labels import joined_labels
 from streamhs.data.joined.readers import JoinedReader, Positions, Segment
-from streamhs.data.kept_columns import TEXT
 from streamhs.data.reader import Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.model.alignment import OnLacking
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice
+from streamhs.support.types import TEXT
 from streamhs.support.wording import listing
 
 

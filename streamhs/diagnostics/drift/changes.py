@@ -55,8 +55,7 @@ class Comparison:
 
     @property
     def summary(self) -> Summary:
-        assert self.model.summary is not None
-        return self.model.summary
+        return self.model.required_summary
 
     def changes(self) -> list[Change]:
         """The largest effect first."""

@@ -72,8 +72,9 @@ def summarise(model: Model, rows: Rows) -> Summary:
     means = np.array(schema.reading.get("means", means), float)
 
     terms, is_counted = _common_terms(model, features, uses)
-    gauge = Gauge.of(schema, numbers, terms, means)
+    gauge = Gauge.of(schema, numbers, terms)
     measures, term_counts = gauge.measure(rows, is_counted)
+    gauge = gauge.filled_by(means, np.ptp(measures, axis=1) > 0)
     others = np.sort(np.where((measures == 0) | gauge.are_gaps(measures), np.nan, measures))
     cuts = np.array([_cuts(values[: np.searchsorted(values, np.nan)]) for values in others])
     if (rows.values if isinstance(rows, SparseRows) else rows).dtype != np.float64:

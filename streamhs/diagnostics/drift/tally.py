@@ -1,11 +1,13 @@
 """Measures rows as a model's summary did, and counts them against its cuts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamhs.engine.job import accumulated
+from streamhs.model.fitted import Model
 from streamhs.model.light.scores import Rows, SparseRows, tiles
 from streamhs.model.schema import Schema
 from streamhs.model.summary import Summary
@@ -32,6 +34,10 @@ class Tally(NamedTuple):
     """Of the numbers' quartiles and a 1, two by two."""
 
     @np.errstate(over="ignore", invalid="ignore")
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(*map(add, self, other))
+
+    @np.errstate(over="ignore", invalid="ignore")
     def moments(self, centres: Array) -> Array:
         first, second = self.powers / self.rows
         spreads = np.sqrt(np.maximum(second - first**2, 0))
@@ -56,10 +62,23 @@ class Gauge:
     """(w,) what stands in each watched number for a missing value, or NaN if nothing does."""
 
     @classmethod
-    def of(cls, schema: Schema, numbers: Array, terms: Array, means: Array) -> Self:
-        fills = means[numbers] if len(means) else np.full(len(numbers), np.nan)
+    def of(cls, schema: Schema, numbers: Array, terms: Array) -> Self:
         starts = schema.encoder.starts if schema.encoder else [schema.n_features]
-        return cls(numbers, terms, starts, fills)
+        return cls(numbers, terms, starts, np.full(len(numbers), np.nan))
+
+    @classmethod
+    def of_model(cls, model: Model) -> Self:
+        summary = model.required_summary
+        gauge = cls.of(model.schema, summary.numbers, summary.terms)
+        return gauge.filled_by(summary.means, summary.moments[1] > 0)
+
+    def filled_by(self, means: Array, varies: Array) -> Self:
+        """In a measure that never varies, a gap cannot be told from a value."""
+        if not len(means):
+            return self
+        return replace(
+            self, fills=np.where(varies[: len(self.numbers)], means[self.numbers], np.nan)
+        )
 
     @np.errstate(over="ignore", divide="ignore")
     def measure(self, rows: Rows, is_counted: Array | None = None) -> tuple[Array, Array]:
@@ -116,13 +135,11 @@ class Gauge:
             max(_TILE_VALUES // len(summary.cuts), 64),
             relates and summary.relations.size > 0,
         )
-        total, *later = (
+        parts = (
             self.count(*self.measure(tile), summary.cuts, summary.moments[0], relates)
             for tile in tiles(rows, step)
         )
-        for part in later:
-            total = accumulated(total, part)
-        return total
+        return reduce(Tally.plus, parts)
 
 
 def term_columns(starts: list[int], terms: Array) -> Array:

@@ -1,12 +1,13 @@
 """The check that `predict` makes by itself: a small, even sample, and only gross changes."""
 
+from typing import Any
+
 import numpy as np
 
-from streamhs.data.block import light_rows
 from streamhs.diagnostics.drift.changes import GROSS, Comparison
 from streamhs.diagnostics.drift.tally import Gauge
-from streamhs.kernels.matrix import Matrix
 from streamhs.model.fitted import Model
+from streamhs.model.light.scores import Rows, SparseRows, stacked
 from streamhs.support.events import warn
 from streamhs.support.types import Array
 from streamhs.support.wording import listing, quoted
@@ -27,24 +28,32 @@ class Watch:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._samples: list[Matrix] = []
+        self._samples: list[Rows] = []
         self._sizes: list[int] = []
+        self._n_rows = self._n_held = 0
 
-    def see(self, sample: Matrix, n_rows: int) -> None:
+    def see_all(self, rows: Rows) -> None:
+        self.see(_taken(rows, watched_positions(_count(rows))), _count(rows))
+
+    def see(self, sample: Rows, n_rows: int) -> None:
         """A batch of `n_rows`, by an even sample of them."""
-        if not sample.shape[0]:
+        self._n_rows += n_rows
+        if not _count(sample):
             return
         self._samples.append(sample)
         self._sizes.append(n_rows)
+        self._n_held += _count(sample)
         if self._n_held > _HELD_ROWS:
             self._samples, self._sizes = [self._merged()], [sum(self._sizes)]
+            self._n_held = _count(self._samples[0])
 
     def warn(self) -> None:
+        """Of a gross change, unless the rows are few."""
         model = self._model
-        if not self._samples or (summary := model.summary) is None:
+        if self._n_rows <= SAMPLE_ROWS or (summary := model.summary) is None:
             return
-        gauge = Gauge.of(model.schema, summary.numbers, summary.terms, summary.means)
-        tally = gauge.tally(light_rows(self._merged()), summary, relates=False)
+        gauge = Gauge.of_model(model)
+        tally = gauge.tally(self._merged(), summary, relates=False)
         if changes := Comparison(model, tally, GROSS).changes():
             names = listing(quoted(change.column) for change in changes)
             warn(
@@ -53,18 +62,22 @@ class Watch:
                 "how the data was made; `drift` gives the details."
             )
 
-    @property
-    def _n_held(self) -> int:
-        return sum(sample.shape[0] for sample in self._samples)
-
-    def _merged(self) -> Matrix:
+    def _merged(self) -> Rows:
         """Where they are too many, each gives rows in proportion to those that it stands for."""
-        samples = self._samples
+        samples: list[Any] = self._samples
         if self._n_held > SAMPLE_ROWS:
             random = np.random.default_rng(n_rows := sum(self._sizes))
             ends = np.cumsum([0, *self._sizes]) * (SAMPLE_ROWS / n_rows) + random.random()
             samples = [
-                sample.take(random.permutation(sample.shape[0])[:count])
+                _taken(sample, random.permutation(_count(sample))[:count])
                 for sample, count in zip(samples, np.diff(ends.astype(int)), strict=True)
             ]
-        return samples[0].followed_by(samples[1:])
+        return stacked(samples) if isinstance(samples[0], SparseRows) else np.concatenate(samples)
+
+
+def _count(rows: Rows) -> int:
+    return rows.n_rows if isinstance(rows, SparseRows) else len(rows)
+
+
+def _taken(rows: Rows, index: Array) -> Rows:
+    return rows.take(index) if isinstance(rows, SparseRows) else rows[index]

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from streamhs.diagnostics.reasons.curved import mapped_effects, summed_by
-from streamhs.diagnostics.records import check_count
 from streamhs.model.encoder import HASHED_NAME
 from streamhs.model.feature_map import FeatureMap
 from streamhs.model.fitted import Model
@@ -76,7 +75,7 @@ class Explainer:
 
     @classmethod
     def of(cls, model: Model, top: int) -> Self:
-        if (top := check_count("top", top)) > MOST_REASONS:
+        if top > MOST_REASONS:
             raise InputError(f"{top:,} reasons are too many. Ask for at most {MOST_REASONS:,}.")
         model.require_finite()
         if "summary" not in model.training:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamhs.diagnostics.audit import Audit, list_suspects
 from streamhs.diagnostics.audit.survey import Survey
-from streamhs.diagnostics.drift import Drift, TallyRows, judged
+from streamhs.diagnostics.drift.full_pass import Drift, TallyRows, judged
 from streamhs.diagnostics.evaluation import CountAgreement, Evaluation, counting_job, summarise
 from streamhs.diagnostics.histogram import CountScores
 from streamhs.diagnostics.records import DELTA

@@ -51,8 +51,8 @@ def next_steps(findings: Findings) -> list[str]:
     steps = []
     if findings.drift and (moved := findings.drift.drifted):
         steps.append(
-            f"Find out why these rows differ from the training rows in {listing(map(quoted, moved), 3)}. "
-            "Mend the data, or fit again with rows like these."
+            "Find out why these rows differ from the training rows in "
+            f"{listing(map(quoted, moved), 3)}. Mend the data, or fit again with rows like these."
         )
     if _on_error(findings).tone == "bad":
         return [

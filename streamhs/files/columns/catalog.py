@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from streamhs.data.kept_columns import TEXT
 from streamhs.files.columns.arrow_types import as_text
 from streamhs.files.columns.padding import PaddedTable
 from streamhs.files.columns.roles import (
@@ -34,6 +33,7 @@ from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
 from streamhs.support.events import Advance, notice, progress, warn
 from streamhs.support.paths import PathLike
+from streamhs.support.types import TEXT
 from streamhs.support.wording import listing, quoted
 
 

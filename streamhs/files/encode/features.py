@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array, hstack, vstack
 
 from streamhs.files.encode.terms import slices
 from streamhs.model.encoder import Encoder
 from streamhs.model.features import cell_features
+from streamhs.model.light.scores import SparseRows, side_by_side, stacked
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 
@@ -24,32 +24,28 @@ class FeatureMaker:
         self._encoder = encoder
         self.unseen: dict[int, dict[str, None]] = defaultdict(dict)
         """A few categories that have no feature, by their column's index among the inputs."""
-        self._width = encoder.n_features - encoder.n_numbers
 
-    def __call__(self, numbers: Array, cells: Sequence[pa.Array]) -> Any:
-        """A CSR matrix, from the numeric inputs and a column of text for each encoded one."""
-        first, *others = (self._encoded(which, column) for which, column in enumerate(cells))
+    def __call__(self, numbers: Array, cells: Sequence[pa.Array]) -> SparseRows:
+        """From the numeric inputs, and a column of text for each encoded one."""
         # Zeros are stored too, so that the numbers keep their places among the columns in use.
-        n_rows, width = numbers.shape
-        entries = (
-            np.tile(np.arange(width, dtype="i4"), n_rows),
-            width * np.arange(n_rows + 1, dtype="i4"),
-        )
-        stored = csr_array((numbers.astype(float).ravel(), *entries), numbers.shape)
-        return hstack([stored, sum(others, first)], format="csr")
+        return side_by_side(numbers, [self._encoded(*column) for column in enumerate(cells)])
 
-    def _encoded(self, which: int, cells: pa.Array) -> Any:
-        encoder, parts = self._encoder, []
-        column = encoder.columns[which]
+    def to_scipy(self, rows: SparseRows) -> Any:
+        from scipy.sparse import csr_array  # Slow to import.
+
+        shape = rows.n_rows, self._encoder.n_features
+        matrix = csr_array((rows.values, rows.indices, rows.starts.astype(np.int32)), shape)
+        matrix.sum_duplicates()
+        return matrix
+
+    def _encoded(self, which: int, cells: pa.Array) -> SparseRows:
+        column, parts = self._encoder.columns[which], []
         for _, distinct, places in slices(cells):
-            starts, indices, values, unseen = cell_features(encoder, which, distinct)
+            features, unseen = cell_features(self._encoder, which, distinct)
+            parts.append(features.take(places))
             if column.kind == "category":
                 self._note_unseen(column.index, unseen)
-            entries = values, indices - encoder.n_numbers, starts.astype("i4")
-            parts.append(csr_array(entries, (len(distinct), self._width))[places])
-        rows = vstack(parts, format="csr")
-        rows.sum_duplicates()
-        return rows
+        return stacked(parts)
 
     def _note_unseen(self, index: int, terms: Iterable[str]) -> None:
         for term in terms:

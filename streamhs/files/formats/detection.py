@@ -254,3 +254,7 @@ def _check_text(file: InputFile, start: bytes, encoding: str | None) -> None:
             f"{file.name} is {found}. Give the table as CSV, Parquet, Arrow, JSON Lines, LIBSVM, "
             "ARFF, fastText, .npy or .npz."
         )
+
+
+def is_hdf5(file: Input) -> bool:
+    return isinstance(file, InputFile) and file.start(4) == b"\x89HDF"

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamhs.data.sparse_reader import as_csr
 from streamhs.files.formats.npy import opened_values, read_header
 from streamhs.files.locations import InputFile
 from streamhs.files.table import (
@@ -116,6 +115,8 @@ class ScipyTable:
 
     def _loaded(self, step: int) -> Iterator[Any]:
         from scipy.sparse import load_npz
+
+        from streamhs.data.sparse_reader import as_csr
 
         if (need := _COPIES * sum(array.size for array in self._arrays.values())) > self._memory:
             raise BudgetError(

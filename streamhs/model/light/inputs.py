@@ -13,7 +13,7 @@ import numpy as np
 from streamhs.model.alignment import match_names
 from streamhs.model.encoder import Encoder
 from streamhs.model.features import cell_features
-from streamhs.model.light.scores import Rows, SparseRows
+from streamhs.model.light.scores import Rows, SparseRows, side_by_side
 from streamhs.model.terms import MISSING_NUMBERS
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
@@ -161,15 +161,9 @@ class Inputs:
         numbers = self._filled(numbers.T, first_row)
         if not (encoder := self.encoder):
             return numbers
-        starts = np.arange(n_rows + 1) * len(numeric)
-        parts = [SparseRows(starts, np.tile(np.arange(len(numeric)), n_rows), numbers.ravel())]
-        for which, column in enumerate(encoder.columns):
-            texts = list(map(_cell_text, cells[column.index]))
-            parts.append(SparseRows(*cell_features(encoder, which, texts)[:3]))
-        order = np.argsort(np.concatenate([part.row_of_entry for part in parts]), kind="stable")
-        all_starts, indices, values = zip(*parts, strict=True)
-        entries = np.concatenate(indices)[order], np.concatenate(values)[order]
-        return SparseRows(np.sum(all_starts, axis=0), *entries)
+        texts = (list(map(_cell_text, cells[column.index])) for column in encoder.columns)
+        parts = [cell_features(encoder, which, own)[0] for which, own in enumerate(texts)]
+        return side_by_side(numbers, parts)
 
     @cached_property
     def _numeric_inputs(self) -> Sequence[int]:

@@ -1,6 +1,6 @@
 """A model's scores for rows in memory, with nothing to compile and no state between calls."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +36,13 @@ class SparseRows(NamedTuple):
         shape = self.n_rows, len(columns)
         return dense.reshape(shape).astype(float, copy=False), self.only(~is_taken)
 
+    def take(self, index: Array) -> "SparseRows":
+        """A copy of these rows."""
+        lengths = np.diff(self.starts)[index]
+        starts = np.append(0, np.cumsum(lengths))
+        entries = np.repeat(self.starts[index] - starts[:-1], lengths) + np.arange(starts[-1])
+        return SparseRows(starts, self.indices[entries], self.values[entries])
+
     def only(self, is_kept: Array) -> "SparseRows":
         """The same rows, with a mask's entries alone."""
         starts = np.append(0, np.cumsum(is_kept))[self.starts]
@@ -53,6 +60,27 @@ def tiles(rows: Rows, step: int) -> Iterator[Rows]:
     for starts in (rows.starts[first : first + step + 1] for first in range(0, rows.n_rows, step)):
         held = slice(starts[0], starts[-1])
         yield SparseRows(starts - starts[0], rows.indices[held], rows.values[held])
+
+
+def stacked(parts: Sequence[SparseRows]) -> SparseRows:
+    """The rows of each part in turn."""
+    starts, indices, values = zip(*parts, strict=True)
+    ends = np.cumsum(np.concatenate([[0], *map(np.diff, starts)]))
+    return SparseRows(ends, np.concatenate(indices), np.concatenate(values))
+
+
+def side_by_side(numbers: Array, parts: Sequence[SparseRows]) -> SparseRows:
+    """Each row's numbers, 0 or not, and then its entries in each of the parts."""
+    n_rows, width = numbers.shape
+    dense = np.arange(n_rows + 1) * width, np.tile(np.arange(width), n_rows), numbers.ravel()
+    parts = [SparseRows(*dense), *parts]
+    starts = np.sum([part.starts for part in parts], axis=0)
+    indices, values, free = np.empty(starts[-1], np.int32), np.empty(starts[-1]), starts[:-1]
+    for part in parts:
+        lengths = part.starts[1:] - part.starts[:-1]
+        places = np.repeat(free - part.starts[:-1], lengths) + np.arange(len(part.values))
+        indices[places], values[places], free = part.indices, part.values, free + lengths
+    return SparseRows(starts, indices, values)
 
 
 def split(rows: Rows, columns: Array) -> tuple[Array, SparseRows]:

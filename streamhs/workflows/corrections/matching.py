@@ -8,8 +8,8 @@ import numpy as np
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.joined.datasets import source_rows
-from streamhs.data.kept_columns import KEPT_SUFFIX
 from streamhs.data.row_finding import ABSENT, positions_of_ids, positions_of_rows
+from streamhs.data.table_writer import KEPT_SUFFIX
 from streamhs.diagnostics.audit import COLUMNS as AUDIT_COLUMNS
 from streamhs.files.review import Sheet, row_number
 from streamhs.model.classes import label_key

@@ -15,7 +15,8 @@ from streamhs.inputs.opening import Request, opened
 from streamhs.model.file import load_model, save_model
 from streamhs.storage import failures
 from streamhs.workflows.describe import describe
-from streamhs.workflows.predict import predict_array, predict_to_file
+from streamhs.workflows.predict import predict_array
+from streamhs.workflows.prediction_table import predict_to_file
 
 SMALL = {"rows": 30_000, "features": 16, "memory": "32MB"}
 
