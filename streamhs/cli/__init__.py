@@ -1,5 +1,7 @@
 """The command line. Each command parses, calls and prints, and imports its work when it runs."""
 
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -45,6 +47,8 @@ def _streamhs(
 
 
 def main() -> None:
+    # Python's last search for cycles, through every imported module, would delay a short command.
+    atexit.register(gc.freeze)
     # Leaving by an exception removes half-written output, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with warnings.catch_warnings():

@@ -4,7 +4,6 @@ Every call to a driver goes through `ask`, so whatever it raises is known to be 
 is never taken for damage to the bytes. Only the code that decodes them can report damage.
 """
 
-import asyncio
 import errno
 import re
 import ssl
@@ -102,6 +101,8 @@ async def ask_async(call: Callable[[], Awaitable[T]], location: PathLike, action
         try:
             return await call()
         except Exception as error:
+            import asyncio  # Slow to import, and local files never need it.
+
             await asyncio.sleep(_pause_or_raise(error, pauses, location, action))
 
 

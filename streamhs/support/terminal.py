@@ -5,23 +5,19 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    TaskProgressColumn,
-    TextColumn,
-    TimeRemainingColumn,
-    TransferSpeedColumn,
-)
+from streamhs.support.events import Advance, Watcher, logger, watched_by
 
-from streamhs.support.events import Advance, logger, watched_by
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 # Where stderr is a log, work is mentioned no more often than this many seconds.
 LOG_INTERVAL = 5.0
+# Work on fewer bytes is over before a display could be imported.
+SHOWN_BYTES = 2**16
 
 
 def printable(text: object) -> str:
@@ -37,16 +33,18 @@ def tell(message: object) -> None:
 @contextmanager
 def shown() -> Iterator[None]:
     """Show all progress and notices within the block."""
-    console, handler, level = Console(stderr=True), _Notices(), logger.level
+    handler, level, stack = _Notices(), logger.level, ExitStack()
+    display = cache(partial(_display, stack))
+
+    def watch(title: str, total_bytes: int | None) -> AbstractContextManager[Advance]:
+        is_brief = total_bytes is not None and total_bytes < SHOWN_BYTES
+        return nullcontext(lambda _: None) if is_brief else display()(title, total_bytes)
+
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        if console.is_terminal or console.is_jupyter:
-            with _bars(console) as bars, watched_by(partial(_bar, bars)):
-                yield
-        else:
-            with watched_by(_Log().watch):
-                yield
+        with stack, watched_by(watch):
+            yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
@@ -57,14 +55,29 @@ class _Notices(logging.Handler):
         tell(record.getMessage())
 
 
-def _bars(console: Console) -> Progress:
-    title = TextColumn("{task.description}", markup=False)
-    columns = title, BarColumn(), TaskProgressColumn(), TransferSpeedColumn(), TimeRemainingColumn()
-    return Progress(*columns, console=console, transient=True, redirect_stdout=False)
+def _display(stack: ExitStack) -> Watcher:
+    """Bars on a terminal, which last as long as `stack`, and else lines in a log."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        return _Log().watch
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+    )
+    return partial(_bar, stack.enter_context(bars))
 
 
 @contextmanager
-def _bar(bars: Progress, title: str, total_bytes: int | None) -> Iterator[Advance]:
+def _bar(bars: "Progress", title: str, total_bytes: int | None) -> Iterator[Advance]:
     task = bars.add_task(printable(title), total=total_bytes)
     try:
         yield partial(bars.advance, task)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import narwhals as nw
 import pyarrow as pa
 
 from streamhs.files.columns.arrow_types import from_objects
@@ -21,6 +20,8 @@ class FrameTable(ArrowTable):
     name = "X"
 
     def __init__(self, frame: Any, memory: int) -> None:
+        import narwhals as nw  # Slow to import, and files never need it.
+
         try:
             self._frame = nw.from_native(frame, eager_only=True)
         except nw.exceptions.DuplicateError:
