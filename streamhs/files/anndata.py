@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from streamhs.data.dataset import Dataset
-from streamhs.data.kept_columns import TEXT
 from streamhs.data.reader import DerivedReader, Reader
 from streamhs.data.zarr.csr_store import is_sparse_group
 from streamhs.files.options import ReadOptions, Unstated
@@ -15,7 +14,7 @@ from streamhs.files.table import LABEL_NAMES
 from streamhs.model.alignment import match_names
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError
-from streamhs.support.types import Array
+from streamhs.support.types import TEXT, Array
 from streamhs.support.wording import listing, quoted
 
 

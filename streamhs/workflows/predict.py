@@ -21,6 +21,7 @@ from streamhs.model.schema import Schema
 from streamhs.support.sizes import parse_memory
 from streamhs.support.types import Array
 from streamhs.workflows.scoring import Scorer, scored
+from streamhs.workflows.serve import scores_of_dicts
 
 
 def predict_array(
@@ -33,6 +34,8 @@ def predict_array(
     """`convert` of the (k, n) scores of all the rows. A dask input gives a lazy dask array."""
     if library_of(request.X) == "dask":
         return _lazily(model, request.X, convert, memory)
+    if (scores := scores_of_dicts(model, request)) is not None:
+        return np.ascontiguousarray(convert(scores))
     row_bytes = 8 * len(model.classes)
     parts = scored(model, request, partial(_of_scores, convert), row_bytes, memory, n_jobs)
     result, n_rows = None, 0

@@ -20,7 +20,7 @@ from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
-from streamhs.workflows.small_file import Lines, is_small_file, small_file_lines
+from streamhs.workflows.serve import Lines, is_file_of_few_rows, lines_of_file
 
 # Labels are far larger as text than as codes, so a block is written in parts of this size.
 WRITTEN_VALUES = 2**17
@@ -43,14 +43,15 @@ def predict_to_file(
     `explain` adds that many reasons.
     """
     answers, n_rows = Answers.of(model, top, threshold, explain), 0
-    if is_small_file(request.X):
-        parts = small_file_lines(model, request, answers, memory)
-    else:
-        parts = _lines(model, request, answers, memory, n_jobs)
-    with new_table(target, overwrite) as write, closing(parts):
-        for lines in parts:
-            write(answers.columns(model, lines))
-            n_rows += len(lines.values)
+    with new_table(target, overwrite) as write:
+        if is_file_of_few_rows(model, request, memory):
+            parts = lines_of_file(model, request, answers, memory)
+        else:
+            parts = _lines(model, request, answers, memory, n_jobs)
+        with closing(parts):
+            for lines in parts:
+                write(answers.columns(model, lines))
+                n_rows += len(lines.values)
     return n_rows
 
 
@@ -127,7 +128,7 @@ class Answers:
 def _lines(
     model: Model, request: Request, answers: Answers, memory: str | int, n_jobs: int | None
 ) -> Generator[Lines]:
-    from streamhs.workflows.scoring import on_light_rows, scored  # A small file needs no engine.
+    from streamhs.workflows.scoring import on_light_rows, scored  # A few rows need no engine.
 
     convert = partial(on_light_rows, answers)
     with closing(scored(model, request, convert, answers.row_bytes, memory, n_jobs)) as parts:

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -18,11 +18,13 @@ from streamhs.data.dataset import Dataset
 from streamhs.data.mapper import Mapper
 from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import ArrayReader
+from streamhs.data.sparse_reader import is_sparse
 from streamhs.data.zarr.store_writer import rows_per_chunk
 from streamhs.diagnostics.drift.watch import Watch, watched_positions
 from streamhs.engine.blas import one_blas_thread
 from streamhs.engine.memory_plan import wanted_threads
 from streamhs.engine.open_passes import open_passes_for
+from streamhs.inputs.in_memory import is_frame
 from streamhs.inputs.opening import PLAIN, Request, opened
 from streamhs.inputs.records import as_table
 from streamhs.inputs.streaming import streamed
@@ -34,7 +36,7 @@ from streamhs.model.linear import Linear
 from streamhs.support.sizes import MIB, parse_memory
 from streamhs.support.types import Array
 from streamhs.workflows.lacking import LackingColumns
-from streamhs.workflows.serve import is_few
+from streamhs.workflows.serve import are_few
 
 R = TypeVar("R")
 Convert = Callable[[Matrix, Array], Array]
@@ -97,7 +99,7 @@ def _parts(
         request = replace(request, X=X)
     if request.options.missing == "mean":
         request = replace(request, on_lacking=LackingColumns(model))
-    has_few_rows = is_few(X, model)
+    has_few_rows = _is_few(X, model)
     # Opening an array that needs no matching would take longer than scoring it.
     is_plain = type(X) is np.ndarray and request.options is PLAIN
     if has_few_rows and is_plain and X.shape[1] == schema.n_features:
@@ -137,8 +139,8 @@ class Scorer:
     def __call__(self, block: Block) -> Array:
         mapper, step, parts = self.mapper, block.n_rows, []
         if mapper:
-            is_sparse = isinstance(block.features, CsrMatrix)
-            width = mapper.added_values if is_sparse else mapper.n_features
+            is_csr = isinstance(block.features, CsrMatrix)
+            width = mapper.added_values if is_csr else mapper.n_features
             step = max(MAPPED_BYTES // (8 * width), 1)
         for first in range(0, block.n_rows, step):
             inputs = block.features.cut(slice(first, first + step))
@@ -156,6 +158,14 @@ class Scorer:
         function = partial(self.with_sample, rows.start + watched_positions(len(rows)))
         values, sample = _of_block(function, dataset, rows)
         return Scored(values, dataset, rows.start, sample)
+
+
+def _is_few(X: Any, model: Model) -> bool:
+    if isinstance(X, np.ndarray):
+        return are_few(len(X), X.size, model)
+    if is_frame(X):  # One of its columns may hold vectors.
+        return are_few(X.shape[0], X.shape[0] * model.schema.inputs.n_inputs, model)
+    return is_sparse(X) and are_few(X.shape[0], X.nnz, model)
 
 
 def _few_scored(model: Model, convert: Convert, dataset: Dataset) -> Scored:

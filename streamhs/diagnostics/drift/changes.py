@@ -94,7 +94,7 @@ class Comparison:
 
     def _numeric_changes(self) -> Iterator[Change]:
         numbers = self.summary.numbers
-        is_moved = self._excesses[: len(numbers)].any(axis=1)
+        is_moved: Array = self._excesses[: len(numbers)].max(axis=1) > 0
         found = {int(j): self._number_change(int(j)) for j in np.flatnonzero(is_moved)}
         if not found and self.model.schema.n_numbers > 1 and self._excesses[len(numbers)].any():
             before, now = self.summary.moments[0, len(numbers)], self._moments[0, len(numbers)]
@@ -147,7 +147,8 @@ class Comparison:
         bars = np.maximum(_NOTABLE_RELATION, self._deviations * errors)
         bars[is_moved] = bars[:, is_moved] = np.inf
         np.fill_diagonal(bars, np.inf)
-        is_off, facts = np.abs(now - before) > bars, {}
+        is_off = np.abs(now - before) > bars
+        facts: dict[int, str] = {}
         for a, b in combinations(np.flatnonzero(is_off.any(axis=1)).tolist(), 2):
             order = np.arange(len(now))
             order[[a, b]] = b, a

@@ -99,7 +99,7 @@ class TallyRows(Job[tuple[Tally, Array]]):
     @classmethod
     def of(cls, model: Model) -> Self:
         gauge = Gauge.of_model(model)
-        mapper = model.feature_map and Mapper(model.feature_map, np.float64)
+        mapper = Mapper(model.feature_map, np.float64) if model.feature_map else None
         return cls(model.required_summary, gauge, model.linear, mapper)
 
     def map(self, block: Block) -> tuple[Tally, Array]:

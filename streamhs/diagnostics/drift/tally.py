@@ -112,7 +112,8 @@ class Gauge:
     def are_gaps(self, measures: Array) -> Array:
         """A mask of the values that fill a gap. A store may have rounded them to float32."""
         fills = np.append(self.fills, [np.nan] * len(self.starts))[:, None]
-        return np.asarray((measures == fills) | (measures == fills.astype("f4"))) & (measures != 0)
+        is_fill = (measures == fills) | (measures == fills.astype("f4"))
+        return np.asarray(is_fill & (measures != 0))
 
     @np.errstate(over="ignore", invalid="ignore")
     def count(

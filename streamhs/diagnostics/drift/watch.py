@@ -32,9 +32,6 @@ class Watch:
         self._sizes: list[int] = []
         self._n_rows = self._n_held = 0
 
-    def see_all(self, rows: Rows) -> None:
-        self.see(_taken(rows, watched_positions(_count(rows))), _count(rows))
-
     def see(self, sample: Rows, n_rows: int) -> None:
         """A batch of `n_rows`, by an even sample of them."""
         self._n_rows += n_rows

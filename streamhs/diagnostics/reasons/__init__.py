@@ -110,7 +110,7 @@ class Explainer:
         """`reason_1`, `effect_1` and so on. Past a row's last reason, they are None and 0."""
         distinct, places = np.unique(found[..., 0].astype(int), return_inverse=True)
         names = np.array([self._name(reason, inputs) for reason in distinct.tolist()], object)
-        columns = {}
+        columns: dict[str, Array] = {}
         for place, reasons in enumerate(names[places].reshape(found.shape[:2]).T):
             columns |= {f"reason_{place + 1}": reasons, f"effect_{place + 1}": found[:, place, 1]}
         return columns

@@ -34,7 +34,8 @@ def export(model: Model, target: PathLike) -> ExportedFiles:
     """No file appears until all are complete."""
     names = ExportedFiles.of(target)
     model.require_finite()
-    scorer, differences = model.in_label_order().light_scorer, []
+    scorer = model.in_label_order().light_scorer
+    differences: list[str] = []
     if names.weights:
         content = module_source().encode()
     else:

@@ -55,9 +55,8 @@ def test_it_gives_what_the_classifier_gives(kind, tmp_path):
     examples = json.loads((tmp_path / "scorer.py.examples.json").read_text())
     np.testing.assert_allclose(scorer.predict_proba(examples["rows"]), examples["probabilities"])
     if kind != "wide":
-        np.testing.assert_allclose(
-            clf.decision_function(examples["rows"]), examples["scores"], 0, 1e-4
-        )
+        rows = (pd.DataFrame if isinstance(X, pd.DataFrame) else np.array)(examples["rows"])
+        np.testing.assert_allclose(clf.decision_function(rows), examples["scores"], 0, 1e-4)
     if kind in ("table", "text"):
         assert not {row["income"] for row in examples["rows"]} & {*X["income"]}
 
