@@ -164,21 +164,30 @@ def _root(file: Input, memory: int) -> Iterator[Any]:
             f"{file.name} is an HDF5 file. To read AnnData's .h5ad, install streamhs with its h5ad "
             "extra."
         ) from None
+    # A dense matrix is chunked by columns too, so a batch ends within a whole row of chunks.
+    cache_bytes = memory // 16
+    with (
+        file.stored() as stored,
+        _as_damage(file.name),
+        h5py.File(stored, rdcc_nbytes=cache_bytes) as root,
+    ):
+        if not all(isinstance(root.get(table), h5py.Group) for table in ("obs", "var")):
+            raise InputError(
+                f"{file.name} is an HDF5 file, but not one that AnnData 0.7 or later wrote. "
+                "Write it with adata.write_h5ad, or give the table as CSV or Parquet."
+            )
+        yield root
+
+
+@contextmanager
+def _as_damage(name: str) -> Iterator[None]:
+    """h5py has no error of its own. Those of the disk or the network have an errno."""
     try:
-        # A dense matrix is chunked by columns too, so a batch ends within a whole row of chunks.
-        with file.stored() as stored, h5py.File(stored, rdcc_nbytes=memory // 16) as root:
-            if not all(isinstance(root.get(table), h5py.Group) for table in ("obs", "var")):
-                raise InputError(
-                    f"{file.name} is an HDF5 file, but not one that AnnData 0.7 or later wrote. "
-                    "Write it with adata.write_h5ad, or give the table as CSV or Parquet."
-                )
-            yield root
-    except StreamhsError:
-        raise
-    except (OSError, KeyError, RuntimeError, ValueError) as error:  # HDF5 has no error of its own.
-        raise DamageError(
-            f"{file.name} is cut short or damaged ({error}). Copy it again."
-        ) from None
+        yield
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        if isinstance(error, StreamhsError) or getattr(error, "errno", None):
+            raise
+        raise DamageError(f"{name} is cut short or damaged ({error}). Copy it again.") from None
 
 
 class _Hdf5Reader(Reader):
