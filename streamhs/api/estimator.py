@@ -76,6 +76,9 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Uses the categories and text of a frame or file, as in {"review": "text"}.
     warm_start : bool
         Whether `fit` starts from the fitted model, and keeps the loss and ridge that it chose.
+    boundary : {"flat", "additive", "curved"}
+        "additive" gives each numeric column a curve, and "curved" adds interactions. `coef_` is
+        then on the mapped features, of which the first d stand for the columns.
 
     Attributes
     ----------
@@ -95,6 +98,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     # Pickles of release 0.1.0 have none of their own.
     encode: str | Mapping[str | int, str] | None = None
     warm_start: bool = False
+    boundary: str = "flat"
     _stream: Stream | None = None
 
     def __init__(
@@ -118,6 +122,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         norm_bound: float | None = None,
         encode: str | Mapping[str | int, str] | None = None,
         warm_start: bool = False,
+        boundary: str = "flat",
     ) -> None:
         self.solver = solver
         self.epsilon = epsilon
@@ -137,6 +142,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.norm_bound = norm_bound
         self.encode = encode
         self.warm_start = warm_start
+        self.boundary = boundary
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train. A weight of 2 means the row twice, and a row of weight 0 counts nowhere."""

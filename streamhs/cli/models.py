@@ -1,7 +1,7 @@
 """Commands that train and apply models."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import typer
@@ -39,9 +39,13 @@ class Training:
     optimizer: Annotated[str, _training("convex: lbfgs or gd.")] = "lbfgs"
     alpha: Annotated[float, _training("convex: the L2 penalty on the mean loss.")] = 0.0
     norm_bound: Annotated[float | None, _training("convex: a bound on the weights' norm.")] = None
+    boundary: Annotated[
+        str | None, _training("flat, additive or curved. By default flat, or a warm start's own.")
+    ] = None
 
     def settings(self, memory: str) -> Settings:
         options: dict[str, Any] = dict(vars(self), class_weight=_costs(self.class_weight))
+        options["boundary"] = self.boundary or "flat"
         return Settings(memory=memory, random_state=options.pop("seed"), **options)
 
 
@@ -65,6 +69,8 @@ def fit(
     from streamhs.workflows.train import train
 
     earlier = None if warm_start is None else load_model(warm_start)
+    if earlier and not training.boundary:
+        settings = replace(settings, boundary=earlier.boundary)
     with running.started():
         started = time.perf_counter()
         model = train(reading.request(data), settings, running.threads, checkpoint, earlier)
@@ -75,7 +81,7 @@ def fit(
         "model": out,
         "solver": settings.solver,
         "rows": account["rows"],
-        "features": model.coef.shape[1],
+        "features": model.schema.n_features,
         "classes": model.classes,
         "rounds": len(account["history"]),
         "passes": account["passes"],

@@ -13,6 +13,7 @@ from streamhs.data.reader import ArrayReader, NoColumns, Reader
 from streamhs.data.sparse_reader import CsrReader, SparseReader, chunk_reader
 from streamhs.kernels.csr import CsrMatrix, places_of
 from streamhs.kernels.matrix import Matrix
+from streamhs.model.feature_map import FeatureMap
 from streamhs.model.schema import MAX_FEATURES, MAX_SPARSE_FEATURES, Schema
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
@@ -51,6 +52,10 @@ class Dataset:
     @property
     def n_features(self) -> int:
         return self.mapper.n_features if self.mapper else self.n_inputs
+
+    @property
+    def feature_map(self) -> FeatureMap | None:
+        return self.mapper.feature_map if self.mapper else None
 
     @property
     def n_inputs(self) -> int:

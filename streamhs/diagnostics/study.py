@@ -97,10 +97,11 @@ class Study:
 def studying(
     model: Model, request: Request, memory: str | int, n_jobs: int | None
 ) -> Iterator[Study]:
-    if model.coef.shape[1] != model.schema.n_features:
+    n_features = (model.feature_map or model.schema).n_features
+    if model.coef.shape[1] != n_features:
         raise InputError(
             f"coef_ has {model.coef.shape[1]} numbers, and the model was fitted to "
-            f"{model.schema.n_features} features. Give one for each."
+            f"{n_features} features. Give one for each."
         )
     model.require_finite()
     with open_passes_for(model, request, memory, n_jobs, make_dense=is_narrow) as passes:

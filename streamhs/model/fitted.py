@@ -43,6 +43,12 @@ class Model:
         return Linear(self.coef, self.intercept, np.zeros(self.coef.shape[1]))
 
     @property
+    def boundary(self) -> str:
+        """The kind that was asked for. A "curved" model may still have chosen to have no map."""
+        asked = self.training.get("options", {}).get("boundary")
+        return str(asked or ("curved" if self.feature_map else "flat"))
+
+    @property
     def is_one_against_rest(self) -> bool:
         return self.schema.positive is not None and self.classes[0] == rest_label(self.classes[1])
 

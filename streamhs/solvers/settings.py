@@ -14,6 +14,7 @@ CHOICES = {
     "loss": ("logistic", "hinge", "exponential"),
     "schedule": ("practical", "paper"),
     "optimizer": ("lbfgs", "gd"),
+    "boundary": ("flat", "additive", "curved"),
 }
 
 # Options that only one solver has a use for.
@@ -46,6 +47,7 @@ class Settings:
     optimizer: str = "lbfgs"
     alpha: float = 0.0
     norm_bound: float | None = None
+    boundary: str = "flat"
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -58,6 +60,11 @@ class Settings:
         self._require("class_weight", (str, Mapping), _is_weighting, _WEIGHTINGS)
         if self.schedule == "paper" and self.solver == "opgd" and self.epsilon is None:
             raise InputError("schedule='paper' is built from the noise rate. Give epsilon too.")
+        if self.solver == "opgd" and self.boundary != "flat":
+            raise InputError(
+                f"solver='opgd' is for normal features, and boundary={self.boundary!r} would map "
+                "them to others. Use solver='auto' or 'convex', or boundary='flat'."
+            )
         if self.solver == "opgd" and self.class_weight is not None:
             raise InputError(
                 "solver='opgd' reads its threshold off the share of each class, so class_weight "

@@ -39,6 +39,7 @@ from streamhs.support.paths import PathLike
 from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
 from streamhs.support.version import __version__
+from streamhs.workflows.boundary import map_for_fit, start_for
 from streamhs.workflows.warm_start import matched, reading_like
 
 # Rewriting a store costs about three slow passes, and is not worth a word on small data.
@@ -60,6 +61,7 @@ def train(
     if earlier and settings.solver == "opgd":
         warn("A warm start has no effect on solver='opgd'.")
         earlier = None
+    earlier = start_for(settings, earlier)
     for positive in (request.options.positive, earlier.schema.positive if earlier else None):
         if settings.positive is None:
             settings = replace(settings, positive=positive)
@@ -78,10 +80,14 @@ def train(
         start = matched(earlier, schema, coding.classes) if earlier else None
         passes = passes.coded(coding)
         passes = passes.piped(class_costs=_scaled_costs(settings, coding, passes))
+        feature_map = map_for_fit(passes, settings, earlier)
+        if earlier and earlier.feature_map is not feature_map:
+            start = None
+        _advise_on_layout(passes)
+        passes = passes.mapped(feature_map)
         if checkpoint is not None:
             marks = _fingerprint(passes, coding, start), _options(settings, passes)
             passes = replace(passes, journal=Journal(checkpoint, *marks, settings.own_pass_limit))
-        _advise_on_layout(passes)
         _advise_on_rows(passes, settings)
 
         fit = on_used_columns(partial(_solve, settings), passes, start)
@@ -108,8 +114,8 @@ def described(
         **({"merged_labels": list(coding.merged)} if coding.merged else {}),
     }
     calibration = fit.calibration or (SoftmaxCalibration if len(counts) > 2 else Calibration)()
-    linear = fit.linear
-    return Model(linear.coef, linear.intercept, coding.classes, schema, calibration, training)
+    scores, feature_map = (fit.linear.coef, fit.linear.intercept), passes.dataset.feature_map
+    return Model(*scores, coding.classes, schema, calibration, training, feature_map)
 
 
 def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
@@ -120,7 +126,8 @@ def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
         pilot = draw_class_pilot(rows, settings.random_state)
     else:
         pilot = draw_pilot(rows, settings.random_state, thrifty=is_auto)
-    warn_of_row_ids(passes.dataset, pilot)
+    if not passes.dataset.mapper:
+        warn_of_row_ids(passes.dataset, pilot)
     if settings.solver == "opgd":
         fit = opgd.solve(rows, pilot, settings)
     else:
@@ -177,6 +184,8 @@ def _fingerprint(passes: Passes, coding: Coding, start: Fit | None) -> str:
         marks.append(str(replace(passes, ledger=Ledger(dataset)).run(Checksum(), "checksum")))
     if corrections := dataset.corrections:
         marks.append(digest((corrections.positions, repr(corrections.values.tolist()))))
+    if dataset.feature_map:
+        marks.append(digest(dataset.feature_map.key))
     if start:
         marks.append(digest(start.linear.key))
     return digest((dataset.features.shape, dataset.dtype, coding.key, marks))

@@ -21,6 +21,7 @@ from streamhs.solvers.online import Stream
 from streamhs.solvers.settings import Settings
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
+from streamhs.workflows.boundary import map_for_stream
 from streamhs.workflows.train import class_costs, described
 from streamhs.workflows.warm_start import as_fit, class_order
 
@@ -57,6 +58,7 @@ def update(
         passes = passes.coded(read_labels(passes).for_model(known, positive))
         # A weight means the same in every batch, so it is not taken over the batch's mean.
         passes = passes.piped(weight_sums=None, class_costs=class_costs(settings, known))
+        passes = passes.mapped(map_for_stream(passes, settings, model))
         if stream is None:
             counts = _class_counts(model) if model and earlier else np.zeros(len(known), int)
             stream = Stream.of(passes, settings, earlier, counts)

@@ -29,7 +29,9 @@ def as_fit(model: Model) -> Fit:
 
 def reading_like(model: Model | None) -> Schema | None:
     """The schema to read with, if a file's features would otherwise depend on its rows."""
-    if model and (model.schema.encoder or "libsvm_base" in model.schema.reading):
+    if model and (
+        model.feature_map or model.schema.encoder or "libsvm_base" in model.schema.reading
+    ):
         return model.schema
     return None
 
@@ -38,7 +40,9 @@ def matched(model: Model, schema: Schema, classes: tuple[Label, ...]) -> Fit:
     """The model for features and classes in this order."""
     fit, have, want = as_fit(model), model.schema.feature_names, schema.feature_names
     coef, offset, centre = fit.linear
-    if have and want and have != want:
+    if model.feature_map:
+        pass  # The data was read in the model's own terms, since the map names columns by place.
+    elif have and want and have != want:
         coef = coef[:, _order("features", have, want, have, want)]
     elif schema.n_features != len(centre):
         raise InputError(
