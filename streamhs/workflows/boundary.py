@@ -1,5 +1,7 @@
 """Gives a fit its feature map: a new one from the pilot, or that of the model it carries on."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from streamhs.data.block import Block
@@ -36,7 +38,7 @@ def map_for_fit(passes: Passes, settings: Settings, earlier: Model | None) -> Fe
         return earlier.feature_map
     if settings.boundary == "flat":
         return None
-    pilot = _pilot(passes, settings.random_state)
+    pilot = unmapped_pilot(passes, settings.random_state)
     feature_map = _learned(passes, pilot.take(~_may_report(passes, pilot, settings)), settings)
     if feature_map:  # Ids are no longer whole numbers once they are mapped.
         warn_of_row_ids(passes.dataset, pilot)
@@ -57,7 +59,7 @@ def map_for_stream(passes: Passes, settings: Settings, model: Model | None) -> F
             f"boundary={settings.boundary!r} takes its shape from the first batch, which has only "
             f"{counted(passes.n_rows, 'row')}. Start with thousands, from across the data."
         )
-    return _learned(passes, _pilot(passes, settings.random_state), settings)
+    return _learned(passes, unmapped_pilot(passes, settings.random_state), settings)
 
 
 def describe_map(feature_map: FeatureMap) -> str:
@@ -81,7 +83,11 @@ def _learned(passes: Passes, rows: Block, settings: Settings) -> FeatureMap | No
     return found.feature_map
 
 
-def _pilot(passes: Passes, seed: int) -> Block:
+def unmapped_pilot(passes: Passes, seed: int) -> Block:
+    """Rows with the user's own values, even from passes that map them."""
+    if passes.dataset.mapper:
+        dataset = replace(passes.dataset, mapper=None)
+        passes = replace(passes.piped(dataset=dataset), journal=None)
     if passes.n_scores > 1 or passes.dataset.is_sparse:
         return draw_class_pilot(passes, seed)
     with np.errstate(divide="ignore"):  # A batch may hold no row of one class.

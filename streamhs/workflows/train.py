@@ -39,7 +39,7 @@ from streamhs.support.paths import PathLike
 from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
 from streamhs.support.version import __version__
-from streamhs.workflows.boundary import map_for_fit, start_for
+from streamhs.workflows.boundary import map_for_fit, start_for, unmapped_pilot
 from streamhs.workflows.warm_start import matched, reading_like
 
 # Rewriting a store costs about three slow passes, and is not worth a word on small data.
@@ -91,6 +91,8 @@ def train(
         _advise_on_rows(passes, settings)
 
         fit = on_used_columns(partial(_solve, settings), passes, start)
+        if feature_map:
+            fit = replace(fit, sample=unmapped_pilot(passes, settings.random_state))
     schema = replace(like or schema, positive=None if positive is None else coding.classes[1])
     model = described(fit, passes, settings, schema, list(coding.counts))
     return with_summary(model, fit.sample) if fit.sample else model

@@ -21,7 +21,7 @@ from streamhs.solvers.online import Stream
 from streamhs.solvers.settings import Settings
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
-from streamhs.workflows.boundary import map_for_stream
+from streamhs.workflows.boundary import map_for_stream, unmapped_pilot
 from streamhs.workflows.train import class_costs, described
 from streamhs.workflows.warm_start import as_fit, class_order
 
@@ -62,7 +62,7 @@ def update(
         if stream is None:
             counts = _class_counts(model) if model and earlier else np.zeros(len(known), int)
             stream = Stream.of(passes, settings, earlier, counts)
-        sample = None
+        sample = unmapped_pilot(passes, settings.random_state) if passes.dataset.mapper else None
         for blocks in passes.stream(Gather().map, "Learning"):
             sample = sample or blocks[0]
             stream = stream.with_rows(_in_layout(blocks[0], stream), passes)
