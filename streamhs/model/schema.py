@@ -74,6 +74,9 @@ class Schema:
     def with_typed_labels(self) -> Self:
         return replace(self, reading=self.reading | {"label_type": "text"})
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"roles": {}} | state)  # Releases 0.1.0 and 0.2.0 pickled none.
+
     def __post_init__(self) -> None:
         if self.encoder:
             object.__setattr__(self, "feature_names", self.encoder.feature_names)
@@ -197,11 +200,12 @@ class Schema:
 
     def with_moments(self, means: Array, variances: Array) -> Self:
         """With what predictions need where a named column is lacking. A file's own means stay."""
-        found = np.array([means[: self.n_numbers], np.sqrt(variances[: self.n_numbers])])
-        if not (self.feature_names and np.isfinite(found).all()):
+        means, spreads = means[: self.n_numbers], np.sqrt(variances[: self.n_numbers])
+        if not np.isfinite([means, spreads]).all():
             return self
-        moments: Any = {"means": found[0].tolist(), **self.reading, "spreads": found[1].tolist()}
-        return replace(self, reading=moments)
+        rounded = [float(f"{spread:.4g}") for spread in spreads]  # It keeps a wide model small.
+        reading: Any = self.reading | {"spreads": rounded}
+        return replace(self, reading=reading | {"means": reading.get("means", means.tolist())})
 
     @property
     def _moments(self) -> dict[str, list[float]]:

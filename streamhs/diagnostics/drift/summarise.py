@@ -28,9 +28,13 @@ _HELD_SCORES = 2**18
 
 def with_summary(model: Model, sample: Block) -> Model:
     """The sample's features are the schema's: encoded, but not mapped."""
-    rows = light_rows(sample.features.take(_representative(model, sample)))
+    sample = sample.take(_representative(model, sample))
     with one_blas_thread:
-        return _holding(model, summarise(model, rows).to_json())
+        if model.schema.feature_names and model.schema.n_numbers:
+            weights = np.ones(sample.n_rows) if sample.user_weights is None else sample.user_weights
+            moments = sample.features.column_moments(weights / weights.sum())
+            model = replace(model, schema=model.schema.with_moments(*moments))
+        return _holding(model, summarise(model, light_rows(sample.features)).to_json())
 
 
 def with_updated_summary(model: Model, batch: Block, earlier: Model | None) -> Model:
