@@ -154,3 +154,15 @@ def test_hdf5_files_that_cannot_be_read(cells, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(streamhs.InputError, match="its h5ad extra"):
         streamhs.ingest(path, tmp_path / "s.zarr", label="kind")
+
+
+def test_categories_as_anndata_0_7_wrote_them(cells, tmp_path, rows_of):
+    with h5py.File(as_file(cells, tmp_path / "old.h5ad"), "a") as file:
+        file.move("obs/kind/categories", "obs/__categories/kind")
+        file.move("obs/kind/codes", "codes")
+        del file["obs/kind"]
+        file.move("codes", "obs/kind")
+        file["obs/kind"].attrs["categories"] = file["obs/__categories/kind"].ref
+    assert list(rows_of(streamhs.source(tmp_path / "old.h5ad", label="kind"))[1]) == list(
+        cells.obs.kind
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from streamhs.files.columns.arrow_types import as_text
 from streamhs.files.columns.padding import PaddedTable
 from streamhs.files.columns.roles import (
+    dropped_columns,
     kept_columns,
     label_column,
     layout_notes,
@@ -243,6 +244,7 @@ class Catalog:
             return
         chosen, titles = self._selection, defaultdict(list)
         used = {*chosen.features, *chosen.kept, chosen.label, chosen.weight}
+        used |= dropped_columns(columns, self.options)
         for position, kind in enumerate(columns.kinds):
             if position in self._unfit or (kind is not Kind.NUMBERS and position not in used):
                 titles[self._unfit.get(position, kind.value)].append(columns.title(position))

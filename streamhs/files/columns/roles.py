@@ -73,6 +73,10 @@ def no_features(columns: Columns) -> InputError:
     )
 
 
+def dropped_columns(columns: Columns, options: ReadOptions) -> set[int]:
+    return {position for name in options.drop for position in _columns_of(columns, name)}
+
+
 def kept_columns(columns: Columns, options: ReadOptions) -> list[int]:
     found = (_require(columns, f"--{option}", name) for option, name in options.kept)
     return list(dict.fromkeys(found))
@@ -116,7 +120,7 @@ def select_like(
     owner: str,
 ) -> Selection:
     """Find the features of `like`, which `owner` names in messages: a model or a first file."""
-    dropped = {p for name in options.drop for p in _columns_of(columns, name)}
+    dropped = dropped_columns(columns, options)
     old_weight = columns.find(like.weight_name) if like.weight_name else None
     dropped.update(p for p in (weight, old_weight) if p is not None)
     label = _stated_label(columns, options, like, dropped, labels)
@@ -154,7 +158,7 @@ def unused_columns(
     if not (columns.names and like.feature_names):
         return []
     used = {*chosen.features, *chosen.kept, chosen.label, chosen.weight}
-    used.update(p for name in options.drop for p in _columns_of(columns, name))
+    used |= dropped_columns(columns, options)
     unused = [p for p in range(len(columns)) if p not in used]
     is_same_layout = len(columns) == like.reading.get("n_columns")
     known = set(like.reading["left_out"] if is_same_layout else ())
