@@ -46,7 +46,7 @@ def _if_given(context: typer.Context, option: typer.CallbackParam, value: str) -
 
 _MISSING = "For empty cells: error, drop or mean. A model remembers mean."
 _X_NAME = "The array of features in a store, an .npz or an .h5ad. A model remembers AnnData's."
-_ENCODE = "Use columns of text: auto, COLUMN=category or COLUMN=text. May be repeated."
+_ENCODE = "Use columns of text: auto, or COLUMN=category, text, subwords or date. May be repeated."
 _CORRECTIONS = "A table with row and corrected, as from audit. May be repeated."
 _ID = "A kept column that names each row. Corrections are matched by it."
 _LABEL_TYPE = "auto, or text to keep labels such as 07 and 4.10 as typed."

@@ -13,6 +13,7 @@ from streamhs.support.paths import PathLike
 MISSING_POLICIES = ("error", "drop", "mean")
 LAYOUTS = ("auto", "dense", "sparse")
 DTYPES = ("auto", "float16", "float32", "float64", "int8", "uint8")
+ENCODINGS = ("category", "text", "subwords", "date")
 LABEL_TYPES = ("auto", "text")
 # The options that each name a kept column, and give it a job.
 ROLES = ("id",)
@@ -126,10 +127,11 @@ class ReadOptions:
         if self.encoding is not None:
             _check_encoding(self.encoding)
         for column, kind in self.encodings.items():
-            if kind not in (("auto",) if column is None else ("category", "text")):
+            if kind not in (("auto",) if column is None else ENCODINGS):
                 raise InputError(
                     f"--encode {self.encode!r} is unknown. Give auto, COLUMN=category or "
-                    "COLUMN=text; in Python, 'auto' or a dict such as {'city': 'category'}."
+                    "COLUMN=text, =subwords or =date; in Python, 'auto' or a dict such as "
+                    "{'city': 'category'}."
                 )
         if self.decimal is not None:
             _check_choice("decimal", self.decimal, (".", ","))

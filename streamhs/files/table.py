@@ -128,7 +128,7 @@ class Selection:
     cells: Sequence[int] = ()
     """Columns that are wanted as they are, and not as numbers."""
     encoded: Mapping[int, str] = field(default_factory=dict)
-    """The features that are not numbers, each as "category", "text" or "auto"."""
+    """The features that are not numbers, each with its kind of encoding, or "auto"."""
     kept: Sequence[int] = ()
 
 

@@ -14,6 +14,9 @@ from streamhs.model.terms import term_key
 from streamhs.support.types import Array
 
 HASHED_NAME = "(hashed)"
+TEXT_KINDS = "text", "subwords"
+# A reader of format 2 knows no others.
+FORMAT_2_KINDS = "category", "text"
 
 Count = Annotated[int, Meta(ge=0, le=2**24)]
 
@@ -22,13 +25,15 @@ Count = Annotated[int, Meta(ge=0, le=2**24)]
 class EncodedColumn:
     index: Count
     """Its place among the encoder's inputs."""
-    kind: Literal["category", "text"]
+    kind: Literal["category", "text", "date", "subwords"]
     terms: list[str]
-    """The categories, or the words and word pairs, that have a feature of their own."""
+    """The categories, parts of a date, words and so on that have a feature of their own."""
     is_hashed: bool
     """Whether it had more terms than those. If not, other terms count for nothing."""
     idf: list[Annotated[float, Meta(gt=0, lt=1e30)]]
     """For text: each term's inverse document frequency, and then one for all hashed terms."""
+    day_first: bool | None = None
+    """For dates such as 4/7/2024: their order, if training had some that showed it."""
 
     @property
     def keys(self) -> list[str]:
@@ -112,7 +117,7 @@ class Encoder:
             "input_names": len(self.input_names or range(self.n_inputs)) != self.n_inputs,
             "columns.index": indexes != sorted({i for i in indexes if i < self.n_inputs}),
             "columns.idf": any(
-                len(column.idf) != (len(column.terms) + 1 if column.kind == "text" else 0)
+                len(column.idf) != (len(column.terms) + 1 if column.kind in TEXT_KINDS else 0)
                 for column in self.columns
             ),
             "columns": not self.columns,

@@ -9,6 +9,8 @@ import numpy as np
 from streamhs.model.encoder import Encoder, looked_up
 from streamhs.model.light.scores import SparseRows
 from streamhs.model.terms import term_key, terms_of
+from streamhs.support.errors import InputError
+from streamhs.support.wording import quoted
 
 
 def cell_features(
@@ -16,7 +18,10 @@ def cell_features(
 ) -> tuple[SparseRows, list[str]]:
     """The features of some cells of `encoder.columns[which]`, and the terms that have none."""
     column = encoder.columns[which]
-    counts = [Counter(terms_of(cell, column.kind)) for cell in cells]
+    try:
+        counts = [Counter(terms_of(cell, column.kind, column.day_first)) for cell in cells]
+    except InputError as error:
+        raise InputError(f"Column {quoted(encoder.input_name(column.index))}: {error}") from None
     rows = np.repeat(np.arange(len(cells)), np.fromiter(map(len, counts), np.intp))
     terms = list(chain.from_iterable(counts))
     keys = [term_key(term, column.kind) for term in terms] if column.kind == "category" else terms

@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from streamhs.model.classes import MAX_CLASSES, must_stay_typed
+from streamhs.model.encoder import FORMAT_2_KINDS
 from streamhs.model.fitted import Model
 from streamhs.model.map_record import map_from_json, map_to_json
 from streamhs.model.packed import PackedMatrix, write_packed
@@ -149,7 +150,10 @@ class _Format2OfMany(_Record):
 def format_version(model: Model) -> int:
     """The oldest format that can hold this model. Format 1 had no more features than dense rows."""
     labels = {*model.classes, *model.training.get("merged_labels", ())}
-    if model.feature_map or (model.schema.has_typed_labels and must_stay_typed(labels)):
+    columns = model.schema.encoder.columns if model.schema.encoder else []
+    if model.feature_map or any(column.kind not in FORMAT_2_KINDS for column in columns):
+        return 3
+    if model.schema.has_typed_labels and must_stay_typed(labels):
         return 3
     is_plain = len(model.classes) == 2 and not model.schema.encoder
     return 1 if is_plain and model.coef.shape[1] <= MAX_FEATURES else 2

@@ -1,4 +1,4 @@
-"""The terms of a cell: one category, or the words and word pairs of a text.
+"""The terms of a cell: one category, the parts of a date, or a text's words, pairs and subwords.
 
 Models hold terms as these functions spell them, so the spelling must never change.
 """
@@ -12,24 +12,34 @@ from crc32c import crc32c
 
 from streamhs.model.characters import JOINING, STANDING_ALONE
 from streamhs.model.classes import code_text
+from streamhs.model.dates import date_parts
 from streamhs.support.wording import name_key
 
 MISSING_LABELS = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "\\n"})
 # These may well be the name of a class, but they are never a number.
 MISSING_NUMBERS = MISSING_LABELS | {"none", "missing", "n.a.", "-nan", "-", "--", "–", "—", "."}
+MISSING_DATES = MISSING_NUMBERS | {"nat", "0000-00-00", "0000-00-00 00:00:00"}
 
 LONGEST_WORD = 32
 LONGEST_CATEGORY = 100
+SUBWORD_LENGTHS = 2, 3, 4
+SUBWORD_MARK = "~"
 
 
-def terms_of(cell: str | None, kind: str) -> list[str]:
+def terms_of(cell: str | None, kind: str, day_first: bool | None = None) -> list[str]:
     """In order, and as often as they occur."""
     if cell is None:
         return []
     if kind == "category":
         return [] if (value := category(cell)) is None else [value]
+    if kind == "date":
+        return [] if cell.strip().lower() in MISSING_DATES else date_parts(cell, day_first)
     found = words(cell)
-    return [*found, *map(" ".join, pairwise(found))]
+    return [
+        *found,
+        *map(" ".join, pairwise(found)),
+        *(subwords(cell) if kind == "subwords" else []),
+    ]
 
 
 def term_key(term: str, kind: str) -> str:
@@ -48,24 +58,48 @@ def category(cell: str) -> str | None:
 
 
 def words(cell: str) -> list[str]:
+    return [word[:LONGEST_WORD] for word in _folded(cell).translate(_SPACING).split()]
+
+
+def subwords(cell: str) -> list[str]:
+    """Each 2, 3 and 4 characters in a row of "<word>", after a "~": "~<c", "~ca", and so on.
+
+    Here a word is not cut short, and characters that `words` sets apart stay joined to their
+    neighbours, so that scripts without spaces get subwords too.
+    """
+    runs = [f"<{run}>" for run in _folded(cell).translate(_UNBROKEN).split()]
+    return [
+        SUBWORD_MARK + run[start : start + length]
+        for run in runs
+        for length in SUBWORD_LENGTHS
+        for start in range(len(run) - length + 1)
+    ]
+
+
+def _folded(cell: str) -> str:
     text = unicodedata.normalize("NFKC", cell).casefold()
-    if text.strip() in MISSING_LABELS:
-        return []
-    return [word[:LONGEST_WORD] for word in text.translate(_SPACING).split()]
+    return "" if text.strip() in MISSING_LABELS else text
 
 
 class _Spacing(dict[int, str]):
     """A table for `str.translate` that leaves only words and spaces. It fills as it is used."""
 
+    def __init__(self, gap: str) -> None:
+        """`gap` goes around each character that is a word by itself."""
+        self._gap = gap
+
     def __missing__(self, code: int) -> str:
         if bisect_right(_edges(JOINING), code) % 2:
             self[code] = chr(code)
+        elif bisect_right(_edges(STANDING_ALONE), code) % 2:
+            self[code] = self._gap + chr(code) + self._gap
         else:
-            self[code] = f" {chr(code)} " if bisect_right(_edges(STANDING_ALONE), code) % 2 else " "
+            self[code] = " "
         return self[code]
 
 
-_SPACING = _Spacing()
+_SPACING = _Spacing(" ")
+_UNBROKEN = _Spacing("")
 
 
 @cache

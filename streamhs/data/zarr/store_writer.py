@@ -14,6 +14,7 @@ from zarr.core.sync import sync
 
 from streamhs.data.zarr.remote_store import RemoteStore
 from streamhs.model.classes import must_stay_typed
+from streamhs.model.encoder import FORMAT_2_KINDS
 from streamhs.storage.transactions import transaction
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike, is_url
@@ -121,7 +122,11 @@ class StoreWriter:
         # Format 1 has two classes, dense rows of numbers, and no weights or other columns.
         has_new_keys = self.attributes.keys() & {"n_classes", "encoder", "kept"}
         is_new = "weight" in self._arrays or has_new_keys or self.groups
-        version = 3 if has_codes_for_labels(self.attributes) else 2 if is_new else 1
+        columns = self.attributes.get("encoder", {}).get("columns", [])
+        has_new_kinds = any(column["kind"] not in FORMAT_2_KINDS for column in columns)
+        version = (
+            3 if has_new_kinds or has_codes_for_labels(self.attributes) else 2 if is_new else 1
+        )
         ours = {"creator": "streamhs", "format_version": version}
         # The group is written last, so that what a killed run leaves is not a store.
         zarr.create_group(

@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 
 from streamhs.files.columns.catalog import Catalog
-from streamhs.files.encode.vocabulary import Vocabulary
+from streamhs.files.encode.vocabulary import Calendar, Vocabulary, vocabulary_for
 from streamhs.files.table import Batch, StartAgainError
 from streamhs.model.encoder import Encoder
 from streamhs.support.events import notice
@@ -20,6 +20,8 @@ from streamhs.support.events import notice
 MAX_TERMS = 2**16
 MAX_HASHED = 2**20
 _LEAST_TERMS_EACH = 256
+
+Vocabularies = dict[int, Vocabulary | Calendar]
 
 
 @contextmanager
@@ -38,16 +40,16 @@ def learned(catalog: Catalog) -> Iterator[tuple[Encoder | None, Callable[[], Gen
         yield encoder, partial(_spooled, spool)
 
 
-def _observe(catalog: Catalog, spool: IO[bytes]) -> dict[int, Vocabulary]:
+def _observe(catalog: Catalog, spool: IO[bytes]) -> Vocabularies:
     """The vocabulary of each encoded column, or none if there are no rows."""
     spool.seek(0)
     spool.truncate()
     limit = max(MAX_TERMS // max(len(catalog.encoded), 1), _LEAST_TERMS_EACH)
-    vocabularies = {position: Vocabulary(kind, limit) for position, kind in catalog.encoded.items()}
-    for column in catalog.encoder.columns if catalog.encoder else ():
-        # A term that earlier rows hashed must stay hashed.
-        room = len(column.terms) if column.is_hashed else max(limit, len(column.terms))
-        vocabularies[catalog.inputs[column.index]] = Vocabulary(column.kind, room, column.terms)
+    columns = catalog.encoder.columns if catalog.encoder else []
+    known = {catalog.inputs[column.index]: column for column in columns}
+    vocabularies = {
+        p: vocabulary_for(kind, limit, known.get(p)) for p, kind in catalog.encoded.items()
+    }
     n_rows = 0
     with closing(catalog.batches()) as batches:
         for batch in batches:
@@ -66,7 +68,7 @@ def _spooled(spool: IO[bytes]) -> Generator[Batch]:
         yield pickle.load(spool)
 
 
-def _grown(known: Encoder, vocabularies: dict[int, Vocabulary]) -> Encoder:
+def _grown(known: Encoder, vocabularies: Vocabularies) -> Encoder:
     if not vocabularies:
         return known
     pairs = zip(vocabularies.values(), known.columns, strict=True)
@@ -75,7 +77,7 @@ def _grown(known: Encoder, vocabularies: dict[int, Vocabulary]) -> Encoder:
     return replace(known, columns=columns, n_hashed=known.n_hashed or MAX_HASHED * is_full)
 
 
-def _encoder(catalog: Catalog, vocabularies: dict[int, Vocabulary]) -> Encoder | None:
+def _encoder(catalog: Catalog, vocabularies: Vocabularies) -> Encoder | None:
     causes = {p: cause for p, terms in vocabularies.items() if (cause := terms.why_left_out())}
     catalog.leave_out(causes)
     used = {p: vocabulary for p, vocabulary in vocabularies.items() if p not in causes}

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamhs.files.encode.terms import count_terms
+from streamhs.model.dates import all_date_parts, shown_day_first
 from streamhs.model.encoder import EncodedColumn, looked_up
 from streamhs.model.terms import category, term_key
 from streamhs.support.types import Array
@@ -70,11 +73,12 @@ class Vocabulary:
         terms, is_hashed = [self._terms[number] for number in order], self.n_hashed > 0
         if self._kind == "category":
             return EncodedColumn(index, "category", terms, is_hashed, [])
+        kind: Any = self._kind
         weights = self._weight_by_term[order]
         idf = 1 + np.log((1 + self._weight) / (1 + weights))
         # Most terms of the vocabulary are there by chance, and are as rare as the hashed ones.
         idf = np.append(idf, np.median(idf)).round(3)
-        return EncodedColumn(index, "text", terms, is_hashed, idf.tolist())
+        return EncodedColumn(index, kind, terms, is_hashed, idf.tolist())
 
     def added_to(self, known: EncodedColumn) -> EncodedColumn:
         return known.grown(self._terms, self.n_hashed > 0)
@@ -84,6 +88,8 @@ class Vocabulary:
         what = f"text, with {counted(size, 'word or pair', 'words and pairs')}"
         if self._kind == "category":
             what = counted(size, "category", "categories")
+        elif self._kind == "subwords":
+            what = f"text, with {size:,} words, pairs and subwords"
         return what + (" and more that are hashed" if self.n_hashed else "")
 
     def _decide(self) -> None:
@@ -112,6 +118,47 @@ class Vocabulary:
                 self._numbers[key] = len(self._terms)
                 self._terms.append(term)
         return looked_up(keys, self._numbers)
+
+
+class Calendar:
+    """The vocabulary of dates is fixed. All that they must show is whether the day comes first."""
+
+    n_hashed = 0
+
+    def __init__(self, day_first: bool | None = None) -> None:
+        self._day_first, self._has_values = day_first, False
+
+    def observe(self, cells: pa.Array, weights: Array) -> None:
+        self._has_values = self._has_values or any(map(category, cells.drop_null().tolist()))
+        if self._day_first is None:
+            # Only those that start with a short number could show it, or with a weekday's name.
+            short = cells.filter(pc.match_substring_regex(cells, r"^\D*\d\d?[-/]")).unique()
+            shown = (shown_day_first(cell) for cell in short.tolist())
+            self._day_first = next((order for order in shown if order is not None), None)
+
+    def why_left_out(self) -> str | None:
+        return None if self._has_values else "no values"
+
+    def column(self, index: int) -> EncodedColumn:
+        return EncodedColumn(index, "date", all_date_parts(), False, [], self._day_first)
+
+    def added_to(self, known: EncodedColumn) -> EncodedColumn:
+        return replace(known, day_first=self._day_first)
+
+    def __str__(self) -> str:
+        order = {None: "", True: ", with the day first", False: ", with the month first"}
+        return f"the month, day, weekday and hour of a date{order[self._day_first]}"
+
+
+def vocabulary_for(kind: str, limit: int, known: EncodedColumn | None) -> Vocabulary | Calendar:
+    """For a column, which may carry on from one that is `known`."""
+    if known is None:
+        return Calendar() if kind == "date" else Vocabulary(kind, limit)
+    if known.kind == "date":
+        return Calendar(known.day_first)
+    # A term that earlier rows hashed must stay hashed.
+    room = len(known.terms) if known.is_hashed else max(limit, len(known.terms))
+    return Vocabulary(known.kind, room, known.terms)
 
 
 def _kind_of(sample: pa.Array) -> str:

@@ -28,6 +28,10 @@ _ODD_TEXTS = (
     " N/A ",
     "",
 )
+_ODD_DATES = (
+    *("2024-02-29T23:59:59+02:00", "Thu, 4 Jul 2024 1:05 pm", "July 4th, 2024", "4.7.24"),
+    *("20240704", "12:30 AM", "1720098300", "NaT", ""),
+)
 _ODD_CATEGORIES = ("never seen", "12.0", "1.2e+10", "Long " * 30, " NA ", "")
 
 
@@ -93,6 +97,12 @@ def _texts(column: EncodedColumn, random: np.random.Generator, is_graph: bool) -
         usual, odd = some_terms(N_ROWS), ["never seen", ""]
         if not is_graph:
             odd = [f" {usual[0].swapcase().replace(' ', '  ')}\t", *_ODD_CATEGORIES]
+    elif column.kind == "date":
+        minutes = random.integers(10**7, size=N_ROWS)
+        usual, odd = (
+            (np.datetime64("2010-01-01T00:00") + minutes).astype(str).tolist(),
+            [*_ODD_DATES],
+        )
     else:
         usual = [" ".join(some_terms(_WORDS_IN_TEXT)) for _ in range(N_ROWS)]
         odd = [f"{usual[0].upper()}, {usual[0]}", *_ODD_TEXTS]
