@@ -5,15 +5,17 @@ from contextlib import closing, suppress
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
+from streamhs.data.zarr.store_writer import StoreWriter, new_store
+from streamhs.files.label_spool import LabelSpool
 from streamhs.files.layout import Layout
 from streamhs.files.options import ReadOptions
+from streamhs.files.row_writer import RowWriter
 from streamhs.files.table import StartAgainError
 from streamhs.model.schema import Schema
 from streamhs.storage.targets import check_store_target, keep_inputs
 from streamhs.support.paths import PathLike
 
 if TYPE_CHECKING:
-    from streamhs.data.zarr.store_writer import StoreWriter
     from streamhs.files.conversion import Conversion
     from streamhs.files.formats.detection import Input
     from streamhs.files.formats.frames import FrameTable
@@ -35,8 +37,7 @@ def ingest_files(
     `like`, `labels` and `grows` are as for `converting`.
     A temporary store has whichever layout is faster, since no other program reads it.
     """
-    # Both are slow to import. A store needs no Arrow, and a prediction from a file no zarr.
-    from streamhs.data.zarr.store_writer import new_store
+    # Arrow is slow to import, and commands that are given a store never need it.
     from streamhs.files.conversion import converting
     from streamhs.files.locations import find_files
 
@@ -55,10 +56,7 @@ def ingest_files(
                 return
 
 
-def _write(conversion: "Conversion", store: "StoreWriter", memory: int) -> None:
-    from streamhs.files.label_spool import LabelSpool
-    from streamhs.files.row_writer import RowWriter
-
+def _write(conversion: "Conversion", store: StoreWriter, memory: int) -> None:
     source = conversion.source
     options, like = source.options, source.like
     storing = conversion.dtype, options.compression, memory, conversion.is_sparse

@@ -61,6 +61,7 @@ class RowWriter:
                 self._weights = self._weights or self.column("weight", np.float64)
                 self._weights.append(batch.weights)
             self._append_features(batch.features)
+            del batch  # The next one needs its memory.
 
     def column(self, name: str, dtype: DTypeLike) -> Appender:
         """An array with a value for each row, chunked as `X` is."""
