@@ -34,6 +34,8 @@ OTHERS = (
     "warm_start",
     "sparse_stores",
     "sparse_text",
+    "boundaries",
+    "boundaries_scale",
 )
 
 
