@@ -23,7 +23,7 @@ ONE_COLUMN = 0.98
 # Scores count as normal if their distribution function is nowhere further than this from it.
 NORMAL_WITHIN = 0.025
 
-NO_GAIN = "held-out rows show no clear gain from any"
+NO_GAIN = "held-out rows show no clear gain from a curve"
 EXACT = (
     "labels change abruptly along one flat boundary, so the rows that contradict it elsewhere "
     "are taken for wrong labels"

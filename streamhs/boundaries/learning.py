@@ -1,4 +1,4 @@
-"""From passes over the data to a feature map, within the memory budget."""
+"""From some rows of the data to a feature map, or to an estimate of what one would gain."""
 
 import math
 from typing import NamedTuple
@@ -8,10 +8,12 @@ import numpy as np
 from streamhs.boundaries.choice import flat_verdict, objection_to
 from streamhs.boundaries.sample import Sample, usable_columns
 from streamhs.boundaries.search import Search
+from streamhs.boundaries.trial import lead
 from streamhs.data.block import Block
 from streamhs.engine.memory_plan import BLOCKS, PILOT
 from streamhs.engine.passes import Passes
 from streamhs.model.feature_map import FeatureMap
+from streamhs.model.linear import Linear
 from streamhs.solvers import default
 from streamhs.solvers.settings import Settings
 from streamhs.support.types import Array
@@ -29,42 +31,74 @@ FEWEST_ROWS = 24
 # Beside its features, a trial holds about this many numbers for a row, and for each of its classes.
 SCRATCH_PER_ROW, SCRATCH_PER_CLASS = 256, 8
 
+# A glance at what a map would gain has these rows, and adds at most these features.
+GLANCE_ROWS = range(300, 6000)
+GLANCE_ADDED = 256
+# It is not cheap, and so is not made, if the columns times the scores are more than this.
+GLANCE_COEFFICIENTS = 2048
+# A gain is worth a word from this share of the flat error on, and this many standard errors.
+LARGE_GAIN, SURE_LEAD = 0.05, 2.0
+# Curves alone are advised if they bring this share of the gain.
+MOSTLY = 0.8
 
-class Finding(NamedTuple):
-    feature_map: FeatureMap | None
-    why_flat: str = ""
-    flat_error: float = math.nan
-    """With `error`: of the trial fits, on held-out rows and their labels as given."""
-    error: float = math.nan
+
+class Outlook(NamedTuple):
+    """A boundary that beat a flat one in a quick trial. Errors are on held-out rows."""
+
+    boundary: str
+    error: float
+    flat_error: float
 
 
-def find_map(passes: Passes, rows: Block, boundary: str, seed: int) -> Finding:
-    """The map for an "additive" or a "curved" boundary, learned from `rows` of unmapped passes."""
-    columns = usable_columns(rows, passes.dataset.schema)
+def find_map(passes: Passes, rows: Block, boundary: str, seed: int) -> FeatureMap | str:
+    """The map for an "additive" or a "curved" boundary, or the reason to have none."""
+    columns, room = usable_columns(rows, passes.dataset.schema), _room(passes)
     if not len(columns):
-        return Finding(None, "the rows hold only words or other sparse columns")
-    room = _room(passes)
-    rows, n_classes = _affordable(passes, rows, len(columns) + room, seed)
-    if rows.n_rows < FEWEST_ROWS or n_classes < 2:
-        return Finding(None, f"that takes at least {FEWEST_ROWS} rows, and two classes among them")
-    sample = Sample.of(rows, columns, n_classes, seed)
+        return "the rows hold only words or other sparse columns"
+    rows = _affordable(passes, rows, len(columns) + room, MOST_ROWS, seed)
+    if rows.n_rows < FEWEST_ROWS or not np.ptp(rows.codes):
+        return f"a curve takes at least {FEWEST_ROWS} rows, and two classes among them"
+    sample = Sample.of(rows, columns, seed)
     search = Search(sample, room, passes.n_rows)
     if not search.ranges and (boundary == "additive" or search.indicators.size < 2):
-        return Finding(None, "no column holds numbers that vary")
+        return "no column holds numbers that vary"
+    if boundary == "additive":
+        return search.additive.feature_map.renumbered(columns, passes.n_features)
 
-    flat = flat_verdict(sample)
-    best = search.additive if boundary == "additive" else search.curved
-    if boundary == "curved":
+    def flat_scores() -> Array:
+        fit = default.solve(passes.over(rows), rows, Settings(random_state=seed))
+        return np.asarray(fit.linear.scores(rows.features)[0])
 
-        def flat_scores() -> Array:
-            fit = default.solve(passes.over(rows), rows, Settings(random_state=seed))
-            return np.asarray(fit.linear.scores(rows.features)[0])
+    best, can_jump = search.curved, passes.n_scores == 1 and not passes.dataset.is_sparse
+    objection = objection_to(best, flat_verdict(sample), sample, flat_scores if can_jump else None)
+    return objection or best.feature_map.renumbered(columns, passes.n_features)
 
-        can_jump = passes.n_scores == 1 and not passes.dataset.is_sparse
-        if objection := objection_to(best, flat, sample, flat_scores if can_jump else None):
-            return Finding(None, objection)
-    feature_map = best.feature_map.renumbered(columns, passes.n_features)
-    return Finding(feature_map, "", flat.error, best.error)
+
+def outlook(passes: Passes, rows: Block, flat_model: Linear, seed: int) -> Outlook | None:
+    """The boundary to try, if a small search shows that a flat model leaves much behind."""
+    columns = usable_columns(rows, passes.dataset.schema)
+    # Beside words, what the other columns gain alone says little about the whole model.
+    has_words = passes.dataset.schema.has_term_weights
+    if has_words or not 0 < len(columns) * passes.n_scores <= GLANCE_COEFFICIENTS:
+        return None
+    room = min(_room(passes), GLANCE_ADDED)
+    rows = _affordable(passes, rows, len(columns) + room, GLANCE_ROWS.stop, seed)
+    if rows.n_rows < GLANCE_ROWS.start or not np.ptp(rows.codes):
+        return None
+    sample = Sample.of(rows, columns, seed)._replace(most_folds=1)
+    search = Search(sample, room, sample.n_rows)
+    if not search.ranges and search.indicators.size < 2:
+        return None
+    best, flat = search.roughly_curved, flat_verdict(sample)
+    gain = flat.error - best.error
+    if gain < LARGE_GAIN * flat.error or lead(best.mistakes, flat.mistakes) < SURE_LEAD:
+        return None
+    flat_scores = (lambda: flat_model.scores(rows.features)[0]) if passes.n_scores == 1 else None
+    if objection_to(best, flat, sample, flat_scores):
+        return None
+    if flat.error - search.additive.error >= MOSTLY * gain:
+        return Outlook("additive", search.additive.error, flat.error)
+    return Outlook("curved", best.error, flat.error)
 
 
 def _room(passes: Passes) -> int:
@@ -73,16 +107,11 @@ def _room(passes: Passes) -> int:
     return min(MOST_ADDED_TO_SPARSE if passes.dataset.is_sparse else MOST_ADDED, affordable)
 
 
-def _affordable(passes: Passes, rows: Block, width: int, seed: int) -> tuple[Block, int]:
-    """Shuffled rows of the commonest classes, which are numbered afresh, and how many those are."""
-    counts = np.bincount(rows.codes)
-    classes = np.sort(
-        np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_CLASSES)]
-    )
+def _affordable(passes: Passes, rows: Block, width: int, most_rows: int, seed: int) -> Block:
+    """Shuffled rows of the commonest classes, as many as trials of this width have room for."""
+    counts = np.bincount(rows.codes, minlength=1)
+    classes = np.argsort(-counts, kind="stable")[:MOST_CLASSES]
     # No pass is running, so the trials have the blocks' share of the budget.
     row_bytes = 4 * (width + SCRATCH_PER_ROW + SCRATCH_PER_CLASS * len(classes))
-    most = min(MOST_ROWS, int(BLOCKS * passes.plan.memory) // row_bytes)
     order = np.random.default_rng(seed).permutation(np.flatnonzero(np.isin(rows.codes, classes)))
-    rows = rows.take(order[:most])
-    codes = np.searchsorted(classes, rows.codes).astype(rows.codes.dtype)
-    return rows._replace(codes=codes), len(classes)
+    return rows.take(order[: min(most_rows, int(BLOCKS * passes.plan.memory) // row_bytes)])

@@ -31,9 +31,11 @@ class Sample(NamedTuple):
     """Their mean is 1."""
     n_classes: int
     seed: int
+    most_folds: int = FOLDS
 
     @classmethod
-    def of(cls, rows: Block, columns: Array, n_classes: int, seed: int) -> Self:
+    def of(cls, rows: Block, columns: Array, seed: int) -> Self:
+        """The classes that are present are numbered afresh."""
         features = rows.features
         if isinstance(features, CsrMatrix):
             places = places_of(columns, features.shape[1])
@@ -41,7 +43,8 @@ class Sample(NamedTuple):
         else:
             X = features.to_array()[:, columns]
         weights = rows.weights.astype(float)
-        return cls(np.ascontiguousarray(X), rows.codes, weights / weights.mean(), n_classes, seed)
+        classes, codes = np.unique(rows.codes, return_inverse=True)
+        return cls(np.ascontiguousarray(X), codes, weights / weights.mean(), len(classes), seed)
 
     @property
     def n_rows(self) -> int:
@@ -56,7 +59,7 @@ class Sample(NamedTuple):
         """Masks of the rows that are held out in turn, each with its share of every class."""
         fold_of = np.empty(self.n_rows, int)
         fold_of[np.argsort(self.codes, kind="stable")] = np.arange(self.n_rows) % FOLDS
-        turns = min(-(-FOLDS * ENOUGH_HELD_OUT // self.n_rows), FOLDS)
+        turns = min(-(-FOLDS * ENOUGH_HELD_OUT // self.n_rows), self.most_folds)
         return [fold_of == fold for fold in range(turns)]
 
     def column(self, index: int) -> Array:

@@ -94,6 +94,24 @@ class Search:
         both = self._judged(ramps, max(ramps.ridge, bumps.ridge), bumps=bumps.feature_map.bumps)
         return min(self.additive, ramps, bumps, both, key=_loss)
 
+    @cached_property
+    def roughly_curved(self) -> Verdict:
+        """Nearly the same in a third of the time, since it tries only one set of bumps."""
+        sample, ramps = self.sample, self.with_products
+        importance, interest = self._guides(ramps)
+        space = self._space.weighted(sample, importance, POWERS[0])
+        bumps = space.bumps(sample, interest, min(FIRST_LANDMARKS, self._most_landmarks), NARROW)
+        return min(self.additive, ramps, self._judged(ramps, bumps=bumps), key=_loss)
+
+    @property
+    def _space(self) -> Space:
+        return Space.of(self.sample, self.ranges, self.indicators, ranks=self._is_table)
+
+    @property
+    def _most_landmarks(self) -> int:
+        added = self.with_products.feature_map.n_features - self.sample.n_columns
+        return min(self._room - added, self.sample.n_rows // 2)
+
     def _with_needed_knots(self, knots: curves.Knots, verdict: Verdict) -> Verdict:
         trial, guess = self._refitted(verdict)
         pieces = curves.pieces_of(curves.with_needed_knots(self.sample, knots, trial.misfit(guess)))
@@ -105,14 +123,13 @@ class Search:
         """The straight map and bumps, whose space, width and number are chosen in turn."""
         sample, ramps = self.sample, self.with_products
         importance, interest = self._guides(ramps)
-        most = min(self._room + sample.n_columns - ramps.feature_map.n_features, sample.n_rows // 2)
+        most, columns = self._most_landmarks, self._space
         count = min(FIRST_LANDMARKS, most)
 
         def placed(space: Space, width: float, count: int, like: Verdict) -> _Placed:
             bumps = space.bumps(sample, interest, count, width)
             return _Placed(self._judged(like, bumps=bumps), space, width)
 
-        columns = Space.of(sample, self.ranges, self.indicators, ranks=self._is_table)
         spaces = [columns.weighted(sample, importance, power) for power in POWERS]
         best = min((placed(space, NARROW, count, self.straight) for space in spaces), key=_loss)
         best = min(best, placed(best.space, WIDE, count, best.verdict), key=_loss)

@@ -76,11 +76,11 @@ def _learned(passes: Passes, rows: Block, settings: Settings) -> FeatureMap | No
     passes.plan.make_room()
     found = find_map(passes, rows, settings.boundary, settings.random_state)
     passes.plan.make_room()
-    if found.feature_map:
-        notice(f"The boundary is made of {describe_map(found.feature_map)}.")
-    else:
-        notice(f"The boundary is kept flat: {found.why_flat}.")
-    return found.feature_map
+    if isinstance(found, str):
+        notice(f"The boundary is kept flat: {found}.")
+        return None
+    notice(f"The boundary is made of {describe_map(found)}.")
+    return found
 
 
 def unmapped_pilot(passes: Passes, seed: int) -> Block:
