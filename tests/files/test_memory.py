@@ -10,7 +10,7 @@ MEMORY = 96 * 10**6
 MEASURE = f"""
 import re, sys
 from pathlib import Path
-import pandas  # Arrow imports it on first use, if it is installed.
+import pandas, scipy.sparse  # Both are imported on first use, and belong to the idle size.
 from streamhs.files import ReadOptions, ingest_files
 from streamhs.files.columns import catalog
 from streamhs.files.encode import features

@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
+import pyarrow as pa
 
 from streamhs.files.columns.catalog import Catalog
 from streamhs.files.encode.vocabulary import Calendar, Vocabulary, vocabulary_for
@@ -37,6 +38,9 @@ def learned(catalog: Catalog) -> Iterator[tuple[Encoder | None, Callable[[], Gen
                 break
         known = catalog.encoder
         encoder = _grown(known, vocabularies) if known else _encoder(catalog, vocabularies)
+        # The parser's buffers and the counts would otherwise stay beside the encoded rows.
+        del vocabularies
+        pa.default_memory_pool().release_unused()
         yield encoder, partial(_spooled, spool)
 
 
