@@ -3,33 +3,46 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.data.density import is_narrow
+from streamhs.diagnostics.influence import Heaviest
 from streamhs.engine.gather import block_scores
 from streamhs.engine.job import EachBlock
+from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.open_passes import open_passes_for
 from streamhs.engine.passes import Passes
 from streamhs.inputs.opening import Request
 from streamhs.model.fitted import Model
+from streamhs.model.linear import Linear
 from streamhs.sampling.class_pilot import draw_class_pilot
 from streamhs.sampling.pilot import draw_pilot
 from streamhs.sampling.whitening import Whitening
-from streamhs.support.errors import InputError
+from streamhs.support.errors import BudgetError, InputError
+from streamhs.support.sizes import format_size
 from streamhs.support.types import Array
 
 # The pilot only places grids and units, so it needs no seed of the user's.
 SEED = 0
+# A feature has a name, a coefficient and a centre. A term is text in several lists.
+BYTES_PER_FEATURE, BYTES_PER_TERM = 24, 400
+# The rest is for one reading thread, the pilot, and the audit's neighbours.
+MODEL_SHARE = 0.45
 
 
 @dataclass(frozen=True)
 class Study:
     model: Model
     passes: Passes
+
+    @cached_property
+    def linear(self) -> Linear:
+        """One for all the jobs, since each would hold a centre as long as the coefficients."""
+        return self.model.linear
 
     @cached_property
     def weighted_pilot(self) -> Block:
@@ -49,7 +62,7 @@ class Study:
     @cached_property
     def scores(self) -> Array:
         """The pilot's, on the model's own scale. This and what rests on it is for two classes."""
-        job = EachBlock(partial(block_scores, self.model.linear))
+        job = EachBlock(partial(block_scores, self.linear))
         return np.asarray(np.hstack(self.passes.over(self.pilot).run(job))[0])
 
     @cached_property
@@ -74,19 +87,19 @@ class Study:
         return Whitening.of(self.pilot, self.passes.plan.matrix_bytes, SEED)
 
     @cached_property
-    def feature_spreads(self) -> Array:
-        shares = self.pilot.weights / self.pilot.weights.sum(dtype=float)
-        return np.asarray(np.sqrt(self.pilot.features.column_moments(shares)[1]))
-
-    @cached_property
-    def influence(self) -> Array:
-        """Each coefficient times its feature's standard deviation, in units of `unit`."""
-        return np.asarray(self.model.coef[0] / self.unit * self.feature_spreads)
+    def heaviest(self) -> Heaviest:
+        pilot = self.pilot
+        self.passes.plan.make_room()
+        return Heaviest.of(self.model.coef, pilot)
 
     @property
     def looks_like_training(self) -> bool:
         """Whether the data has just as many rows of each class as the model was fitted to."""
         return self.model.training.get("class_counts") == list(self.passes.class_counts)
+
+    def forget_pilot(self) -> None:
+        for name in ("pilot", "weighted_pilot"):
+            vars(self).pop(name, None)
 
     def feature_name(self, column: int) -> str:
         names = self.model.schema.feature_names or self.passes.dataset.schema.feature_names
@@ -105,7 +118,23 @@ def studying(
         )
     model.require_finite()
     with open_passes_for(model, request, memory, n_jobs, make_dense=is_narrow) as passes:
-        yield Study(model, passes)
+        passes.plan.make_room()
+        yield Study(model, replace(passes, plan=_beside_vocabulary(passes.plan, model)))
+
+
+def _beside_vocabulary(plan: MemoryPlan, model: Model) -> MemoryPlan:
+    """A model of encoded text can fill much of the budget, which then feeds fewer threads."""
+    if not (encoder := model.schema.encoder):
+        return plan
+    n_terms = sum(len(column.terms) for column in encoder.columns)
+    held = BYTES_PER_FEATURE * encoder.n_features + BYTES_PER_TERM * n_terms
+    if held > MODEL_SHARE * plan.memory:
+        need = format_size(held / MODEL_SHARE + 1)
+        raise BudgetError(
+            f"The model's vocabulary takes {format_size(held)}. That needs {need}, and memory "
+            f"is {format_size(plan.memory)}. Pass --memory {need}."
+        )
+    return replace(plan, max_threads=max(plan.max_threads - held // plan.thread_bytes, 1))
 
 
 def require_two_classes(model: Model, diagnostic: str) -> None:

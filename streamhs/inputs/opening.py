@@ -20,7 +20,7 @@ from streamhs.data.kept_columns import choose_kept, kept_array
 from streamhs.data.reader import ArrayReader, Reader
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.zarr.csr_store import is_sparse_group, open_csr
-from streamhs.data.zarr.nodes import open_node, reopened_if_grown
+from streamhs.data.zarr.nodes import read_at_one_commit
 from streamhs.data.zarr.remote_store import through_remote_store
 from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
 from streamhs.data.zarr.zarr_reader import ZarrReader
@@ -113,12 +113,10 @@ def opened(
                 "target y is None. Pass y, or the path of a store or file that holds both."
             )
         dataset = _validated(dataset)
-        if like is None or dataset.stores:
-            yield dataset
-        else:
-            yield aligned(
-                dataset, grown(like, [dataset]) if request.grows else like, request.on_lacking
-            )
+        if like is not None and not dataset.stores:
+            wanted = grown(like, [dataset]) if request.grows else like
+            dataset = aligned(dataset, wanted, request.on_lacking)
+        yield dataset
 
 
 def with_columns_of(X: Any, like: Schema, grows: bool = False) -> Any:
@@ -190,11 +188,9 @@ def _from_store(
     url = absolute(location)
     try:
         with storage_errors(location, "read"):
-            node: Any = open_node(url)
-            while node is not None:
-                dataset = _from_node(node, url, str(location), request, labels, like)
-                node = reopened_if_grown(node, url)
-            return dataset
+            return read_at_one_commit(
+                url, lambda node: _from_node(node, url, str(location), request, labels, like)
+            )
     except StreamhsError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
@@ -261,7 +257,8 @@ def _from_node(
     labels = node.get(request.y_name) is not None if labels is None else labels
     d = features.shape[-1]
     schema = Schema.from_json(attributes) if is_ours and "n_features" in attributes else Schema(d)
-    names = attributes.get("feature_names")
+    names = attributes.pop("feature_names", None)
+    attributes.pop("encoder", None)  # A vocabulary is large, and only the schema needs it.
     if isinstance(names, list) and len(names) == d:
         schema = replace(schema, feature_names=list(map(str, names)))
     kept, weight_name = attributes.get("kept", []) if is_ours else [], request.options.weight

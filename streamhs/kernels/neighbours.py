@@ -5,6 +5,8 @@ words are compared by angle, since in many dimensions short rows would be near t
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from streamhs.support.types import Array
 BY_ANGLE_FROM_FEATURES = 128
 # In standard deviations. It keeps a wild value within what float32 can square.
 FARTHEST = 1e6
+# Work on a sparse row takes this many bytes for each entry, so few entries are taken at a time.
+SCRATCH_PER_ENTRY, ENTRIES_AT_ONCE = 64, 2**15
 
 
 class Reference(ABC):
@@ -71,25 +75,46 @@ class _SparseReference(Reference):
     """It holds only the columns that its rows use, so a million others cost nothing."""
 
     def __init__(self, rows: CsrMatrix) -> None:
+        from scipy.sparse import csc_array
+
         # A product is held with its indexes, and then without them.
-        rows, self._bytes_per_query = rows.summed(), 12 * rows.shape[0]
-        self._used, columns = np.unique(rows.indices, return_inverse=True)
+        n, entries = rows.shape[0], len(rows.values)
+        self._bytes_per_query = 12 * n + SCRATCH_PER_ENTRY * entries // n
+        # The last stands for all other columns, and its gain is 0.
+        self._used = np.append(np.flatnonzero(rows.used_columns()), rows.shape[1]).astype(np.int32)
+        self._gains = _gains(self._largest_values(rows), by_angle=True)
+        # Parts that were stacked at the end would be one more copy.
+        starts, columns, values = [0], np.empty(entries, np.int32), np.empty(entries, np.float32)
+        for _, part in summed_parts(rows):
+            unit, held = self._unit_rows(part), slice(starts[-1], starts[-1] + len(part.values))
+            columns[held], values[held] = unit.indices, unit.data
+            starts += (held.start + part.starts[1:]).tolist()
+        arrays = values[: starts[-1]], columns[: starts[-1]], np.array(starts, np.int32)
+        self._by_column = csc_array(arrays, (len(self._used), n)).tocsr()
+
+    def _largest_values(self, rows: CsrMatrix) -> Array:
         largest = np.zeros(len(self._used))
-        np.maximum.at(largest, columns, np.abs(rows.values))
-        self._gains = np.append(_gains(largest, by_angle=True), 0)
-        self._by_column = self._unit_rows(rows).T.tocsr()
+        for _, part in summed_parts(rows):
+            np.maximum.at(largest, np.searchsorted(self._used, part.indices), np.abs(part.values))
+        return largest
 
     def _closeness(self, rows: CsrMatrix) -> Array:
         return np.asarray((self._unit_rows(rows.summed()) @ self._by_column).toarray())
 
     def _unit_rows(self, rows: CsrMatrix) -> Any:
-        # A column that the reference lacks goes to the last place, whose gain is 0.
         columns = np.searchsorted(self._used, rows.indices)
-        columns[np.append(self._used, -1)[columns] != rows.indices] = len(self._used)
+        columns[self._used[columns] != rows.indices] = len(self._used) - 1
         values, owners = rows.values * self._gains[columns], rows.row_of_entry
         lengths = np.sqrt(np.bincount(owners, np.square(values), rows.shape[0]))
         values = (values / np.where(lengths > 0, lengths, 1)[owners]).astype(np.float32)
         return CsrMatrix(rows.starts, columns.astype(np.int32), values, len(self._gains)).to_scipy()
+
+
+def summed_parts(rows: CsrMatrix) -> Iterator[tuple[slice, CsrMatrix]]:
+    """`summed`, for a few rows at a time."""
+    firsts = np.unique(rows.starts[:-1] // ENTRIES_AT_ONCE, return_index=True)[1]
+    for part in starmap(slice, pairwise([*firsts, rows.shape[0]])):
+        yield part, rows.cut(part).summed()
 
 
 def _gains(spreads: Array, by_angle: bool) -> Array:

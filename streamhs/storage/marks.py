@@ -12,8 +12,8 @@ Json = dict[str, Any]
 
 APPENDING = "appending"
 """The attribute that lists the arrays and groups that an append is changing."""
-WRITER = "appending_writer"
-BACKUP = "backup_writer"
+WRITER = "marked_by"
+BACKUP = "backed_up_by"
 MARK_ATTRIBUTES = APPENDING, WRITER
 # No reader of zarr opens a node of this type.
 _REPLACING = "being replaced by streamhs"
@@ -40,8 +40,10 @@ def signed(mark: Json, writer: str) -> Json:
 
 
 def mark_in(root: bytes | None) -> Json | None:
+    if not root or not (APPENDING.encode() in root or _REPLACING.encode() in root):
+        return None  # A vocabulary can make it slow to parse.
     with suppress(ValueError, KeyError, TypeError):  # A damaged store can still be replaced.
-        found: Json = json.loads(root or b"")
+        found: Json = json.loads(root)
         if found["node_type"] == _REPLACING:
             return found
         if APPENDING in found["attributes"] and found["consolidated_metadata"]:

@@ -57,6 +57,9 @@ def _begun(store: Location) -> Iterator["Transaction"]:
             try:
                 change.take_over_from(ended)
                 yield change
+            except Exception:
+                _blame_lost_lock(writer)
+                raise
             finally:
                 is_clear = not change.is_half_done and _cleared_up_after(writer)
     finally:
@@ -164,11 +167,7 @@ class Transaction:
     def _changing_store(self) -> Iterator[None]:
         self._writer.confirm()
         self.is_half_done = True
-        try:
-            yield
-        except OSError:
-            self._writer.confirm()  # That would be the cause.
-            raise
+        yield
         self.is_half_done = False
 
     def _read_root(self) -> None:
@@ -244,6 +243,16 @@ def _revoke(writer: Writer) -> None:
             is_swapped = any(Path(store.path).glob("*"))
             old.rename(revoked / "deleted" if is_swapped else store.path)
         shutil.rmtree(revoked, ignore_errors=True)  # The next writer tries again.
+
+
+def _blame_lost_lock(writer: Writer) -> None:
+    """A writer that was replaced meets all kinds of errors, whose own advice would be false."""
+    try:
+        is_lost = writer.claim.entry() is None
+    except StorageError:
+        return
+    if is_lost:
+        writer.confirm()
 
 
 def _cleared_up_after(writer: Writer) -> bool:

@@ -1,13 +1,13 @@
 """Opens zarr stores read-only."""
 
-import json
 import zipfile
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 
 import zarr
 from zarr.core.sync import sync
-from zarr.storage import StorePath, ZipStore
+from zarr.storage import LocalStore, StorePath, ZipStore
 
 from streamhs.data.zarr.remote_store import RemoteStore
 from streamhs.storage.drivers import METADATA, ZARR_MARKERS
@@ -15,16 +15,14 @@ from streamhs.storage.marks import APPENDING, is_replacement
 from streamhs.support.errors import InputError, StorageError
 from streamhs.support.paths import is_url
 
+T = TypeVar("T")
+
 
 def open_node(url: str) -> Any:
     """The group or array at an absolute path or URL."""
     store = _store(url)
     path = _root_in_zip(url) if isinstance(store, ZipStore) else ""
-    try:
-        node = zarr.open(store, path=path, mode="r")
-    except (ValueError, TypeError, AssertionError):
-        _refuse_unfinished(url, store)
-        raise
+    node = zarr.open(store, path=path, mode="r")
     # Consolidated metadata goes stale when an array is resized. An append relies on just that.
     is_consolidated = (
         isinstance(node, zarr.Group) and node.metadata.consolidated_metadata is not None
@@ -34,13 +32,24 @@ def open_node(url: str) -> Any:
     return node
 
 
-def reopened_if_grown(node: Any, url: str) -> Any:
-    """None, unless a writer got in since `node` was opened: its arrays may then not match."""
-    if not (is_url(url) or node.attrs.get("creator") == "streamhs"):
-        return None
-    now = open_node(url)
-    before, after = (json.dumps(dict(each.attrs)) for each in (node, now))  # NaN is not itself.
-    return None if before == after else now
+def read_at_one_commit(url: str, read: Callable[[Any], T]) -> T:
+    """`read` of the node at `url`. It is redone if a writer got in between two arrays."""
+    before = _root(url)
+    while True:
+        if is_replacement(before):
+            raise StorageError(
+                f"{url} is being written by another run. Wait until that ends. If it was killed, "
+                "the next run that writes to this name first puts back what was there."
+            )
+        try:
+            result = read(open_node(url))
+        except Exception:
+            if (after := _root(url)) == before:
+                raise
+        else:
+            if (after := _root(url)) == before:
+                return result
+        before = after
 
 
 def open_array(url: str, path: str) -> Any:
@@ -51,13 +60,12 @@ def with_metadata(array: Any, metadata: Any) -> Any:
     return zarr.Array(zarr.AsyncArray(metadata, array.store_path))
 
 
-def _refuse_unfinished(url: str, store: Any) -> None:
-    root = isinstance(store, RemoteStore) and sync(StorePath(store, METADATA).get())
-    if root and is_replacement(root.to_bytes()):
-        raise StorageError(
-            f"{url} is being written by another run. Wait until that ends. If it was killed, the "
-            "next run that writes to this name first puts back what was there."
-        ) from None
+def _root(url: str) -> bytes | None:
+    store = _store(url)
+    if isinstance(store, ZipStore):  # It is never changed in place.
+        return None
+    content = sync(StorePath(store if is_url(url) else LocalStore(store), METADATA).get())
+    return None if content is None else bytes(content.to_bytes())
 
 
 def _store(url: str) -> Any:

@@ -152,7 +152,7 @@ def list_suspects(
 ) -> Audit:
     if top is None:
         examiner = Examiner(study, survey, survey.contradicted)
-        select = partial(_contradicted, study.model.linear)
+        select = partial(_contradicted, study.linear)
         parts: Iterable[Examined] = map(
             examiner.examine, study.passes.stream(select, "Listing suspects")
         )
@@ -199,17 +199,19 @@ def _pages(
         if (missing := missing - len(page.margins)) <= 0:
             return
         last = float(page.margins[-1]), int(page.positions[-1])
-        job = LowestMargins(study.model.linear, min(missing, page_rows(study)), last)
+        job = LowestMargins(study.linear, min(missing, page_rows(study)), last)
         page = study.passes.run(job, "ranking suspects")
 
 
 def _examined(study: Study, examiner: Examiner, positions: Array) -> Examined:
     plan, parts = study.passes.plan, []
-    size = min(plan.pilot_rows, BATCH_ROWS)
+    size = min(plan.pilot_rows // 2, BATCH_ROWS)  # They are held twice while they are joined.
     for batch in np.array_split(positions, -(-len(positions) // size)):
         rows = study.passes.take(batch)
         with progress("Comparing with neighbours", rows.n_rows * plan.row_bytes) as advance:
             parts.append(examiner.examine(rows, lambda n: advance(n * plan.row_bytes)))
+        del rows
+        plan.make_room()
     return joined(parts)
 
 

@@ -73,7 +73,7 @@ class Examiner:
     """Holds a sample of the rows as neighbours, and a model of the flips fitted to the survey."""
 
     def __init__(self, study: Study, survey: Surveyed, lookups: int) -> None:
-        self._linear, plan = study.model.linear, study.passes.plan
+        self._linear, plan = study.linear, study.passes.plan
         counts = np.array(study.passes.class_counts) + 0.5
         self._shares = counts / counts.sum()
         self._distance_bytes = min(plan.memory // 64, DISTANCE_BYTES)
@@ -90,7 +90,9 @@ class Examiner:
         self._trust = _trust_by_label(contest, len(counts))
 
         size = MOST_PRODUCTS // (max(lookups, 1) * products_per_pair(study))
+        plan.make_room()
         self._adopt_neighbours(sample, contest, max(size, FEWEST_REFERENCE_ROWS))
+        plan.make_room()
         probed = np.flatnonzero(contest.predictions != sample.codes)[:PROBED_ROWS]
         fitted, chances = self.flips, self._flips_in(contest)[probed]
         # The part of the floors that is due to clusters may be no flips at all. Without it,

@@ -79,7 +79,7 @@ class Survey(Job[Surveyed]):
         if top is not None and rank == "evidence":
             spare = SPARE_PRODUCTS // (sampled * products_per_pair(study))
             count = n if n <= sampled else max(SHORTLIST_PER_SUSPECT * top, spare)
-        return cls(LowestMargins(study.model.linear, min(count, n, page_rows(study))), sampled / n)
+        return cls(LowestMargins(study.linear, min(count, n, page_rows(study))), sampled / n)
 
     def map(self, block: Block) -> tuple[Ranked, int, Array, list[Block]]:
         rows, counts = Ranked.of(block, self.lowest.linear), np.zeros(0, int)

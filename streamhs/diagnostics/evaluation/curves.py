@@ -60,7 +60,7 @@ class TraceCurves(CountScores[Curves]):
             edges.append(scores[ranks.round().astype(int)])
         # A bin that holds one value alone tells real ties from rows that merely share a bin.
         edges.append(np.nextafter(edges[-1], -np.inf))
-        return cls(study.model.linear, np.unique(np.concatenate(edges)), cuts)
+        return cls(study.linear, np.unique(np.concatenate(edges)), cuts)
 
     def finish(self, combined: Array) -> Curves:
         *tables, chosen = (self._table(combined, cut) for cut in self.cuts)

@@ -124,10 +124,13 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         lowest = evaluation.error if logistic is None else min(evaluation.error, logistic)
         epsilon, source = _epsilon(study, epsilon, lowest)
         certificate = judge(study, found["evidence"], epsilon, DELTA)
+    weights = _heaviest_weights(study)
+    row_ids = list(map(study.feature_name, leaking_ids(study.passes.dataset, study.pilot)))
+    study.forget_pilot()  # The audit holds a sample of its own.
     return Findings(
         model=study.model,
         margins=found.get("margins"),
-        weights=_heaviest_weights(study),
+        weights=weights,
         is_baseline_fair=is_fair and logistic is not None,
         data=study.passes.dataset.name,
         looks_like_training=study.looks_like_training,
@@ -137,7 +140,7 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         certificate=certificate,
         epsilon_source=source,
         soft_margins=found.get("soft_margins"),
-        row_ids=list(map(study.feature_name, leaking_ids(study.passes.dataset, study.pilot))),
+        row_ids=row_ids,
         drift=_drift(study, found.get("drift")),
     )
 
@@ -162,10 +165,9 @@ def _epsilon(study: Study, given: float | None, lowest_error: float) -> tuple[fl
 
 def _heaviest_weights(study: Study) -> list[tuple[str, float]]:
     """Of many classes, a feature's weight is how far its coefficients differ among them."""
-    coef = study.model.coef
-    weights = study.influence if len(coef) == 1 else coef.std(axis=0) * study.feature_spreads
-    heaviest = np.argsort(-np.abs(weights), kind="stable")[:SHOWN_WEIGHTS].tolist()
-    return [(study.feature_name(j), float(weights[j])) for j in heaviest]
+    columns, effects = (values[:SHOWN_WEIGHTS] for values in study.heaviest[:2])
+    effects = effects / study.unit if len(study.model.coef) == 1 else effects
+    return list(zip(map(study.feature_name, columns.tolist()), effects.tolist(), strict=True))
 
 
 def _logistic_baseline(study: Study) -> Linear:
@@ -188,7 +190,7 @@ class _CountMargins(CountScores[Margins]):
         low, high = min(low, -0.25), max(high, 0.25)
         step = (high - low) / SHOWN_BINS
         edges = step * np.arange(np.floor(low / step), np.ceil(high / step) + 1)
-        return cls(study.model.linear, study.unit * edges[1:-1], edges)
+        return cls(study.linear, study.unit * edges[1:-1], edges)
 
     def finish(self, combined: Array) -> Margins:
         return Margins(self.shown_edges, combined)

@@ -15,9 +15,6 @@ from streamhs.solvers.opgd import NORMALITY_EFFECT
 from streamhs.support.gaussian import distance_from_normal, dkw_width
 from streamhs.support.types import Array
 
-# Of data too wide to whiten, only the columns that weigh most in the score are tested.
-WIDE_DATA_COLUMNS = 256
-
 
 @dataclass(frozen=True)
 class Normality:
@@ -45,26 +42,35 @@ class _Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class CompareWithNormal(Job[Normality]):
-    direction: Linear
+    linear: Linear
+    score_units: tuple[float, float]
+    """The centre and scale of its scores."""
     columns: Array
     names: tuple[str, ...]
+    centre: Array
     scale: Array
     delta: float
 
     @classmethod
     def of(cls, study: Study, delta: float) -> Self:
-        columns = np.arange(study.passes.n_features)
-        if not study.frame.is_full:
-            heaviest = np.argsort(-np.abs(study.influence), kind="stable")
-            columns = np.sort(heaviest[:WIDE_DATA_COLUMNS])
+        """Of data too wide to whiten, only the columns that weigh most in the score are tested."""
+        if study.passes.dataset.is_sparse:  # Its frame would hold much for each column.
+            order = np.argsort(study.heaviest.columns)
+            columns, _, centre, spreads = (values[order] for values in study.heaviest)
+            scale = np.where(spreads > 0, spreads, np.maximum(np.abs(centre), 1))
+            linear, units = study.linear, (study.mean_score, study.spread or np.inf)
+        else:
+            columns = np.arange(study.passes.n_features)
+            columns = columns if study.frame.is_full else np.sort(study.heaviest.columns)
+            centre, scale = study.frame.centre[columns], study.frame.scale[columns]
+            linear, units = standardised_score(study), (0.0, 1.0)
         names = tuple(map(study.feature_name, columns.tolist()))
-        return cls(standardised_score(study), columns, names, study.frame.scale[columns], delta)
+        return cls(linear, units, columns, names, centre, scale, delta)
 
     def map(self, block: Block) -> _Sums:
-        scores = self.direction.scores(block.features).reshape(-1, 1)
-        of_score = column_counts(scores, np.zeros(1, np.intp), np.zeros(1), np.ones(1))
-        centre = self.direction.centre[self.columns]
-        counts, moments = block.features.column_counts(self.columns, centre, self.scale)
+        scores = self.linear.scores(block.features).reshape(-1, 1)
+        of_score = column_counts(scores, np.zeros(1, np.intp), *np.array([self.score_units]).T)
+        counts, moments = block.features.column_counts(self.columns, self.centre, self.scale)
         return _Sums(np.vstack([of_score[0], counts]), finite(np.hstack([of_score[1], moments])))
 
     def footprint(self, block_rows: int) -> Footprint:

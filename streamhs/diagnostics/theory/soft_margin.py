@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import norm
 
 from streamhs.data.block import Block
 from streamhs.diagnostics.records import DELTA, check_share
@@ -18,8 +19,10 @@ from streamhs.diagnostics.study import Study, require_two_classes, studying
 from streamhs.engine.job import Job, added
 from streamhs.inputs.opening import Request
 from streamhs.kernels.counts import bins_of
+from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.losses import Loss, exact_loss
 from streamhs.kernels.matrix import finite
+from streamhs.kernels.neighbours import summed_parts
 from streamhs.model.fitted import Model
 from streamhs.model.linear import Linear
 from streamhs.support.errors import InputError
@@ -110,17 +113,19 @@ class MeasureMargins(Job[SoftMargins]):
         sharpness = min(
             SHARPNESSES, key=lambda c: weights @ exact_loss(c * margins, LOSSES[surrogate])
         )
-        return cls(study.model.linear, study.unit, surrogate, float(sharpness), delta)
+        return cls(study.linear, study.unit, surrogate, float(sharpness), delta)
 
     def map(self, block: Block) -> _Sums:
         scores = self.linear.scores(block.features)[0]
         margins = block.signs * scores / self.unit
-        squares = block.features.squared_lengths()
+        X = block.features
+        parts = (part for _, part in summed_parts(X)) if isinstance(X, CsrMatrix) else [X]
+        longest = max(part.squared_lengths().max() for part in parts)
         return _Sums(
             np.bincount(bins_of(np.abs(margins), GAMMAS), minlength=len(GAMMAS) + 1),
             int(np.count_nonzero((scores > 0) != block.codes)),
             float(exact_loss(self.sharpness * margins, LOSSES[self.surrogate]).sum()),
-            finite(np.array([squares.max(), max(-margins.min(), 0)])),
+            finite(np.array([longest, max(-margins.min(), 0)])),
         )
 
     def combine(self, earlier: _Sums, later: _Sums) -> _Sums:
@@ -134,7 +139,7 @@ class MeasureMargins(Job[SoftMargins]):
             float((np.clip(shares + shift, 0, 1) / (2 * GAMMAS))[first:].max())
             for shift in (-width, 0, width)
         )
-        length = math.hypot(*self.linear.coef[0], *self.linear.offset) / self.unit
+        length = math.hypot(norm(self.linear.coef[0]), *self.linear.offset) / self.unit
         reaches = length * math.sqrt(combined.largest[0] + 1), float(combined.largest[1])
         error, rest = combined.errors / n, shares + exact_loss(c * GAMMAS, LOSSES[self.surrogate])
         bound, sharper = ((1 + c * reach) * error + float(rest.min()) for reach in reaches)
