@@ -28,10 +28,10 @@ from streamhs.support.types import Array
 
 # The pilot only places grids and units, so it needs no seed of the user's.
 SEED = 0
-# A feature has a name, a coefficient and a centre. A term is text in several lists.
-BYTES_PER_FEATURE, BYTES_PER_TERM = 24, 400
+# A feature has a name, a coefficient, a centre and its moments. A term is text in several lists.
+BYTES_PER_FEATURE, BYTES_PER_TERM = 56, 400
 # The rest is for one reading thread, the pilot, and the audit's neighbours.
-MODEL_SHARE = 0.45
+MODEL_SHARE = 0.75
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,7 @@ def is_store(location: PathLike, action: str = "read") -> bool:
     if is_web(path) and "?" in path:  # A marker's name would only lengthen the query.
         return False
 
-    refusal = None
+    refusal: StorageError | None = None
     for marker in ZARR_MARKERS:
         try:
             if ask(partial(system.info, f"{path}/{marker}"), location, action)["type"] == "file":

@@ -11,7 +11,6 @@ lost the lock. What keeps its requests under way from doing harm is in `transact
 import hashlib
 import os
 import random
-import re
 import socket
 import threading
 import time
@@ -23,39 +22,13 @@ from streamhs.storage import objects
 from streamhs.storage.drafts import new_id
 from streamhs.storage.drivers import Location
 from streamhs.storage.listing import children
+from streamhs.storage.writers import Writer
 from streamhs.support.errors import MissingError, StorageError
 
 EXPIRY_SECONDS = 60
 RENEWAL_SECONDS = 5
 # Two writers that start together may both step back, so each tries again after a random pause.
 ATTEMPTS = 3
-
-
-class Writer:
-    """The files of one run in a store's lock folder. Its name is MACHINE-PID-ID."""
-
-    def __init__(self, store: Location, name: str) -> None:
-        self.store, self.name, self.id = store, name, name.rpartition("-")[2]
-        self.lock = store.hidden("lock")
-        self.claim = self.lock / name
-        self.heartbeat = self.lock / f"{name}.alive"
-        """It outlives the claim while the writer has left something to clear up."""
-
-    @staticmethod
-    def is_name(text: object) -> bool:
-        return isinstance(text, str) and re.fullmatch(r"\w+-\d+-\w+", text) is not None
-
-    def confirm(self) -> None:
-        """Raise unless this writer has held the lock without a break."""
-        if self.claim.entry() is None:
-            raise StorageError(
-                f"{self.store}: this run was held up for so long that its lock expired, and "
-                "another run took over. See what the store holds now, and run again if need be."
-            )
-
-    def forget(self) -> None:
-        """Call once all that it left is cleared up."""
-        objects.remove(self.heartbeat)
 
 
 @contextmanager
@@ -81,16 +54,6 @@ def locked(store: Location) -> Iterator[tuple[Writer, list[Writer]]]:
             objects.remove(writer.claim)
 
 
-def leave(writer: Writer) -> None:
-    """Remove the last traces of a writer that has cleared up after itself."""
-    with suppress(StorageError):
-        objects.remove(writer.claim)
-        writer.forget()
-        if not writer.lock.system.async_impl:
-            with suppress(OSError):
-                writer.lock.system.rmdir(writer.lock.path)
-
-
 def _acquire(store: Location) -> tuple[Writer, list[Writer]]:
     for attempt in range(ATTEMPTS):
         time.sleep(0.1 * attempt * random.SystemRandom().random())
@@ -108,9 +71,9 @@ def _acquire(store: Location) -> tuple[Writer, list[Writer]]:
         except BaseException as error:
             # The last writer may have removed the folder just now.
             if not isinstance(error, MissingError) or attempt == ATTEMPTS - 1:
-                leave(writer)
+                writer.leave()
                 raise
-        leave(writer)
+        writer.leave()
     raise StorageError(
         f"{store} is being written by another run. Wait until that ends, and run again. "
         f"If it was killed, its lock expires within {EXPIRY_SECONDS} s."

@@ -60,4 +60,5 @@ def before_append(mark: Json) -> tuple[Json, dict[str, Json | None]]:
     members, attributes = mark["consolidated_metadata"]["metadata"], mark["attributes"]
     root = {key: value for key, value in mark.items() if key != "consolidated_metadata"}
     root["attributes"] = {k: v for k, v in attributes.items() if k not in MARK_ATTRIBUTES}
-    return root, {name: members.get(name) for name in attributes[APPENDING]}
+    within = (name for name in attributes[APPENDING] if ".." not in name)  # Never follow one out.
+    return root, {name: members.get(name) for name in within}

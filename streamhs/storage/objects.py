@@ -176,11 +176,11 @@ def _copied_by_server(source: Location, target: Location, **conditions: str) -> 
 
 
 def _is_understood(conditional_request: Callable[[], None]) -> bool:
-    """Some servers that speak S3 answer "not implemented" to a condition."""
+    """Some servers that speak S3 refuse any request that has a condition."""
     try:
         conditional_request()
     except StorageError as error:
-        if status_of(error) != HTTPStatus.NOT_IMPLEMENTED:
+        if status_of(error) not in (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_IMPLEMENTED):
             raise
         return False
     return True

@@ -12,21 +12,20 @@ also changed, and a file deleted, only on condition that it is as this writer la
 
 import glob
 import json
-import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 from streamhs.storage import marks, objects
-from streamhs.storage.drafts import draft_of, new_id
 from streamhs.storage.drivers import METADATA, Entry, Location
 from streamhs.storage.failures import storage_errors
 from streamhs.storage.listing import files_by_key
-from streamhs.storage.locks import Writer, leave, locked
+from streamhs.storage.locks import locked
 from streamhs.storage.marks import Json
 from streamhs.storage.targets import check_store_target, refuse_linked_folders
-from streamhs.support.errors import MissingError, StorageError
+from streamhs.storage.writers import LostLockError, Writer
+from streamhs.support.errors import StorageError
 from streamhs.support.events import warn
 from streamhs.support.paths import PathLike
 
@@ -43,7 +42,7 @@ def transaction(target: PathLike, overwrite: bool) -> Iterator["Transaction"]:
             yield change
     finally:
         if change and change.is_half_done:
-            # To undo it as the next writer would also revokes our own requests under way.
+            # Undo it as the next writer, which also revokes our own requests under way.
             with suppress(StorageError), _begun(store):
                 pass
 
@@ -64,18 +63,16 @@ def _begun(store: Location) -> Iterator["Transaction"]:
                 is_clear = not change.is_half_done and _cleared_up_after(writer)
     finally:
         if is_clear:
-            leave(writer)
+            writer.leave()
 
 
 class Transaction:
     def __init__(self, writer: Writer) -> None:
         self._writer, self.store = writer, writer.store
-        self.draft = draft_of(self.store, writer.id)
+        self.draft = writer.draft
         """Where the new files go, under the keys that they will have. It must get a root."""
         self.is_half_done = False
-        # It is within the lock, so that deleting the lock by hand revokes it too.
-        self._scratch = writer.lock / f"{writer.name}.scratch"
-        self._restored = self._scratch / "restored"
+        self._scratch, self._restored = writer.scratch, writer.scratch / "restored"
         self._root: bytes | None = None
         self._root_entry: Entry | None = None
 
@@ -85,8 +82,8 @@ class Transaction:
         if self.store.is_local:
             self._swap_folders()
             return
-        old, backup = files_by_key(self.store), _backup_of(self._writer)
-        _copy(old, self.store, backup)
+        old = files_by_key(self.store)
+        _copy(old, self.store, self._writer.backup)
         self._commit(marks.for_replacement(self._writer.name if old else None), self.draft, old)
 
     def extend(self, members: Mapping[str, Json], unused: Collection[str]) -> None:
@@ -102,7 +99,7 @@ class Transaction:
     def take_over_from(self, ended: list[Writer]) -> None:
         """Leave the store at its last commit, with nothing on its way that could change it."""
         for writer in ended:
-            _revoke(writer)
+            writer.revoke()
         self._read_root()
         if mark := marks.mark_in(self._root):
             self._writer.confirm()  # Or the mark could be that of a later writer.
@@ -121,8 +118,8 @@ class Transaction:
         if ended:
             self._writer.confirm()  # Or the root could be a later writer's, who needs a backup.
         for writer in ended:
-            objects.remove_folder(_backup_of(writer))
-            writer.forget()
+            objects.remove_folder(writer.backup)
+            objects.remove(writer.heartbeat)
 
     def _undo_append(self, mark: Json) -> None:
         root, members = marks.before_append(mark)
@@ -140,11 +137,11 @@ class Transaction:
         present = files_by_key(self.store)
         unchanged: set[str] = set()
         if saver:
-            if not (old := files_by_key(_backup_of(saver))):
+            if not (old := files_by_key(saver.backup)):
                 return  # The backup was deleted by hand. The store can only be overwritten.
             tags = {key: entry["ETag"] for key, entry in present.items() if "ETag" in entry}
             unchanged = {k for k in old.keys() & tags.keys() if old[k].get("ETag") == tags[k]}
-            _copy(old.keys() - unchanged, _backup_of(saver), self._restored)
+            _copy(old.keys() - unchanged, saver.backup, self._restored)
         self._commit(mark, self._restored, present.keys() - unchanged)
 
     def _commit(self, mark: Json, source: Location, unwanted: Collection[str]) -> None:
@@ -214,7 +211,7 @@ class Transaction:
             objects.remove_empty_folders(store / member)
 
     def _swap_folders(self) -> None:
-        """A disk can rename a whole folder, so it needs no mark. `_revoke` undoes half a swap."""
+        """A disk can rename a whole folder, so it needs no mark. `revoke` undoes half a swap."""
         store, scratch = Path(self.store.path), Path(self._scratch.path)
         scratch.mkdir(parents=True, exist_ok=True)
         is_taken = store.exists()
@@ -226,47 +223,23 @@ class Transaction:
             (scratch / "old").rename(scratch / "deleted")
 
 
-def _revoke(writer: Writer) -> None:
-    """Delete the folders from which a writer moves files into the store."""
-    store, lock = writer.store, writer.lock
-    folders = [draft_of(store, writer.id), lock / f"{writer.name}.scratch"]
-    if not store.is_local:
-        for folder in folders:
-            objects.remove_folder(folder)
-        return
-    Path(lock.path).mkdir(exist_ok=True)  # It may have been deleted by hand.
-    for folder in folders:  # Each goes in one step, or a half-deleted draft could be swapped in.
-        with suppress(MissingError):
-            objects.publish(folder, lock / f"{writer.name}.{new_id()}")
-    for revoked in Path(lock.path).glob(f"{writer.name}.*/"):
-        if (old := revoked / "old").exists():
-            is_swapped = any(Path(store.path).glob("*"))
-            old.rename(revoked / "deleted" if is_swapped else store.path)
-        shutil.rmtree(revoked, ignore_errors=True)  # The next writer tries again.
-
-
 def _blame_lost_lock(writer: Writer) -> None:
     """A writer that was replaced meets all kinds of errors, whose own advice would be false."""
     try:
-        is_lost = writer.claim.entry() is None
-    except StorageError:
-        return
-    if is_lost:
         writer.confirm()
+    except StorageError as error:
+        if isinstance(error, LostLockError):
+            raise
 
 
 def _cleared_up_after(writer: Writer) -> bool:
     try:
-        _revoke(writer)
-        objects.remove_folder(_backup_of(writer))
+        writer.revoke()
+        objects.remove_folder(writer.backup)
     except OSError as error:
         warn(f"A temporary copy may remain beside {writer.store} until it is next written. {error}")
         return False
     return True
-
-
-def _backup_of(writer: Writer) -> Location:
-    return writer.store.hidden(f"{writer.id}.replaced")
 
 
 def _copy(keys: Collection[str], source: Location, target: Location) -> None:

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::streamhs.StreamhsWarning")
 
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
-    folder, words = tmp_path_factory.mktemp("text"), np.random.default_rng(0).zipf(1.1, (200, 3000))
+    folder, words = tmp_path_factory.mktemp("text"), np.random.default_rng(0).zipf(1.1, (200, 3600))
     texts = [" ".join(f"w{word}" for word in row + i % 2) for i, row in enumerate(words % 10**5)]
     pd.DataFrame({"text": texts, "label": np.arange(200) % 2}).to_csv(folder / "t.csv", index=False)
     with pytest.MonkeyPatch.context() as patch:
