@@ -29,7 +29,7 @@ from streamhs.support.types import Array
 # The pilot only places grids and units, so it needs no seed of the user's.
 SEED = 0
 # A feature has a name, a coefficient, a centre and its moments. A term is text in several lists.
-BYTES_PER_FEATURE, BYTES_PER_TERM = 56, 400
+BYTES_PER_FEATURE, BYTES_PER_TERM = 64, 300
 # The rest is for one reading thread, the pilot, and the audit's neighbours.
 MODEL_SHARE = 0.75
 
