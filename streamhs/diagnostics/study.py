@@ -40,6 +40,11 @@ class Study:
     passes: Passes
 
     @cached_property
+    def unmapped(self) -> "Study":
+        """Whose passes and pilot have the user's own values. They do not suit a mapped model."""
+        return replace(self, passes=self.passes.unmapped()) if self.model.feature_map else self
+
+    @cached_property
     def linear(self) -> Linear:
         """One for all the jobs, since each would hold a centre as long as the coefficients."""
         return self.model.linear
@@ -98,7 +103,7 @@ class Study:
         return self.model.training.get("class_counts") == list(self.passes.class_counts)
 
     def forget_pilot(self) -> None:
-        for name in ("pilot", "weighted_pilot"):
+        for name in ("pilot", "weighted_pilot", "unmapped"):
             vars(self).pop(name, None)
 
     def feature_name(self, column: int) -> str:
@@ -137,7 +142,13 @@ def _beside_vocabulary(plan: MemoryPlan, model: Model) -> MemoryPlan:
     return replace(plan, max_threads=max(plan.max_threads - held // plan.thread_bytes, 1))
 
 
-def require_two_classes(model: Model, diagnostic: str) -> None:
+def require_one_halfspace(model: Model, diagnostic: str) -> None:
+    """The theory is for two classes and a flat boundary."""
+    if model.feature_map:
+        raise InputError(
+            f"{diagnostic} for a flat boundary, and this model's is {model.boundary}. Use "
+            "evaluate, or fit with --boundary flat (boundary='flat' in Python)."
+        )
     if len(model.classes) > 2:
         raise InputError(
             f"{diagnostic} for two classes, and this model has {len(model.classes):,}. Use "

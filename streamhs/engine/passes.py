@@ -177,6 +177,10 @@ class Passes:
         passes = self.piped(dataset=dataset, cache=None)
         return replace(passes, plan=MemoryPlan.of(dataset, self.plan.memory))
 
+    def unmapped(self) -> Self:
+        """The reverse of `mapped`. It keeps the plan, and so the same blocks."""
+        return replace(self.piped(dataset=replace(self.dataset, mapper=None)), journal=None)
+
     def piped(self, **changes: Any) -> Self:
         """The same passes, with these changes to the pipeline."""
         return replace(self, pipeline=replace(self.pipeline, **changes))

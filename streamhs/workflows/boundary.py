@@ -1,7 +1,5 @@
 """Gives a fit its feature map: a new one from the pilot, or that of the model it carries on."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from streamhs.data.block import Block
@@ -73,6 +71,7 @@ def describe_map(feature_map: FeatureMap) -> str:
 def _learned(passes: Passes, rows: Block, settings: Settings) -> FeatureMap | None:
     from streamhs.boundaries.learning import find_map  # A flat fit need not import its libraries.
 
+    notice(f"Finding the boundary's shape from a sample of {counted(rows.n_rows, 'row')}.")
     passes.plan.make_room()
     found = find_map(passes, rows, settings.boundary, settings.random_state)
     passes.plan.make_room()
@@ -85,9 +84,7 @@ def _learned(passes: Passes, rows: Block, settings: Settings) -> FeatureMap | No
 
 def unmapped_pilot(passes: Passes, seed: int) -> Block:
     """Rows with the user's own values, even from passes that map them."""
-    if passes.dataset.mapper:
-        dataset = replace(passes.dataset, mapper=None)
-        passes = replace(passes.piped(dataset=dataset), journal=None)
+    passes = passes.unmapped()
     if passes.n_scores > 1 or passes.dataset.is_sparse:
         return draw_class_pilot(passes, seed)
     with np.errstate(divide="ignore"):  # A batch may hold no row of one class.

@@ -173,7 +173,7 @@ def _confused_pairs(totals: Confusion, classes: tuple[Label, ...]) -> tuple[Conf
 def _disagreement(study: Study) -> float | None:
     """The planted halfspace scores the label +1, which need not be the model's second class."""
     model, planted = study.model, study.passes.dataset.attributes.get("planted") or {}
-    if "coef" not in planted:
+    if "coef" not in planted or model.feature_map:
         return None
     sign = -1 if label_key(model.classes[1]) == -1 else 1
     coef, intercept = sign * np.array(planted["coef"]), sign * planted["intercept"]

@@ -9,7 +9,7 @@ from streamhs.diagnostics.report.figures import draw
 from streamhs.diagnostics.report.findings import Findings, gather
 from streamhs.diagnostics.report.page import render
 from streamhs.diagnostics.report.verdict import Statement, next_steps, verdict
-from streamhs.diagnostics.study import require_two_classes, studying
+from streamhs.diagnostics.study import require_one_halfspace, studying
 from streamhs.inputs.opening import Request
 from streamhs.model.fitted import Model
 from streamhs.storage.drafts import new_file
@@ -54,7 +54,7 @@ def investigate(
 ) -> Report:
     epsilon = None if epsilon is None else check_share("epsilon", epsilon, 0.5)
     if epsilon is not None:
-        require_two_classes(model, "epsilon sets the certificate, which is")
+        require_one_halfspace(model, "epsilon sets the certificate, which is")
     top = check_count("top", top)
     with studying(model, request, memory, n_jobs) as study:
         return Report(gather(study, epsilon, top))

@@ -1,5 +1,9 @@
 """The plots, as Matplotlib figures that touch no pyplot state."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
@@ -8,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.findings import Findings
+from streamhs.diagnostics.report.shapes import Curve
 from streamhs.support.terminal import printable
 
 # Small enough that the text can still be read at the width of a phone.
@@ -17,6 +22,14 @@ BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#a5adb8", "#1c2430"
 USAGE_COLOURS = LinearSegmentedColormap.from_list(
     "usage", [(0, "#eef4f9"), (0.499, BLUE), (0.501, "#f5b183"), (1, "#a33b00")]
 )
+LINE_STYLES: list[Any] = [
+    {"color": BLUE},
+    {"color": ORANGE, "linestyle": "--"},
+    {"color": "#009e73", "linestyle": "-."},
+    {"color": INK, "linestyle": ":"},
+]
+# A curve gets a logarithmic axis if its largest value is this many times a typical one.
+SKEWED = 10
 NAME_LENGTH = 22
 # More dots than this are smaller as an image than as shapes.
 VECTOR_DOTS = 300
@@ -26,7 +39,7 @@ LITERAL = {"parse_math": False, "usetex": False}
 
 def draw(findings: Findings) -> dict[str, Figure]:
     certificate = findings.certificate
-    plots = {
+    plots: dict[str, tuple[Callable[[Axes, Findings], None], bool]] = {
         "errors": (_errors, True),
         "margins": (_margins, findings.margins is not None),
         "rounds": (_rounds, bool(findings.history)),
@@ -35,6 +48,8 @@ def draw(findings: Findings) -> dict[str, Figure]:
         "weights": (_weights, True),
         "classes": (_classes, len(findings.model.classes) > 2),
     }
+    for number, curve in enumerate(findings.curves, start=1):
+        plots[f"curve_{number}"] = (partial(_curve, curve), True)
     figures = {}
     for name, (plot, has_data) in plots.items():
         if has_data:
@@ -149,7 +164,28 @@ def _weights(axes: Axes, findings: Findings) -> None:
     axes.set_yticks(range(len(names)), map(_short, names), **LITERAL)
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.invert_yaxis()
-    axes.set_xlabel("Standardised weight")
+    axes.set_xlabel("Importance" if findings.model.feature_map else "Standardised weight")
+
+
+def _curve(curve: Curve, axes: Axes, findings: Findings) -> None:
+    classes, has_many = findings.model.classes, len(findings.model.classes) > 2
+    for code, effects, style in zip(curve.classes, curve.effects, LINE_STYLES, strict=False):
+        axes.plot(curve.values, effects, label=f" {_short(classes[code])}", **style)
+    axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+    foot = np.zeros_like(curve.deciles)
+    axes.plot(curve.deciles, foot, "|", color=INK, ms=12, transform=axes.get_xaxis_transform())
+    # On a linear axis, a skewed amount's rows would all lie in one corner.
+    inner = curve.values[curve.values != 0]
+    if len(inner) and np.abs(inner).max() > SKEWED * (typical := np.median(np.abs(inner))):
+        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(typical)))
+        axes.set_xlim(curve.values[0], curve.values[-1])
+        axes.xaxis.set(major_formatter=FuncFormatter(lambda v, _: f"{v:g}"))
+    else:
+        axes.xaxis.set(major_locator=MaxNLocator(4))
+    axes.set_xlabel(_short(curve.name), **LITERAL)
+    axes.set_ylabel("Effect on the score")
+    if has_many:
+        _legend(axes)
 
 
 def _classes(axes: Axes, findings: Findings) -> None:

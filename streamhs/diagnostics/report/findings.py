@@ -1,18 +1,20 @@
 """All that a report shows, from one pass and a second look at the suspects."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamhs.boundaries.learning import Outlook, outlook
 from streamhs.diagnostics.audit import Audit, list_suspects
 from streamhs.diagnostics.audit.survey import Survey
 from streamhs.diagnostics.drift.full_pass import Drift, TallyRows, judged
 from streamhs.diagnostics.evaluation import CountAgreement, Evaluation, counting_job, summarise
 from streamhs.diagnostics.histogram import CountScores
 from streamhs.diagnostics.records import DELTA
+from streamhs.diagnostics.report.shapes import Curve, Shapes, shapes_of
 from streamhs.diagnostics.row_ids import leaking_ids
-from streamhs.diagnostics.study import Study
+from streamhs.diagnostics.study import SEED, Study
 from streamhs.diagnostics.theory.certificate import Certificate, evidence_job, judge
 from streamhs.diagnostics.theory.soft_margin import MeasureMargins, SoftMargins
 from streamhs.engine.job import Job, Together
@@ -74,6 +76,10 @@ class Findings:
     """The features that only number the rows, and yet predict the label."""
     drift: Drift | None = None
     """For a model with a summary."""
+    curves: list[Curve] = field(default_factory=list, repr=False)
+    """For a model with a feature map, whose `weights` are the importance of the user's columns."""
+    outlook: Outlook | None = None
+    """For a flat model that leaves much behind."""
 
     @property
     def validation(self) -> dict[str, Any] | None:
@@ -103,9 +109,10 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         "counts": counting_job(study),
         "survey": Survey.of(study, top, "evidence"),
     }
-    if has_two:
+    if has_theory := has_two and not study.model.feature_map:
         jobs["evidence"] = evidence_job(study, DELTA)
         jobs["soft_margins"] = MeasureMargins.of(study, "logistic", DELTA)
+    if has_two:
         jobs["margins"] = _CountMargins.of(study)
     if study.model.summary and not study.model.feature_map:
         jobs["drift"] = TallyRows.of(study.model)
@@ -120,12 +127,13 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
     evaluation = summarise(study, found["counts"])
     logistic = float(found["baseline"][1] / found["baseline"].sum()) if "baseline" in jobs else None
     certificate = source = None
-    if has_two:
+    if has_theory:
         lowest = evaluation.error if logistic is None else min(evaluation.error, logistic)
         epsilon, source = _epsilon(study, epsilon, lowest)
         certificate = judge(study, found["evidence"], epsilon, DELTA)
-    weights = _heaviest_weights(study)
-    row_ids = list(map(study.feature_name, leaking_ids(study.passes.dataset, study.pilot)))
+    weights, curves = _shapes(study)
+    ids = leaking_ids(study.passes.dataset, study.unmapped.pilot)
+    row_ids, better = list(map(study.feature_name, ids)), _outlook(study)
     study.forget_pilot()  # The audit holds a sample of its own.
     return Findings(
         model=study.model,
@@ -142,14 +150,15 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         soft_margins=found.get("soft_margins"),
         row_ids=row_ids,
         drift=_drift(study, found.get("drift")),
+        curves=curves,
+        outlook=better,
     )
 
 
 def _drift(study: Study, tallied: Any) -> Drift | None:
     model, passes = study.model, study.passes
     if model.summary and model.feature_map:  # The other jobs saw only the mapped rows.
-        unmapped = passes.piped(dataset=replace(passes.dataset, mapper=None))
-        tallied = unmapped.run(TallyRows.of(model), "comparing")
+        tallied = passes.unmapped().run(TallyRows.of(model), "comparing")
     return judged(model, tallied) if tallied else None
 
 
@@ -161,6 +170,19 @@ def _epsilon(study: Study, given: float | None, lowest_error: float) -> tuple[fl
         return fitted, "as in the fit"
     # The guarantee needs some halfspace to err on at most ε, and this one is seen to.
     return min(max(lowest_error, 1 / study.passes.n_rows), 0.49), UNSTATED
+
+
+def _shapes(study: Study) -> Shapes:
+    if not study.model.feature_map:
+        return Shapes(_heaviest_weights(study), [])
+    importance, curves = shapes_of(study.model, study.unmapped.pilot, SEED)
+    return Shapes(importance[:SHOWN_WEIGHTS], curves)
+
+
+def _outlook(study: Study) -> Outlook | None:
+    if study.model.boundary != "flat":
+        return None
+    return outlook(study.passes, study.weighted_pilot, study.linear, SEED)
 
 
 def _heaviest_weights(study: Study) -> list[tuple[str, float]]:

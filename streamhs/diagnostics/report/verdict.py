@@ -33,7 +33,7 @@ def key_figures(findings: Findings) -> dict[str, dict[str, str]]:
     errors, kinds = held or findings.errors, findings.audit.contradicted_kinds
     shares = {
         "Held-out error" if held else "Error": errors.model,
-        "Logistic regression": errors.logistic,
+        "Logistic regression": None if findings.model.feature_map else errors.logistic,
         "Majority class": errors.majority,
     }
     names = {"isolated": "Look wrong", "clustered": "In clusters", "borderline": "Borderline"}
@@ -53,6 +53,12 @@ def next_steps(findings: Findings) -> list[str]:
         steps.append(
             "Find out why these rows differ from the training rows in "
             f"{listing(map(quoted, moved), 3)}. Mend the data, or fit again with rows like these."
+        )
+    if better := findings.outlook:
+        steps.append(
+            f"Fit again with --boundary {better.boundary}. In a quick trial on a sample of these "
+            f"rows, that lowered the held-out error from {percentage(better.flat_error)} to "
+            f"{percentage(better.error)}. Until then, many suspects may be right."
         )
     if _on_error(findings).tone == "bad":
         return [
@@ -86,6 +92,7 @@ def _on_error(findings: Findings) -> Statement:
     errors, held = findings.errors, findings.held_out_errors
     text = f"The model disagrees with {percentage(errors.model)} of these labels"
     commonest = "commoner" if len(findings.model.classes) == 2 else "commonest"
+    baseline = "logistic regression" + " on the same curves" * bool(findings.model.feature_map)
     if findings.row_ids:
         text += (
             f", but that will not hold on new rows: {quoted(findings.row_ids[0])} looks like a row "
@@ -96,11 +103,11 @@ def _on_error(findings: Findings) -> Statement:
         text += ". They are all of one class, so there is no baseline to compare with."
         return Statement("Error", "mixed", text)
     if findings.looks_like_training and held:
-        tone, words = _compared(held, commonest)
+        tone, words = _compared(held, commonest, baseline)
         text += f", which look like its training rows, and with {percentage(held.model)} of "
         return Statement("Error", tone, f"{text}those held out in the fit. {words}")
 
-    tone, words = _compared(errors, commonest)
+    tone, words = _compared(errors, commonest, baseline)
     text += f". {words}"
     if errors.logistic is None and held and held.logistic is not None:
         text += (
@@ -112,7 +119,7 @@ def _on_error(findings: Findings) -> Statement:
     return Statement("Error", tone, text)
 
 
-def _compared(errors: Errors, commonest: str) -> tuple[Tone, str]:
+def _compared(errors: Errors, commonest: str, baseline: str) -> tuple[Tone, str]:
     _, (low, high), logistic, majority = errors
     guessing = f"always predicting the {commonest} class ({percentage(majority)} wrong)."
     if high >= majority:
@@ -123,8 +130,7 @@ def _compared(errors: Errors, commonest: str) -> tuple[Tone, str]:
     tone: Tone = "good" if high < logistic else "bad" if low > logistic else "mixed"
     relation = {"good": "better than", "bad": "worse than", "mixed": "about the same as"}[tone]
     return tone, (
-        f"That is {relation} logistic regression ({percentage(logistic)}), and better than "
-        f"{guessing}"
+        f"That is {relation} {baseline} ({percentage(logistic)}), and better than {guessing}"
     )
 
 
@@ -155,7 +161,8 @@ def _on_labels(findings: Findings) -> Statement:
 
 def _on_guarantee(findings: Findings) -> Statement:
     if (certificate := findings.certificate) is None:
-        text = "The certificate and soft margins are for two classes. Go by the error."
+        case = "a flat boundary" if findings.model.feature_map else "two classes"
+        text = f"The certificate and soft margins are for {case}. Go by the error."
         return Statement("Guarantee", "mixed", text)
     share = percentage(certificate.epsilon)
     if certificate.feasible is None:

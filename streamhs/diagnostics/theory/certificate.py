@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from streamhs.diagnostics.records import DELTA, check_share, percentage
-from streamhs.diagnostics.study import Study, require_two_classes, studying
+from streamhs.diagnostics.study import Study, require_one_halfspace, studying
 from streamhs.diagnostics.theory.feasibility import (
     BINS,
     Bands,
@@ -92,7 +92,7 @@ def certify(
     delta: float = DELTA,
 ) -> Certificate:
     epsilon, delta = check_share("epsilon", epsilon, 0.5), check_share("delta", delta)
-    require_two_classes(model, "The certificate is")
+    require_one_halfspace(model, "The certificate is")
     with studying(model, request, memory, n_jobs) as study:
         evidence = study.passes.run(evidence_job(study, delta), "certifying")
         return judge(study, evidence, epsilon, delta)

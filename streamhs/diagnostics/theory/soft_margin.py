@@ -15,7 +15,7 @@ from scipy.linalg import norm
 
 from streamhs.data.block import Block
 from streamhs.diagnostics.records import DELTA, check_share
-from streamhs.diagnostics.study import Study, require_two_classes, studying
+from streamhs.diagnostics.study import Study, require_one_halfspace, studying
 from streamhs.engine.job import Job, added
 from streamhs.inputs.opening import Request
 from streamhs.kernels.counts import bins_of
@@ -86,7 +86,7 @@ def soft_margins(
             f"Choose {' or '.join(LOSSES)}."
         )
     delta = check_share("delta", delta)
-    require_two_classes(model, "Soft margins are")
+    require_one_halfspace(model, "Soft margins are")
     with studying(model, request, memory, n_jobs) as study:
         return study.passes.run(MeasureMargins.of(study, loss, delta), "measuring margins")
 
