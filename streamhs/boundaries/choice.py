@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtr
 
+from streamhs.boundaries.curves import can_span
 from streamhs.boundaries.sample import Sample
 from streamhs.boundaries.trial import RIDGES, Trial, Verdict, lead
 from streamhs.model.feature_map import NO_RAMPS, FeatureMap
@@ -33,7 +34,7 @@ EXACT = (
 def flat_verdict(sample: Sample) -> Verdict:
     """Of the columns just as they are, but for a shift and a scale that float32 needs."""
     lows, highs = (ends.astype(float) for ends in (sample.X.min(axis=0), sample.X.max(axis=0)))
-    varying = np.flatnonzero(lows < highs)
+    varying = np.flatnonzero(list(map(can_span, lows, highs)))
     ranges = NO_RAMPS._replace(columns=varying, starts=lows[varying], ends=highs[varying])
     # It is tuned closely, or a curve would win just by being a finer step in the ridge.
     ridges = np.geomspace(RIDGES[0], RIDGES[-1], 2 * len(RIDGES) - 1).tolist()

@@ -39,14 +39,20 @@ def column_ranges(sample: Sample) -> Knots:
         # Counting each value once keeps a spike at 0 from making all the others look wild.
         low, high = np.quantile(distinct, [TAIL, 1 - TAIL], method="nearest")
         is_tame = (distinct >= low - WILD * (high - low)) & (distinct <= high + WILD * (high - low))
-        ranges[column] = distinct[is_tame][[0, -1]]
+        if can_span(*(ends := distinct[is_tame][[0, -1]])):
+            ranges[column] = ends
     return ranges
+
+
+def can_span(low: float, high: float) -> bool:
+    """Whether the slopes of ramps between these values are safely within float64."""
+    return 1e-250 < float(high) - float(low) < 1e250
 
 
 def indicators_of(sample: Sample, ranges: Knots) -> Ramps:
     """Each column of 0s and 1s, as a ramp that leaves it as it is."""
     others = (column for column in range(sample.n_columns) if column not in ranges)
-    return Ramps.of([(column, 0, 1) for column in others if np.ptp(sample.column(column))])
+    return Ramps.of([(column, 0, 1) for column in others if np.ptp(sample.column(column)) == 1])
 
 
 def quantile_knots(sample: Sample, ranges: Knots, n_pieces: int) -> Knots:

@@ -147,8 +147,12 @@ class Search:
     def _guides(self, verdict: Verdict) -> tuple[Array, Array]:
         """Each column's importance, and how much each row should draw landmarks."""
         trial, guess = self._refitted(verdict)
-        doubts = trial.doubts(guess)
-        return trial.importance(guess), doubts + LEAST_INTEREST * doubts.mean() + 1e-9
+        doubts, importance = trial.doubts(guess), trial.importance(guess)
+        # Stretching the columns that fit these labels by chance would fool the held-out rows too.
+        shuffled = np.random.default_rng(self.sample.seed).permutation(self.sample.codes)
+        trial.sample = self.sample._replace(codes=shuffled)
+        by_chance = trial.importance(trial.fit(verdict.ridge)).max()
+        return np.maximum(importance, by_chance), doubts + LEAST_INTEREST * doubts.mean() + 1e-9
 
     def _refitted(self, verdict: Verdict) -> tuple[Trial, Guess]:
         trial = Trial(self.sample, verdict.feature_map)

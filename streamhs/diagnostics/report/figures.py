@@ -34,7 +34,7 @@ NAME_LENGTH = 22
 # More dots than this are smaller as an image than as shapes.
 VECTOR_DOTS = 300
 # Users' words are drawn as they are, whatever dollar signs they hold.
-LITERAL = {"parse_math": False, "usetex": False}
+LITERAL: Any = {"parse_math": False, "usetex": False}
 
 
 def draw(findings: Findings) -> dict[str, Figure]:
