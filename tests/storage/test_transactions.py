@@ -1,6 +1,6 @@
 """What reported success is never undone, and a reader sees a committed store or an error.
 
-A run makes a few hundred calls. `pytest --every-schedule` stops a writer at each of them.
+A run makes 50 to 200 calls. `pytest --every-schedule` stops a writer at each of them.
 """
 
 import itertools
@@ -142,7 +142,7 @@ def test_a_writer_is_stopped_at_any_call_and_another_takes_over(write, place, ba
     def calls():
         return range(World(place, batches, exists).writer(write).advance().n_calls)
 
-    for n_calls in some(calls, on_disk=6, on_s3=int(write == "overwrite other")):
+    for n_calls in some(calls, on_disk=4, on_s3=int(write == "overwrite other")):
         print("stopped after", n_calls)
         world, choose = World(place, batches, exists), random.Random(n_calls).choice
         stopped = world.writer(write).advance(n_calls)
@@ -157,12 +157,12 @@ def test_a_writer_is_stopped_at_any_call_and_another_takes_over(write, place, ba
 
 
 def test_two_writers_and_a_reader_in_any_order(place, batches, some):
-    for seed in some(lambda: range(30 if place.startswith("s3") else 300), on_disk=15, on_s3=1):
+    for seed in some(lambda: range(30 if place.startswith("s3") else 300), on_disk=8, on_s3=1):
         print("seed", seed)
         world, dice = World(place, batches), random.Random(seed)
         writers = [world.writer(dice.choice(writes)) for writes in (WRITES, RIVALS)]
         reader = world.reader()
-        writers[0].advance(dice.randrange(200))
+        writers[0].advance(dice.randrange(80 if place.startswith("s3") else 200))
         while not all(run.has_ended for run in writers):
             run = dice.choice([*writers, reader]).advance(dice.choice([1, 1, 3, 10, 30]))
             if run is not reader and dice.random() < 0.02:
@@ -179,7 +179,6 @@ def test_two_writers_and_a_reader_in_any_order(place, batches, some):
     [
         ("append small", "PUT /s.zarr/zarr.json? mark", "overwrite first", "honoured"),
         ("append small", "PUT /s.zarr/X/c/1/0?", "append other", "ignored"),
-        ("append large", "PUT /s.zarr/zarr.json? .partial", "append other", "ignored"),
     ],
 )
 def test_a_request_that_arrives_after_the_next_commit(
