@@ -271,6 +271,49 @@ def serial_share(results: Results) -> str:
     return f"{markdown(header, map(row, records))}\n\n{task}"
 
 
+def boundaries(results: Results) -> str:
+    records, rows = grouped(results("boundaries"), "part")["tables",], []
+    names = "flat", "additive", "curved", "lightgbm"
+    for (name,), (clean, flipped) in grouped(records, "set").items():
+        errors = [f"{flipped[key]:.2%}" for key in names] + [f"{clean[k]:.2%}" for k in names[2:]]
+        rows.append([name, f"{clean['rows']:,}", *errors])
+    clean, flipped = (
+        [f"{geometric_mean(r[key] / r['lightgbm'] for r in own):.2f}" for key in names]
+        for own in grouped(records, "flips").values()
+    )
+    rows.append(["Geometric mean over LightGBM's", "", *flipped, *clean[2:]])
+    header = ["10% flipped", "Rows", "`flat`", "`additive`", "`curved`", "LightGBM"]
+    return markdown([*header, "`curved`, clean", "LightGBM, clean"], rows)
+
+
+def boundaries_audit(results: Results) -> str:
+    records = [r for r in results("boundaries") if "cleanlab" in r]
+    means = [
+        f"{fmean(r[k] for r in records):.3f}" for k in ("flat_audit", "curved_audit", "cleanlab")
+    ]
+    ahead = sum(r["curved_audit"] > r["cleanlab"] for r in records)
+    return (
+        f"The audit's mean average precision for those flips is {means[0]} from a flat model and "
+        f"{means[1]} from a curved one. cleanlab's best ranking from boosted trees has {means[2]}, "
+        f"and is behind on {ahead} of the {len(records)} tables."
+    )
+
+
+def boundaries_splits(results: Results) -> str:
+    records = grouped(results("boundaries"), "part")["own_splits",]
+    rows = ([r["set"], r["encode"], r["boundary"], _error(r)] for r in records)
+    return markdown(["On its own test split", "`encode`", "`boundary`", "Error"], rows)
+
+
+def boundaries_planted(results: Results) -> str:
+    records, keys = (
+        grouped(results("boundaries"), "part")["planted",],
+        ("flat", "curved", "lightgbm"),
+    )
+    rows = ([f"`{r['adversary']}`", *(f"{r[key]:.2%}" for key in keys)] for r in records)
+    return markdown(["5% flipped by", "`flat`", "`curved`", "LightGBM"], rows)
+
+
 def _plain(name: str, columns: dict[str, str]) -> Callable[[Results], str]:
     return lambda results: markdown(
         list(columns.values()),
@@ -299,6 +342,10 @@ TABLES = {
         serving,
         areas,
         serial_share,
+        boundaries,
+        boundaries_audit,
+        boundaries_splits,
+        boundaries_planted,
     )
 } | {
     "classes": _plain(

@@ -20,7 +20,7 @@ ROWS_PER_LANDMARK = 16
 # A bump's width follows the distance to this many other landmarks.
 NEIGHBOURS = 4
 # Rows are projected and assigned this many at a time.
-BATCH = 1024
+BATCH = 256
 
 
 class Space(NamedTuple):
@@ -34,12 +34,11 @@ class Space(NamedTuple):
         """An axis for each column. Mixing in a number's `ranks` evens out a skewed column."""
         pieces = pieces_of(quantile_knots(sample, ranges, RANK_PIECES if ranks else 1))
         ramps = Ramps.of([*ranges_of(ranges).listed(), *indicators.listed(), *pieces.listed()])
-        heights = ramps.apply(sample.X[:GLANCE_ROWS])
         owners = ramps.columns[:, None] == np.arange(sample.n_columns)
         is_piece = np.arange(ramps.size)[:, None] >= ramps.size - pieces.size
 
         def standardised(projection: Array) -> Array:
-            spreads = (heights @ projection).std(axis=0)
+            spreads = cls(ramps, projection).points(sample.X[:GLANCE_ROWS]).std(axis=0)
             return np.asarray(projection / np.where(spreads > 1e-9, spreads, np.inf))
 
         if not ranks:  # So many columns are of one kind, and a rare pixel should count for little.
@@ -51,8 +50,10 @@ class Space(NamedTuple):
         return cls(ramps, projection)
 
     def points(self, X: Array) -> Array:
-        batches = (X[first : first + BATCH] for first in range(0, len(X), BATCH))
-        return np.vstack([self.ramps.apply(rows) @ self.projection for rows in batches])
+        points = np.empty((len(X), self.projection.shape[1]), np.float32)
+        for rows in (slice(first, first + BATCH) for first in range(0, len(X), BATCH)):
+            points[rows] = self.ramps.apply(X[rows]) @ self.projection
+        return points
 
     def weighted(self, sample: Sample, importance: Array, power: float) -> Self:
         """With each column's axis stretched by a power of its effect on the scores per unit."""
@@ -80,7 +81,7 @@ class Space(NamedTuple):
         """On its principal axes, with a total variance of 1."""
         points = self.points(sample.X[:GLANCE_ROWS])
         points -= points.mean(axis=0)
-        variances, axes = np.linalg.eigh(points.T @ points / len(points))
+        variances, axes = np.linalg.eigh((points.T @ points).astype(float) / len(points))
         kept = np.flatnonzero(variances >= 1e-4 * variances[-1])[-MOST_AXES:]
         projection = self.projection @ axes[:, kept] / np.sqrt(variances[kept].sum() or 1.0)
         return self._replace(projection=_rounded(projection))
@@ -110,7 +111,7 @@ def _k_means(points: Array, count: int) -> Array:
         sizes = np.bincount(nearest)
         sums = np.column_stack([np.bincount(nearest, axis) for axis in points.T])
         centres = (sums[sizes > 0] / sizes[sizes > 0, None]).astype(np.float32)
-    return np.asarray(centres + mean)
+    return np.asarray(centres + mean, float)
 
 
 def _distances(points: Array, centres: Array) -> Array:

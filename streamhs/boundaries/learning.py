@@ -18,6 +18,9 @@ from streamhs.solvers import default
 from streamhs.solvers.settings import Settings
 from streamhs.support.types import Array
 
+# A search takes time with the cube of the columns, and holds this many matrices of their square.
+# Any beyond this many, or beyond the budget, pass through unchanged.
+MOST_COLUMNS, HELD_MATRICES = 1024, 8
 # The most features that a map adds to a dense row, and to a sparse one.
 MOST_ADDED = 1024
 MOST_ADDED_TO_SPARSE = 192
@@ -28,8 +31,9 @@ MOST_ROWS = 2**15
 MOST_CLASSES = 100
 # Fewer rows than this can show no curve.
 FEWEST_ROWS = 24
-# Beside its features, a trial holds about this many numbers for a row, and for each of its classes.
-SCRATCH_PER_ROW, SCRATCH_PER_CLASS = 256, 8
+# Beside its features, a search holds about this many numbers for a row, mostly candidate products,
+# and for each of the row's classes.
+SCRATCH_PER_ROW, SCRATCH_PER_CLASS = 900, 8
 
 # A glance at what a map would gain has these rows, and adds at most these features.
 GLANCE_ROWS = range(300, 6000)
@@ -52,7 +56,7 @@ class Outlook(NamedTuple):
 
 def find_map(passes: Passes, rows: Block, boundary: str, seed: int) -> FeatureMap | str:
     """The map for an "additive" or a "curved" boundary, or the reason to have none."""
-    columns, room = usable_columns(rows, passes.dataset.schema), _room(passes)
+    columns, room = _columns(passes, rows), _room(passes)
     if not len(columns):
         return "the rows hold only words or other sparse columns"
     rows = _affordable(passes, rows, len(columns) + room, MOST_ROWS, seed)
@@ -76,7 +80,7 @@ def find_map(passes: Passes, rows: Block, boundary: str, seed: int) -> FeatureMa
 
 def outlook(passes: Passes, rows: Block, flat_model: Linear, seed: int) -> Outlook | None:
     """The boundary to try, if a small search shows that a flat model leaves much behind."""
-    columns = usable_columns(rows, passes.dataset.schema)
+    columns = _columns(passes, rows)
     # Beside words, what the other columns gain alone says little about the whole model.
     has_words = passes.dataset.schema.has_term_weights
     if has_words or not 0 < len(columns) * passes.n_scores <= GLANCE_COEFFICIENTS:
@@ -99,6 +103,11 @@ def outlook(passes: Passes, rows: Block, flat_model: Linear, seed: int) -> Outlo
     if flat.error - search.additive.error >= MOSTLY * gain:
         return Outlook("additive", search.additive.error, flat.error)
     return Outlook("curved", best.error, flat.error)
+
+
+def _columns(passes: Passes, rows: Block) -> Array:
+    affordable = math.isqrt(passes.plan.matrix_bytes // (8 * HELD_MATRICES))
+    return usable_columns(rows, passes.dataset.schema, min(MOST_COLUMNS, affordable))
 
 
 def _room(passes: Passes) -> int:

@@ -10,8 +10,6 @@ from streamhs.kernels.csr import CsrMatrix, places_of
 from streamhs.model.schema import Schema
 from streamhs.support.types import Array
 
-# Trials take time with the cube of the columns. Any beyond this many pass through unchanged.
-MOST_COLUMNS = 1024
 # A sparse row gains an entry for each column that the map reads.
 MOST_SPARSE_COLUMNS = 256
 # A category of a sparse table can take part if it has this share of the rows.
@@ -66,13 +64,15 @@ class Sample(NamedTuple):
         return self.X[:, index].astype(np.float64)
 
 
-def usable_columns(rows: Block, schema: Schema) -> Array:
+def usable_columns(rows: Block, schema: Schema, most: int) -> Array:
     """The columns that a map may read: numbers and categories, but no words or other rare ones."""
     features = rows.features
     is_term = schema.is_term_weight
     if not isinstance(features, CsrMatrix):
-        return np.flatnonzero(~is_term)[:MOST_COLUMNS]
+        return np.flatnonzero(~is_term)[:most]
     shares = np.bincount(features.indices, minlength=features.shape[1]) / rows.n_rows
     shares[is_term] = 0
     columns = np.flatnonzero(shares >= (COMMON_SHARE if schema.encoder else DENSE_SHARE))
-    return np.sort(columns[np.argsort(-shares[columns], kind="stable")[:MOST_SPARSE_COLUMNS]])
+    return np.sort(
+        columns[np.argsort(-shares[columns], kind="stable")[: min(most, MOST_SPARSE_COLUMNS)]]
+    )
