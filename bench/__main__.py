@@ -29,6 +29,8 @@ OTHERS = (
     "release",
     "encoded",
     "serving",
+    "shipping",
+    "shipping_speed",
     "thousand_classes",
     "partial_fit",
     "warm_start",

@@ -17,7 +17,7 @@ import psutil
 GIB = 2**30
 PACKAGES = (
     *("streamhs", "numpy", "numba", "zarr", "dask", "pyarrow", "scikit-learn"),
-    *("dask-ml", "glum", "vowpalwabbit", "cleanlab", "lightgbm"),
+    *("dask-ml", "glum", "vowpalwabbit", "cleanlab", "onnxruntime", "lightgbm"),
 )
 
 Record = dict[str, Any]

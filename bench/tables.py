@@ -434,6 +434,23 @@ TABLES = {
         {"case": "Data", "fits": "Fits", "reported": "Mean reported error", "true": "True error"}
         | {"covered": "Share of intervals that hold it"},
     ),
+    "exports": _plain(
+        "shipping",
+        {"set": "Set", "light_gap": "Light scorer", "other_labels": "Other labels"},
+    ),
+    "sound_batches": _plain(
+        "shipping",
+        {"sound": "Set", "batches": "Batches", "most_rows": "Rows, from 100 to"}
+        | {"alarms": "`drift`'s alarms", "warnings": "`predict`'s warnings"},
+    ),
+    "drift": _plain(
+        "shipping",
+        {"change": "Change", "data": "Set", "named": "`drift` names", "warned": "`predict` warns"},
+    ),
+    "shipping_speed": _plain(
+        "shipping_speed",
+        {"work": "Work", "seconds": "Seconds", "against": "Against", "ratio": "Ratio"},
+    ),
     "startup": _plain("startup", {"command": "Command", "seconds": "Seconds", "ratio": "Ratio"}),
     "ingest": _plain(
         "ingest",
