@@ -23,7 +23,7 @@ MOST_ROWS = 10_000
 GERMAN = (
     "ich meine Karte ist nicht angekommen warum wurde die Zahlung abgelehnt wie kann das Konto "
     "sperren Überweisung fehlt in der App bitte helfen Sie mir Geld noch immer am Automaten so"
-).split()
+)
 
 
 class Case(NamedTuple):
@@ -94,7 +94,7 @@ def _agreement(case: Case, folder: Path) -> Record:
         streamhs.export(clf, folder / "model.onnx")
         answers["onnx"] = _in_runtime(folder / "model.onnx", X)
     record: Record = {"set": case.name, "rows": len(labels)}
-    for name, (found, probabilities) in answers.items():
+    for name, (_, probabilities) in answers.items():
         record[f"{name}_gap"] = np.abs(probabilities - chances).max()
     record["other_labels"] = sum((found != labels).sum() for found, _ in answers.values())
     if not (clf.encode or case.name.endswith("curved")):
@@ -177,7 +177,7 @@ def _changes(cases: dict[str, Case], data: Path) -> Iterator[Record]:
     )
     yield noticed("education_num always 10", adult, lambda X: X.assign(education_num=10))
     yield noticed("occupation always Sales", adult, lambda X: X.assign(occupation="Sales"))
-    german = [" ".join(random.choice(GERMAN, 10)) for _ in range(1000)]
+    german = [" ".join(random.choice(GERMAN.split(), 10)) for _ in range(1000)]
     yield noticed("German for English", cases["banking77, text"], lambda X: X.assign(text=german))
     news = pd.read_csv(data / "labelled" / "noisyag_news" / "table.csv.gz", keep_default_na=False)
     counts = CountVectorizer(min_df=5, dtype=float).fit_transform(news["text"])

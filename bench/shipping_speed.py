@@ -49,7 +49,7 @@ def _starts(labelled: Path, folder: Path, turns: int) -> Iterator[Record]:
         clf = streamhs.HalfspaceClassifier(encode="auto").fit(X.drop(columns="gold"), X["gold"])
         clf.save(folder / "model.json")
         X.drop(columns="gold")[:1].to_csv(folder / "row.csv", index=False)
-        line = "-m streamhs predict model.json row.csv -o out.csv".split()
+        line = "-m", "streamhs", "predict", "model.json", "row.csv", "-o", "out.csv"
         actions = partial(python, *line), partial(python, "-c", "import numpy, pyarrow")
         work = f"`streamhs predict`, one row of {name}"
         yield _compared(work, "`import numpy, pyarrow`", turns, *actions)

@@ -232,6 +232,16 @@ def serving(results: Results) -> str:
     return markdown(["One row of", "streamhs, µs", "scikit-learn, µs", "Ratio"], rows)
 
 
+def exports(results: Results) -> str:
+    names = {"light": "The light scorer", "onnx": "ONNX Runtime", "effect": "Effects"}
+    rows = []
+    for key, name in names.items():
+        records = [r for r in results("shipping") if f"{key}_gap" in r]
+        others = None if key == "effect" else sum(r["other_labels"] for r in records)
+        rows.append([name, len(records), max(r[f"{key}_gap"] for r in records), others])
+    return markdown(["", "Models", "Largest gap", "Other labels"], rows)
+
+
 def areas(results: Results) -> str:
     def row(r: Record) -> list[object]:
         gaps = (f"{r[field]:.6f}" for field in ("auc_gap", "average_precision_gap"))
@@ -341,6 +351,7 @@ TABLES = {
         encoded,
         serving,
         areas,
+        exports,
         serial_share,
         boundaries,
         boundaries_audit,
@@ -433,10 +444,6 @@ TABLES = {
         "trust",
         {"case": "Data", "fits": "Fits", "reported": "Mean reported error", "true": "True error"}
         | {"covered": "Share of intervals that hold it"},
-    ),
-    "exports": _plain(
-        "shipping",
-        {"set": "Set", "light_gap": "Light scorer", "other_labels": "Other labels"},
     ),
     "sound_batches": _plain(
         "shipping",

@@ -1,5 +1,6 @@
 """Each guide's commands run on files such as it describes, and do what it says."""
 
+import json
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from served_models import customers
 
 import streamhs
 
@@ -83,13 +85,34 @@ def test_sparse(follow):
 
 
 def test_daily(follow):
-    oracle = streamhs.Oracle(4)
-    for draw, (day, rows) in enumerate({"monday": 2000, "tuesday": 500}.items()):
-        X, y, _ = oracle.sample(rows, draw)
-        pd.DataFrame(X, columns=list("abcd")).assign(label=y).to_csv(f"{day}.csv", index=False)
+    random, cues = np.random.default_rng(0), {"billing": "invoice", "login": "password"}
+    for day, rows in {"monday": 600, "tuesday": 300, "wednesday": 300}.items():
+        cues |= {"shipping": "parcel"} if day == "wednesday" else {}
+        teams = random.choice(list(cues), rows)
+        texts = [f"please help with my {cues[team]} {random.integers(50)}" for team in teams]
+        columns = {"age": random.integers(18, 80, rows), "text": texts, "label": teams}
+        pd.DataFrame(columns).to_csv(f"{day}.csv", index=False)
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
     with distributed.LocalCluster(n_workers=1, processes=False, **loopback) as cluster:
-        *_, (_, refit), (_, timing) = follow("daily.md", cluster.scheduler_address)
-    assert "2500 rows" in refit
+        outputs = list(follow("daily.md", cluster.scheduler_address))
+    checks = [json.loads(out)["drifted"] for line, out in outputs if line.startswith("drift")]
+    assert checks == [[], ["text"]]
+    *_, (_, refit), (_, timing) = outputs
+    assert "1200 rows" in refit and "3 classes" in refit
     assert "Held back by" in timing
-    assert streamhs.load("model.json").score("tuesday.csv") > 0.9
+    assert streamhs.load("model.json").score("wednesday.csv") > 0.95
+
+
+def test_service(follow, monkeypatch, tmp_path):
+    table, churned, _ = customers(900)
+    table = table[["age", "plan", "income"]]
+    table.assign(churned=churned)[:600].to_csv("customers.csv", index=False)
+    table.assign(income=table["income"] / 12)[600:].to_csv("requests.csv", index=False)
+    *_, (_, check) = follow("service.md")
+    assert json.loads(check)["drifted"] == ["income"]
+    assert set(pd.read_csv("answers.csv")["reason_1"]) <= set(table)
+    monkeypatch.syspath_prepend(tmp_path)
+    code = re.search(r"```python\n(.*?)```", (GUIDES / "service.md").read_text(), re.DOTALL)[1]
+    exec(code, found := {})
+    row = {"age": 41, "plan": "monthly", "income": None}
+    np.testing.assert_allclose(found["probabilities"], found["scorer"].predict_proba([row]))

@@ -1,9 +1,7 @@
 import pickle
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -119,22 +117,6 @@ def test_coefficients_changed_in_place_are_served(served):
     clf.coef_ *= -1
     clf.intercept_ *= -1
     np.testing.assert_array_equal(clf.predict(X[:9]), -before)
-
-
-@pytest.mark.parametrize(
-    "name", ["array", "first label positive", "many classes", "sparse", "sparse, many classes"]
-)
-def test_the_documented_recipe_needs_only_numpy(served, name, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    recipe = re.search(r"## Serving\n.*?```python\n(.*?)```", page, re.DOTALL)[1]
-    assert set(re.findall(r"import (\w+)", recipe)) == {"base64", "json", "numpy"}
-    clf, X = served[name]
-    monkeypatch.chdir(tmp_path)
-    clf.save("model.json")
-    exec(recipe, variables := {"X": X})
-    np.testing.assert_array_equal(variables["labels"], clf.predict(X))
-    order = np.argsort(variables["model"]["classes"])
-    np.testing.assert_allclose(variables["probabilities"][:, order], clf.predict_proba(X), 1e-9)
 
 
 @pytest.mark.filterwarnings("ignore::streamhs.StreamhsWarning")
