@@ -33,9 +33,9 @@ WORDS = [
 ]
 GRAPHS = (
     *("array", "many", "reversed", "one against rest", "sparse", "vector", "table"),
-    *("table of many", "categories alone", "curved", "curved table"),
+    *("table of many", "categories alone", "curved", "curved table", "learned curves"),
 )
-KINDS = (*GRAPHS, "text", "hashed", "wide")
+KINDS = (*GRAPHS, "text", "subwords", "hashed", "wide")
 
 
 def customers(n, seed=0):
@@ -70,10 +70,16 @@ def served(kind):
     X, n = np.random.default_rng(1).normal(2, 3, (900, 5)), 600
     signs, codes = np.where(X[:, 0] > X[:, 1], 1, -1), X[:, :4].argmax(axis=1)
     plain = table.drop(columns="note").assign(age=table["age"].mask(table.index % 9 == 0))
+    times = pd.date_range("2024-01-01", periods=900, freq="7h")[np.argsort(X[:, 4])]
+    dated = table[["age", "note"]].assign(at=times)
     vectors = table[["age"]].assign(size=X[:, 4], e=list(X))
     if kind.startswith("curved"):
         clf, rows = served("table of many" if kind == "curved table" else "array")
         return _curved(clf), rows
+    if kind == "learned curves":
+        return learner(encode=ENCODE, boundary="curved").fit(
+            table[:n].drop(columns="note"), two[:n]
+        ), table[n:].drop(columns="note")
     if kind == "hashed":
         clf, rows = served("text")
         return _hashing(clf), rows.assign(note=rows["note"] + " unseen wörd")
@@ -88,6 +94,7 @@ def served(kind):
         "table": ({"encode": ENCODE}, plain, two),
         "table of many": ({"encode": ENCODE}, plain, three),
         "categories alone": ({"encode": ENCODE}, plain[["plan", "city"]], two),
+        "subwords": ({"encode": {"note": "subwords", "at": "date"}}, dated, two),
         "text": ({"encode": ENCODE | {"note": "text"}}, table, three),
     }.get(kind, ({}, X, signs))
     training = streamhs.source(X[:n], missing="mean") if X is plain else X[:n]

@@ -54,6 +54,17 @@ def test_a_category_is_one_reason_and_a_word_its_own():
     assert ((found["note=broken"] != 0) == X["note"].str.contains("broken").to_numpy()).all()
 
 
+def test_subwords_count_with_their_words():
+    clf, X = served("subwords")
+    X = X[:2].assign(note=["broken", "brokenness"])
+    known, unknown = (
+        row[row != 0].filter(like="note")
+        for _, row in effects_of(streamhs.explain(clf, X, top=40)).iterrows()
+    )
+    assert known.index.tolist() == ["note=broken"]
+    assert "note=~brok" in unknown
+
+
 @pytest.mark.parametrize(("kind", "name"), [("vector", "e"), ("hashed", "note=(hashed)")])
 def test_features_that_belong_together_are_one_reason(kind, name):
     found = effects_of(streamhs.explain(*served(kind), top=30))

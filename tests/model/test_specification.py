@@ -10,6 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 import pytest
 from crc32c import crc32c
@@ -47,13 +48,18 @@ def terms(cell, kind):
             return []
         is_long = len(cell) > 100
         return [f"{cell[:100]}…{crc32c(squeeze(cell).encode()):08x}" if is_long else digits(cell)]
+    if kind == "date":
+        moment = pd.Timestamp(cell)
+        return [f"{moment:{part}}" for part in ("month %m", "day %d", "weekday %A", "hour %H")]
     if fold(cell).strip() in MISSING:
         return []
     text = "".join(c if re.match("[LMN]|So", unicodedata.category(c)) else " " for c in fold(cell))
+    runs = [f"<{run}>" for run in text.split() if kind == "subwords"]
+    pieces = [f"~{r[i : i + n]}" for r in runs for n in (2, 3, 4) for i in range(len(r) - n + 1)]
     if not text.isascii():
         text = pc.replace_substring_regex(text, ALONE, r" \0 ").as_py()
     words = [word[:32] for word in text.split()]
-    return words + [f"{first} {second}" for first, second in pairwise(words)]
+    return words + [f"{first} {second}" for first, second in pairwise(words)] + pieces
 
 
 def key(term, kind):
@@ -129,6 +135,15 @@ def test_a_port_gets_the_examples_right(kind, tmp_path):
     found = np.array([probabilities(model, row) for row in examples["rows"]])
     order = [model["classes"].index(label) for label in examples["classes"]]
     np.testing.assert_allclose(found[:, order], examples["probabilities"], atol=1e-9)
+
+
+def test_a_port_gets_subwords_and_dates_right(tmp_path):
+    clf, X = served("subwords")
+    clf.save(tmp_path / "model.json")
+    model = json.loads((tmp_path / "model.json").read_text())
+    X = X[:9].assign(at=X["at"].astype(str), note=X["note"].str.replace(" t", "T"))
+    found = [probabilities(model, row) for row in X.to_dict("records")]
+    np.testing.assert_allclose(found, clf.predict_proba(X), atol=1e-6)
 
 
 def test_every_character_is_tokenised_as_specified():

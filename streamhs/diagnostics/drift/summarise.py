@@ -1,29 +1,30 @@
 """Makes a model's summary from a sample of its training rows."""
 
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamhs.data.block import Block, light_rows
-from streamhs.diagnostics.drift.tally import Gauge, against_other_classes
+from streamhs.diagnostics.drift.tally import Gauge, Tally, against_other_classes, spread_positions
 from streamhs.engine.blas import one_blas_thread
 from streamhs.model.fitted import Model
-from streamhs.model.light.scores import Rows, SparseRows, light_scores, tiles
+from streamhs.model.light.scores import Rows, SparseRows, count, light_scores, taken, tiles
 from streamhs.model.linear import predicted_codes
 from streamhs.model.summary import N_CUTS, Summary
 from streamhs.support.types import Array
 
 # The first half of the cuts lie just below these quantiles, and the second half just above.
 _QUANTILES = np.array([0.005, 0.05, 0.25, 0.5, 0.5, 0.75, 0.95, 0.995])
-# Shares from 2,048 rows are good to a point or two. Narrow rows are cheap, so more are taken.
-_FEWEST_ROWS, _SAMPLE_VALUES = 2048, 2**19
+# Shares from 1,024 rows are good to a point or two. Narrow rows are cheap, so more are taken.
+_FEWEST_ROWS, _SAMPLE_VALUES = 1024, 2**19
 # These bound the summary's size. The numbers that move the scores most are the ones watched.
 _MOST_NUMBERS, _MOST_RELATED, _MOST_MEANS = 1024, 64, 10_000
 _MOST_CATEGORIES, _MOST_WORDS = 1024, 256
 _FEWEST_BATCH_ROWS = 100
-_HELD_SCORES = 2**18
+_SCORED_ROWS, _HELD_SCORES = 4096, 2**17
 
 
 def with_summary(model: Model, sample: Block) -> Model:
@@ -34,14 +35,14 @@ def with_summary(model: Model, sample: Block) -> Model:
             weights = np.ones(sample.n_rows) if sample.user_weights is None else sample.user_weights
             moments = sample.features.column_moments(weights / weights.sum())
             model = replace(model, schema=model.schema.with_moments(*moments))
-        return _holding(model, summarise(model, light_rows(sample.features)).to_json())
+        return _holding(model, _summarise(model, light_rows(sample.features)).to_json())
 
 
 def with_updated_summary(model: Model, batch: Block, earlier: Model | None) -> Model:
     """After `partial_fit`: of the latest batch that is large enough to stand for the rows."""
     record = earlier.training.get("summary") if earlier else None
-    has_same_features = earlier and earlier.schema.n_features == model.schema.n_features
-    if record and has_same_features and batch.n_rows < min(record["rows"], _FEWEST_ROWS):
+    is_alike = earlier and earlier.coef.shape == model.coef.shape
+    if record and is_alike and batch.n_rows < min(record["rows"], _FEWEST_ROWS):
         return _holding(model, record)
     return with_summary(model, batch) if batch.n_rows >= _FEWEST_BATCH_ROWS else model
 
@@ -50,82 +51,107 @@ def _holding(model: Model, record: dict[str, Any]) -> Model:
     return replace(model, training=model.training | {"summary": record})
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def summarise(model: Model, rows: Rows) -> Summary:
-    schema, n_numbers = model.schema, model.schema.n_numbers
-    if isinstance(rows, SparseRows):
-        n_rows, (features, places) = rows.n_rows, np.unique(rows.indices, return_inverse=True)
-        values = rows.values.astype(float)
-        uses, sums, squares = (np.bincount(places, v) for v in (values != 0, values, values**2))
-    else:
-        n_rows, features, uses = len(rows), np.arange(rows.shape[1]), (rows != 0).sum(axis=0)
-        sums, squares = (
-            rows.sum(axis=0, dtype=float),
-            np.einsum("ij,ij->j", rows, rows, dtype=float),
-        )
-    is_number = features < n_numbers
-    numbers = np.arange(min(n_numbers, _MOST_NUMBERS))
-    if n_numbers > _MOST_NUMBERS:
-        spreads = np.sqrt(np.abs(squares - sums**2 / n_rows))[is_number]
-        influence = spreads * np.abs(model.coef[:, features[is_number]]).max(axis=0)
-        numbers = np.sort(features[np.argsort(-influence, kind="stable")[:_MOST_NUMBERS]])
-    means = np.zeros(n_numbers * (n_numbers <= _MOST_MEANS))
-    if len(means):
-        means[features[is_number]] = np.nan_to_num(sums[is_number] / n_rows)
-    # A file's own means are of all its rows, and are what fills its gaps.
-    means = np.array(schema.reading.get("means", means), float)
-
-    terms, is_counted = _common_terms(model, features, uses)
-    gauge = Gauge.of(schema, numbers, terms)
-    measures, term_counts = gauge.measure(rows, is_counted)
-    gauge = gauge.filled_by(means, np.ptp(measures, axis=1) > 0)
-    others = np.sort(np.where((measures == 0) | gauge.are_gaps(measures), np.nan, measures))
-    cuts = np.array([_cuts(values[: np.searchsorted(values, np.nan)]) for values in others])
-    if (rows.values if isinstance(rows, SparseRows) else rows).dtype != np.float64:
-        cuts = np.nan_to_num(cuts.astype(np.float32))
-    relates = 1 < len(numbers) <= _MOST_RELATED
-    tally = gauge.count(measures, term_counts, cuts, measures[:, 0], relates)
-    return Summary(
-        n_rows,
-        numbers,
-        terms,
-        cuts,
-        (tally.counts / n_rows).astype(np.float32),
-        tally.moments(measures[:, 0]),
-        term_counts / n_rows,
-        tally.relations.astype(np.float32),
-        means,
-        *_scores(model, rows, gauge.starts),
-    )
-
-
 def _representative(model: Model, sample: Block) -> Array:
     """Some of its rows, with the classes in their true shares. A pilot favours a rare one."""
     random, keep = np.random.default_rng(0), np.ones(sample.n_rows)
-    if counts := model.training.get("class_counts"):
+    if (counts := model.training.get("class_counts")) and sum(counts) > sample.n_rows:
         sampled = np.bincount(sample.codes, minlength=len(counts))
         keep = np.array(counts)[sample.codes] / sampled[sample.codes]
     index = np.flatnonzero(random.random(sample.n_rows) * np.median(keep) <= keep)
-    rows = light_rows(sample.features)
-    n_values = rows.values.size if isinstance(rows, SparseRows) else rows.size
+    n_values = _values(light_rows(sample.features)).size
     width = max(n_values / sample.n_rows, min(model.schema.n_numbers, _MOST_NUMBERS), 1)
     most = max(_FEWEST_ROWS, int(_SAMPLE_VALUES / width))
     return index if len(index) <= most else np.sort(random.choice(index, most, replace=False))
 
 
-def _common_terms(model: Model, features: Array, uses: Array) -> tuple[Array, Array]:
+@np.errstate(over="ignore", invalid="ignore")
+def _summarise(model: Model, rows: Rows) -> Summary:
+    sums = _FeatureSums.of(rows)
+    means, (terms, is_counted) = _means(model, sums), _common_terms(model, sums)
+    gauge = Gauge.of(model.schema, _watched_numbers(model, sums), terms)
+    parts = [gauge.measure(tile, is_counted) for tile in tiles(rows, gauge.tile_rows)]
+    centres = parts[0][0][:, 0]
+    varies = np.any([(measures != centres[:, None]).any(axis=1) for measures, _ in parts], axis=0)
+    gauge = gauge.filled_by(means, varies)
+
+    cuts = np.zeros((len(centres), N_CUTS))
+    others = np.hstack([gauge.parted(measures)[2] for measures, _ in parts])
+    others.sort()
+    for line, values in zip(cuts, others, strict=True):
+        line[:] = _cuts(values[: np.searchsorted(values, np.nan)])
+    if _values(rows).dtype != np.float64:
+        cuts = np.nan_to_num(cuts.astype(np.float32))
+    relates = 1 < len(gauge.numbers) <= _MOST_RELATED
+    tally = reduce(Tally.plus, (gauge.count(*part, cuts, centres, relates) for part in parts))
+    return Summary(
+        tally.rows,
+        gauge.numbers,
+        terms,
+        cuts,
+        (tally.counts / tally.rows).astype(np.float32),
+        tally.moments(centres),
+        tally.terms / tally.rows,
+        tally.relations.astype(np.float32),
+        means,
+        *_scores(model, taken(rows, spread_positions(tally.rows, _SCORED_ROWS)), gauge.starts),
+    )
+
+
+class _FeatureSums(NamedTuple):
+    features: Array
+    """Those that the sample holds, in rising order."""
+    uses: Array
+    """The rows in which each is not 0."""
+    means: Array
+    mean_squares: Array
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        if isinstance(rows, SparseRows):
+            features = np.unique(rows.indices)
+            places, values = np.searchsorted(features, rows.indices), rows.values
+            uses, sums, squares = (np.bincount(places, v) for v in (values != 0, values, values**2))
+        else:
+            features, uses = np.arange(rows.shape[1]), np.count_nonzero(rows, axis=0)
+            sums = rows.sum(axis=0, dtype=float)
+            squares = np.einsum("ij,ij->j", rows, rows, dtype=float)
+        return cls(features, uses, sums / count(rows), squares / count(rows))
+
+    def between(self, start: int, stop: int) -> Self:
+        own = slice(*np.searchsorted(self.features, [start, stop]))
+        return type(self)(*(part[own] for part in self))
+
+
+def _means(model: Model, sums: _FeatureSums) -> Array:
+    """A file's own means are of all its rows, and are what fills its gaps."""
+    n_numbers = model.schema.n_numbers
+    means = np.zeros(n_numbers if n_numbers <= _MOST_MEANS else 0)
+    numbers = sums.between(0, len(means))
+    means[numbers.features] = np.nan_to_num(numbers.means)
+    return np.array(model.schema.reading.get("means", means), float)
+
+
+def _watched_numbers(model: Model, sums: _FeatureSums) -> Array:
+    if model.schema.n_numbers <= _MOST_NUMBERS:
+        return np.arange(model.schema.n_numbers)
+    features, _, means, mean_squares = sums.between(0, model.schema.n_numbers)
+    influence = np.abs(mean_squares - means**2) ** 0.5 * np.abs(model.coef[:, features]).max(axis=0)
+    return np.sort(features[np.argsort(-influence, kind="stable")[:_MOST_NUMBERS]])
+
+
+def _common_terms(model: Model, sums: _FeatureSums) -> tuple[Array, Array]:
     """The terms to watch, and a mask of those that would be watched with one row less.
 
     A row's measure counts only the latter, since a new row has had no say in the choice.
     """
-    terms, is_counted, encoder = [np.zeros(0, int)], [np.zeros(0, bool)], model.schema.encoder
-    for which, column in enumerate(encoder.columns if encoder else []):
-        assert encoder is not None
-        own = slice(*np.searchsorted(features, encoder.starts[which : which + 2]))
-        most = _MOST_WORDS if column.is_weighted else _MOST_CATEGORIES
-        too_few = np.sort(uses[own])[::-1][most:].max(initial=0)
-        terms.append(features[own][uses[own] > too_few])
-        is_counted.append(uses[own][uses[own] > too_few] > too_few + 1)
+    terms, is_counted = [np.zeros(0, int)], [np.zeros(0, bool)]
+    if encoder := model.schema.encoder:
+        for column, ends in zip(encoder.columns, pairwise(encoder.starts), strict=True):
+            features, uses, *_ = sums.between(*ends)
+            most = _MOST_WORDS if column.is_weighted else _MOST_CATEGORIES
+            too_few = np.sort(uses)[::-1][most:].max(initial=0)
+            terms.append(features[uses > too_few])
+            is_counted.append(uses[uses > too_few] > too_few + 1)
     return np.concatenate(terms), np.concatenate(is_counted)
 
 
@@ -144,7 +170,8 @@ def _scores(model: Model, rows: Rows, starts: list[int]) -> tuple[Array, Array]:
     """The shares of the predicted classes, and the spreads of the scores and of their parts."""
     k, counts = len(model.coef), np.zeros(len(model.classes))
     sums, squares = np.zeros((2, len(starts), k))
-    for tile in tiles(rows, max(_HELD_SCORES // k, 1)):
+    width = k + (len(model.feature_map.places) if model.feature_map else 0)
+    for tile in tiles(rows, max(_HELD_SCORES // (width + _values(rows).size // count(rows)), 1)):
         scores = light_scores(model.coef, model.intercept, model.feature_map, tile)
         counts += np.bincount(predicted_codes(scores), minlength=len(counts))
         parts = [scores]
@@ -163,3 +190,7 @@ def _between(rows: Rows, start: int, stop: int) -> Rows:
         return rows[:, start:stop]
     own = rows.only((start <= rows.indices) & (rows.indices < stop))
     return own._replace(indices=own.indices - start)
+
+
+def _values(rows: Rows) -> Array:
+    return rows.values if isinstance(rows, SparseRows) else rows

@@ -18,7 +18,8 @@ QUARTILES = (2, 3, 5)
 # A row's length is rounded to this many steps for each doubling, or else rows that were scaled to
 # one length would be told apart by their rounding errors.
 _LENGTH_STEPS = 16
-_TILE_VALUES = 2**16
+_TILE_VALUES, _TILE_ROWS = 2**16, 2048
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Tally(NamedTuple):
@@ -72,6 +73,11 @@ class Gauge:
         gauge = cls.of(model.schema, summary.numbers, summary.terms)
         return gauge.filled_by(summary.means, summary.moments[1] > 0)
 
+    @property
+    def tile_rows(self) -> int:
+        """So few that their measures stay in the CPU's cache."""
+        return int(np.clip(_TILE_VALUES // (len(self.numbers) + len(self.starts)), 64, _TILE_ROWS))
+
     def filled_by(self, means: Array, varies: Array) -> Self:
         """In a measure that never varies, a gap cannot be told from a value."""
         if not len(means):
@@ -100,27 +106,25 @@ class Gauge:
             owners, places = np.nonzero(rows[:, self.terms])
         lengths = np.exp2(np.round(_LENGTH_STEPS * np.log2(squares) / 2) / _LENGTH_STEPS)
         weights = None if is_counted is None else is_counted[places]
-        known = np.bincount(
-            term_columns(self.starts, self.terms)[places] * n_rows + owners,
-            weights,
-            n_encoded * n_rows,
-        )
+        cells = term_columns(self.starts, self.terms)[places] * n_rows + owners
+        known = np.bincount(cells, weights, n_encoded * n_rows)
         parts = numbers, np.nan_to_num(lengths), known.reshape(n_encoded, n_rows)
         return np.vstack(parts, dtype=float), np.bincount(places, minlength=len(self.terms))
 
     @np.errstate(over="ignore")
-    def are_gaps(self, measures: Array) -> Array:
-        """A mask of the values that fill a gap. A store may have rounded them to float32."""
+    def parted(self, measures: Array) -> tuple[Array, Array, Array]:
+        """Masks of the zeros and of the filled gaps, and the measures with NaN for both."""
         fills = np.append(self.fills, [np.nan] * len(self.starts))[:, None]
-        is_fill = (measures == fills) | (measures == fills.astype("f4"))
-        return np.asarray(is_fill & (measures != 0))
+        is_zero = measures == 0
+        # A store may have rounded what fills a gap to float32.
+        is_gap = ((measures == fills) | (measures == fills.astype("f4"))) & ~is_zero
+        return is_zero, is_gap, np.where(is_zero | is_gap, np.nan, measures)
 
     @np.errstate(over="ignore", invalid="ignore")
     def count(
         self, measures: Array, terms: Array, cuts: Array, centres: Array, relates: bool
     ) -> Tally:
-        is_zero, is_gap = measures == 0, self.are_gaps(measures)
-        others = np.where(is_zero | is_gap, np.nan, measures)
+        is_zero, is_gap, others = self.parted(measures)
         masks = is_zero, is_gap, *(others > cut[:, None] for cut in cuts.T)
         counts = np.stack([mask.sum(axis=1, dtype=np.uint32) for mask in masks], axis=1)
         offsets = measures - centres[:, None]
@@ -131,16 +135,19 @@ class Gauge:
         return Tally(measures.shape[1], counts.astype(int), powers, terms, quartiles @ quartiles.T)
 
     def tally(self, rows: Rows, summary: Summary, relates: bool = True) -> Tally:
-        """A tile at a time, so that the measures stay in the CPU's cache."""
-        step, relates = (
-            max(_TILE_VALUES // len(summary.cuts), 64),
-            relates and summary.relations.size > 0,
-        )
+        relates = relates and summary.relations.size > 0
         parts = (
             self.count(*self.measure(tile), summary.cuts, summary.moments[0], relates)
-            for tile in tiles(rows, step)
+            for tile in tiles(rows, self.tile_rows)
         )
         return reduce(Tally.plus, parts)
+
+
+def spread_positions(n_rows: int, most: int) -> Array:
+    """From all over the rows. Steps of the golden ratio fall in with no period in them."""
+    if n_rows <= most:
+        return np.arange(n_rows)
+    return np.unique((np.arange(most) * _GOLDEN_RATIO % 1 * n_rows).astype(int))
 
 
 def term_columns(starts: list[int], terms: Array) -> Array:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from streamhs.diagnostics.drift.changes import GROSS, Comparison
-from streamhs.diagnostics.drift.tally import Gauge
+from streamhs.diagnostics.drift.tally import Gauge, spread_positions
 from streamhs.model.fitted import Model
-from streamhs.model.light.scores import Rows, SparseRows, stacked
+from streamhs.model.light.scores import Rows, SparseRows, count, stacked, taken
 from streamhs.support.events import warn
 from streamhs.support.types import Array
 from streamhs.support.wording import listing, quoted
@@ -15,12 +15,10 @@ from streamhs.support.wording import listing, quoted
 # Enough to tell a gross change from chance.
 SAMPLE_ROWS = 256
 _HELD_ROWS = 8 * SAMPLE_ROWS
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def watched_positions(n_rows: int) -> Array:
-    """From all over the rows. Steps of the golden ratio fall in with no period in them."""
-    return np.unique((np.arange(SAMPLE_ROWS) * _GOLDEN_RATIO % 1 * n_rows).astype(int))
+    return spread_positions(n_rows, SAMPLE_ROWS)
 
 
 class Watch:
@@ -35,14 +33,14 @@ class Watch:
     def see(self, sample: Rows, n_rows: int) -> None:
         """A batch of `n_rows`, by an even sample of them."""
         self._n_rows += n_rows
-        if not _count(sample):
+        if not count(sample):
             return
         self._samples.append(sample)
         self._sizes.append(n_rows)
-        self._n_held += _count(sample)
+        self._n_held += count(sample)
         if self._n_held > _HELD_ROWS:
             self._samples, self._sizes = [self._merged()], [sum(self._sizes)]
-            self._n_held = _count(self._samples[0])
+            self._n_held = count(self._samples[0])
 
     def warn(self) -> None:
         """Of a gross change, unless the rows are few."""
@@ -66,15 +64,7 @@ class Watch:
             random = np.random.default_rng(n_rows := sum(self._sizes))
             ends = np.cumsum([0, *self._sizes]) * (SAMPLE_ROWS / n_rows) + random.random()
             samples = [
-                _taken(sample, random.permutation(_count(sample))[:count])
-                for sample, count in zip(samples, np.diff(ends.astype(int)), strict=True)
+                taken(sample, random.permutation(count(sample))[:size])
+                for sample, size in zip(samples, np.diff(ends.astype(int)), strict=True)
             ]
         return stacked(samples) if isinstance(samples[0], SparseRows) else np.concatenate(samples)
-
-
-def _count(rows: Rows) -> int:
-    return rows.n_rows if isinstance(rows, SparseRows) else len(rows)
-
-
-def _taken(rows: Rows, index: Array) -> Rows:
-    return rows.take(index) if isinstance(rows, SparseRows) else rows[index]

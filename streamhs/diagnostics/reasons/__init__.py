@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 
 from streamhs.diagnostics.reasons.curved import mapped_effects, summed_by
-from streamhs.model.encoder import HASHED_NAME
+from streamhs.diagnostics.reasons.subwords import credited_to_words
+from streamhs.model.encoder import HASHED_NAME, EncodedColumn
 from streamhs.model.feature_map import FeatureMap
 from streamhs.model.fitted import Model
 from streamhs.model.light.inputs import Inputs
@@ -72,6 +73,8 @@ class Explainer:
     """Their values in a typical row."""
     category_effects: Array
     """(k, runs) what each run's other features add to a typical row's scores."""
+    subword_columns: list[tuple[EncodedColumn, int]]
+    """Each with its first feature."""
 
     @classmethod
     def of(cls, model: Model, top: int) -> Self:
@@ -92,7 +95,10 @@ class Explainer:
         rest = np.setdiff1d(np.flatnonzero(typical), dense)
         owners = np.searchsorted(runs.starts, rest, "right") - 1
         usual = summed_by(model.coef[:, rest] * typical[rest], owners, len(runs.starts))
-        return cls(top, model.coef, model.feature_map, runs, dense, typical[dense], usual)
+        encoder = model.schema.encoder
+        encoded = zip(encoder.columns, encoder.starts, strict=False) if encoder else ()
+        subwords = [(column, start) for column, start in encoded if column.kind == "subwords"]
+        return cls(top, model.coef, model.feature_map, runs, dense, typical[dense], usual, subwords)
 
     def __call__(self, rows: Rows, scores: Array) -> Array:
         """(n, top, 2): each row's reasons and their effects, from its (k, n) scores."""
@@ -147,6 +153,8 @@ class Explainer:
         )
         values = weights(self.coef, rest.indices, owners) * rest.values
         in_runs, own = SparseRows(rest.starts, runs.reason_of(rest.indices), values).split(shared)
+        for column, start in self.subword_columns:
+            own = credited_to_words(own, column, start)
         return shared, effects + in_runs, own
 
     def _best(self, shared: Array, effects: Array, own: SparseRows) -> Array:

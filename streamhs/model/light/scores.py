@@ -52,6 +52,14 @@ class SparseRows(NamedTuple):
 Rows = Array | SparseRows
 
 
+def count(rows: Rows) -> int:
+    return rows.n_rows if isinstance(rows, SparseRows) else len(rows)
+
+
+def taken(rows: Rows, index: Array) -> Rows:
+    return rows.take(index) if isinstance(rows, SparseRows) else rows[index]
+
+
 def tiles(rows: Rows, step: int) -> Iterator[Rows]:
     """Views of `step` rows at a time."""
     if not isinstance(rows, SparseRows):
