@@ -20,7 +20,8 @@ from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import ArrayReader
 from streamhs.data.sparse_reader import is_sparse
 from streamhs.data.zarr.store_writer import rows_per_chunk
-from streamhs.diagnostics.drift.watch import Watch, watched_positions
+from streamhs.diagnostics.drift.tally import spread_positions
+from streamhs.diagnostics.drift.watch import Watch, sample_rows
 from streamhs.engine.blas import one_blas_thread
 from streamhs.engine.memory_plan import wanted_threads
 from streamhs.engine.open_passes import open_passes_for
@@ -117,7 +118,9 @@ def _parts(
     else:
         with open_passes_for(model, request, memory, n_jobs, labels=False, mapped=False) as passes:
             first, scorer = 0, Scorer.of(model, convert)
-            function = partial(scorer.with_sample, watched_positions(passes.n_rows))
+            function = partial(
+                scorer.with_sample, spread_positions(passes.n_rows, scorer.n_sampled)
+            )
             for values, sample in passes.stream(function, "Predicting", row_bytes):
                 yield Scored(values, passes.dataset, first, sample)
                 first += len(values)
@@ -130,11 +133,12 @@ class Scorer:
     linear: Linear
     mapper: Mapper | None
     convert: Convert
+    n_sampled: int
 
     @classmethod
     def of(cls, model: Model, convert: Convert) -> Self:
         mapper = Mapper(model.feature_map, np.float64) if model.feature_map else None
-        return cls(model.linear, mapper, convert)
+        return cls(model.linear, mapper, convert, sample_rows(model))
 
     def __call__(self, block: Block) -> Array:
         mapper, step, parts = self.mapper, block.n_rows, []
@@ -155,7 +159,9 @@ class Scorer:
         return self(block), block.features.take(positions[start:stop] - first)
 
     def in_memory(self, dataset: Dataset, rows: range) -> Scored:
-        function = partial(self.with_sample, rows.start + watched_positions(len(rows)))
+        function = partial(
+            self.with_sample, rows.start + spread_positions(len(rows), self.n_sampled)
+        )
         values, sample = _of_block(function, dataset, rows)
         return Scored(values, dataset, rows.start, sample)
 

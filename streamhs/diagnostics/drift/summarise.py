@@ -74,11 +74,7 @@ def _summarise(model: Model, rows: Rows) -> Summary:
     varies = np.any([(measures != centres[:, None]).any(axis=1) for measures, _ in parts], axis=0)
     gauge = gauge.filled_by(means, varies)
 
-    cuts = np.zeros((len(centres), N_CUTS))
-    others = np.hstack([gauge.parted(measures)[2] for measures, _ in parts])
-    others.sort()
-    for line, values in zip(cuts, others, strict=True):
-        line[:] = _cuts(values[: np.searchsorted(values, np.nan)])
+    cuts = _cuts(np.hstack([gauge.parted(measures)[2] for measures, _ in parts]))
     if _values(rows).dtype != np.float64:
         cuts = np.nan_to_num(cuts.astype(np.float32))
     relates = 1 < len(gauge.numbers) <= _MOST_RELATED
@@ -156,14 +152,26 @@ def _common_terms(model: Model, sums: _FeatureSums) -> tuple[Array, Array]:
 
 
 def _cuts(values: Array) -> Array:
-    """Halfway between sorted values, so that rounding moves none across, however common it is."""
-    if not len(values):
-        return np.zeros(N_CUTS)
-    distinct = values[np.append(True, values[1:] > values[:-1])]
-    steps = np.diff(distinct) if len(distinct) > 1 else np.abs(distinct) / 50
-    edges = np.append(distinct[0] - steps[0] / 2, distinct + np.append(steps, steps[-1]) / 2)
-    places = np.searchsorted(distinct, values[(_QUANTILES * len(values)).astype(int)])
-    return np.asarray(np.nan_to_num(edges[places + (np.arange(N_CUTS) >= N_CUTS // 2)]))
+    """Halfway between two values, so that rounding moves none across, however common it is.
+
+    It sorts each measure's line of `values`, and ignores NaN.
+    """
+    values.sort()
+    places = (_QUANTILES * np.count_nonzero(values == values, axis=1)[:, None]).astype(int)
+    quantiles = np.take_along_axis(values, places, axis=1)
+
+    def steps(side: Any, offset: int) -> Array:
+        """To the next distinct value on one side, or NaN if there is none."""
+        found = [line.searchsorted(own, side) for line, own in zip(values, quantiles, strict=True)]
+        places = np.clip(np.array(found) + offset, 0, values.shape[1] - 1)
+        sizes = np.abs(np.take_along_axis(values, places, axis=1) - quantiles)
+        return np.where(sizes > 0, sizes, np.nan)
+
+    is_lower, down, up = np.arange(N_CUTS) < N_CUTS // 2, steps("left", -1), steps("right", 0)
+    step = np.where(is_lower, down, up)
+    for otherwise in (np.fmax(down, up), np.abs(quantiles) / 50):
+        step = np.where(np.isnan(step), otherwise, step)
+    return np.asarray(np.nan_to_num(quantiles + np.where(is_lower, -step, step) / 2))
 
 
 def _scores(model: Model, rows: Rows, starts: list[int]) -> tuple[Array, Array]:

@@ -5,27 +5,29 @@ from typing import Any
 import numpy as np
 
 from streamhs.diagnostics.drift.changes import GROSS, Comparison
-from streamhs.diagnostics.drift.tally import Gauge, spread_positions
+from streamhs.diagnostics.drift.tally import Gauge
 from streamhs.model.fitted import Model
 from streamhs.model.light.scores import Rows, SparseRows, count, stacked, taken
 from streamhs.support.events import warn
 from streamhs.support.types import Array
 from streamhs.support.wording import listing, quoted
 
-# Enough to tell a gross change from chance.
+# Enough to tell a gross change from chance, even in a column that is mostly 0.
 SAMPLE_ROWS = 256
-_HELD_ROWS = 8 * SAMPLE_ROWS
+# Of wide rows it takes fewer, since the check must cost next to nothing.
+_SAMPLE_VALUES, _FEWEST_ROWS = 2**13, 64
+_HELD_SAMPLES = 8
 
 
-def watched_positions(n_rows: int) -> Array:
-    return spread_positions(n_rows, SAMPLE_ROWS)
+def sample_rows(model: Model) -> int:
+    return min(max(_SAMPLE_VALUES // max(model.schema.n_numbers, 1), _FEWEST_ROWS), SAMPLE_ROWS)
 
 
 class Watch:
     """Keeps an even sample of all the batches, as one batch of sorted rows is unlike the rest."""
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self._size = model, sample_rows(model)
         self._samples: list[Rows] = []
         self._sizes: list[int] = []
         self._n_rows = self._n_held = 0
@@ -38,7 +40,7 @@ class Watch:
         self._samples.append(sample)
         self._sizes.append(n_rows)
         self._n_held += count(sample)
-        if self._n_held > _HELD_ROWS:
+        if self._n_held > _HELD_SAMPLES * self._size:
             self._samples, self._sizes = [self._merged()], [sum(self._sizes)]
             self._n_held = count(self._samples[0])
 
@@ -60,9 +62,9 @@ class Watch:
     def _merged(self) -> Rows:
         """Where they are too many, each gives rows in proportion to those that it stands for."""
         samples: list[Any] = self._samples
-        if self._n_held > SAMPLE_ROWS:
+        if self._n_held > self._size:
             random = np.random.default_rng(n_rows := sum(self._sizes))
-            ends = np.cumsum([0, *self._sizes]) * (SAMPLE_ROWS / n_rows) + random.random()
+            ends = np.cumsum([0, *self._sizes]) * (self._size / n_rows) + random.random()
             samples = [
                 taken(sample, random.permutation(count(sample))[:size])
                 for sample, size in zip(samples, np.diff(ends.astype(int)), strict=True)
