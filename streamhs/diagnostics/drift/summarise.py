@@ -19,7 +19,7 @@ from streamhs.support.types import Array
 # The first half of the cuts lie just below these quantiles, and the second half just above.
 _QUANTILES = np.array([0.005, 0.05, 0.25, 0.5, 0.5, 0.75, 0.95, 0.995])
 # Shares from 1,024 rows are good to a point or two. Narrow rows are cheap, so more are taken.
-_FEWEST_ROWS, _SAMPLE_VALUES = 1024, 2**19
+_FEWEST_ROWS, _SAMPLE_VALUES, _CUT_VALUES = 1024, 2**19, 2**17
 # These bound the summary's size. The numbers that move the scores most are the ones watched.
 _MOST_NUMBERS, _MOST_RELATED, _MOST_MEANS = 1024, 64, 10_000
 _MOST_CATEGORIES, _MOST_WORDS = 1024, 256
@@ -69,6 +69,9 @@ def _summarise(model: Model, rows: Rows) -> Summary:
     sums = _FeatureSums.of(rows)
     means, (terms, is_counted) = _means(model, sums), _common_terms(model, sums)
     gauge = Gauge.of(model.schema, _watched_numbers(model, sums), terms)
+    if not model.schema.encoder:  # The shares of categories, like the means, need more rows.
+        most = max(_CUT_VALUES // max(len(gauge.numbers), 1), _FEWEST_ROWS)
+        rows = taken(rows, spread_positions(count(rows), most))
     parts = [gauge.measure(tile, is_counted) for tile in tiles(rows, gauge.tile_rows)]
     centres = parts[0][0][:, 0]
     varies = np.any([(measures != centres[:, None]).any(axis=1) for measures, _ in parts], axis=0)

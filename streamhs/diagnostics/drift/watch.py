@@ -9,7 +9,6 @@ from streamhs.diagnostics.drift.tally import Gauge
 from streamhs.model.fitted import Model
 from streamhs.model.light.scores import Rows, SparseRows, count, stacked, taken
 from streamhs.support.events import warn
-from streamhs.support.types import Array
 from streamhs.support.wording import listing, quoted
 
 # Enough to tell a gross change from chance, even in a column that is mostly 0.
