@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from served_models import ENCODE, KINDS, customers, learner, served
@@ -115,6 +116,8 @@ def test_arrays_vectors_and_curved_models():
         streamhs.drift(clf, np.where([0, 0, 1, 0, 0] * (X > 5), np.nan, X)).changes[0].kind
         == "missing"
     )
+    gappy = pd.DataFrame(X).add_prefix("x").astype("Float64").mask(X > [99, 99, 5, 99, 99])
+    assert streamhs.drift(clf, gappy).drifted == ["x2"]
     assert streamhs.drift(served("curved")[0], X * [1, 1, 9, 1, 1]).drifted == ["x2"]
     json.dumps([c.effect for c in streamhs.drift(clf, X * 1e200).changes], allow_nan=False)
     clf, X = served("vector")

@@ -10,13 +10,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from streamhs.diagnostics.drift.relations import changed_relations
 from streamhs.diagnostics.drift.tally import Tally, against_other_classes, term_columns
 from streamhs.diagnostics.records import percentage
+from streamhs.model.encoder import Encoder
 from streamhs.model.fitted import Model
 from streamhs.model.summary import ABOVE, GAP, ZERO, Summary
 from streamhs.support.types import Array
@@ -59,7 +60,8 @@ class Comparison:
 
     def changes(self) -> list[Change]:
         """The largest effect first."""
-        found = [*self._numeric_changes(), *self._encoded_changes()]
+        encoder = self.model.schema.encoder
+        found = [*self._numeric_changes(), *(self._encoded_changes(encoder) if encoder else ())]
         return sorted(found, key=lambda change: -change.effect)
 
     def excess(self, before: Array, counts: Array, n_before: Any = None, n: Any = None) -> Array:
@@ -98,9 +100,7 @@ class Comparison:
         found = {int(j): self._number_change(int(j)) for j in np.flatnonzero(is_moved)}
         if not found and self.model.schema.n_numbers > 1 and self._excesses[len(numbers)].any():
             before, now = self.summary.moments[0, len(numbers)], self._moments[0, len(numbers)]
-            description = (
-                f"a row's numbers have a length of {now:.3g} on average, from {before:.3g}"
-            )
+            description = f"the mean length of a row's numbers is {now:.3g}, from {before:.3g}"
             with np.errstate(all="ignore"):
                 effect = float(np.nan_to_num(abs(now / before - 1))) if before else 1.0
             yield Change(ALL_NUMBERS, "scale", effect, description)
@@ -121,13 +121,12 @@ class Comparison:
     def _number_change(self, j: int) -> Change:
         (mean, spread), (new_mean, new_spread) = self.summary.moments[:, j], self._moments[:, j]
         has_zeros, has_gaps, has_moved = self._excesses[j] > 0
-        kind = "shape"
-        fact = f"the mean is {new_mean:.4g} ± {new_spread:.3g}, from {mean:.4g} ± {spread:.3g}"
+        kind, before = "shape", _with_spread(mean, spread)
+        fact = f"the mean is {_with_spread(new_mean, new_spread)}, from {before}"
         if has_gaps and spread:
             kind, fact = "missing", self._share(j, GAP, "are missing, or are the training mean")
         elif spread and new_spread <= 1e-6 * abs(new_mean - mean):
-            kind = "constant"
-            fact = f"every value is {new_mean:.4g}, from {mean:.4g} ± {spread:.3g}"
+            kind, fact = "constant", f"every value is {new_mean:.10g}, from {before}"
         elif has_zeros and not has_moved:
             kind, fact = "zeros", self._share(j, ZERO, "are 0")
         elif spread and not spread / _OTHER_SCALE < new_spread < spread * _OTHER_SCALE:
@@ -138,7 +137,6 @@ class Comparison:
         return Change(self._name(j), kind, self._effect(j, moved), fact)
 
     def _relation_changes(self, is_moved: Array) -> dict[int, Change]:
-        """Columns that look the same one by one, as two that were standardised and swapped do."""
         before, now = self.summary.relations, self.tally.relations
         if not now.size:
             return {}
@@ -147,43 +145,24 @@ class Comparison:
         bars = np.maximum(_NOTABLE_RELATION, self._deviations * errors)
         bars[is_moved] = bars[:, is_moved] = np.inf
         np.fill_diagonal(bars, np.inf)
-        is_off = np.abs(now - before) > bars
-        facts: dict[int, str] = {}
-        for a, b in combinations(np.flatnonzero(is_off.any(axis=1)).tolist(), 2):
-            order = np.arange(len(now))
-            order[[a, b]] = b, a
-            if not facts and (np.abs(now[order][:, order] - before) <= bars / 2).all():
-                facts = {i: f"it looks swapped with {self._name(j)}" for i, j in ((a, b), (b, a))}
-        while is_off.any() and not any("swapped" in fact for fact in facts.values()):
-            j = int(is_off.sum(axis=1).argmax())
-            other = int((np.abs(now - before)[j] * is_off[j]).argmax())
-            facts[j] = (
-                f"its rank correlation with {self._name(other)} is {now[j, other]:.2f}, "
-                f"from {before[j, other]:.2f}"
-            )
-            is_off[j] = is_off[:, j] = False
-        changes = {}
-        for j, fact in facts.items():
-            # Its values have changed places among the rows, each by about a standard deviation.
-            mean, _ = self.summary.moments[:, j]
-            changes[j] = Change(self._name(j), "relations", self._effect(j, np.full(2, mean)), fact)
-        return changes
+        # Its values have changed places among the rows, each by about a standard deviation.
+        means = self.summary.moments[0]
+        return {
+            j: Change(self._name(j), "relations", self._effect(j, means[[j, j]]), fact)
+            for j, fact in changed_relations(before, now, bars, self._name).items()
+        }
 
-    def _encoded_changes(self) -> Iterator[Change]:
-        summary, encoder = self.summary, self.model.schema.encoder
+    def _encoded_changes(self, encoder: Encoder) -> Iterator[Change]:
+        summary, owners = self.summary, term_columns(encoder.starts, self.summary.terms)
         before, now = summary.term_shares, self.tally.terms / self.tally.rows
-        moved, owners = (
-            self.excess(before, self.tally.terms),
-            term_columns(encoder.starts if encoder else [], summary.terms),
-        )
-        for which, column in enumerate(encoder.columns if encoder else []):
-            assert encoder is not None
+        moved = self.excess(before, self.tally.terms)
+        for which, column in enumerate(encoder.columns):
             j, own = len(summary.numbers) + 1 + which, np.flatnonzero(owners == which)
             usual, found = summary.moments[0, j], self._moments[0, j]
             if self._excesses[j].any() and found < usual and column.is_weighted:
                 kind = "unseen"
                 fact = (
-                    f"a row has {found:.2g} of the {len(own):,} commonest terms, from {usual:.2g}: "
+                    f"a row has {found:.3g} of the {len(own):,} commonest terms, from {usual:.3g}: "
                     "its words are unseen ones, or fewer"
                 )
             elif self._excesses[j, ZERO] and found < usual:
@@ -191,24 +170,24 @@ class Comparison:
             elif moved[own].any() and column.kind != "date":  # New rows have new dates.
                 term = own[moved[own].argmax()]
                 name = quoted(column.terms[summary.terms[term] - encoder.starts[which]])
-                kind = "terms"
-                fact = (
-                    f"{name} is in {percentage(now[term])} of rows, from {percentage(before[term])}"
-                )
+                shares = percentage(now[term]), percentage(before[term])
+                kind, fact = "terms", f"{name} is in {shares[0]} of rows, from {shares[1]}"
             else:
                 continue
-            share = min(np.abs(now - before)[own].sum() / (before[own].sum() or 1), 1)
-            effect = summary.score_spreads[1 + which] * math.sqrt(share) / self._unit
-            yield Change(encoder.input_name(column.index), kind, float(effect), fact)
+            # The mean score shifts, and the rows whose terms changed scatter as the column did.
+            gains, usual_terms = (now - before)[own], before[own].sum() or 1
+            shift = self.model.coef[:, summary.terms[own]] @ gains * (not column.is_weighted)
+            scatter = summary.score_spreads[1 + which] ** 2 * min(
+                np.abs(gains).sum() / usual_terms, 1
+            )
+            effect = math.sqrt(np.mean(against_other_classes(shift) ** 2) + scatter) / self._unit
+            yield Change(encoder.input_name(column.index), kind, effect, fact)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _effect(self, j: int, moved: Array) -> float:
         """Of moving a number from its mean ± its spread to these two values, in a typical row."""
-        model, feature, (mean, spread) = (
-            self.model,
-            self.summary.numbers[j],
-            self.summary.moments[:, j],
-        )
+        model, feature = self.model, self.summary.numbers[j]
+        mean, spread = self.summary.moments[:, j]
         values = np.nan_to_num([mean - spread, mean + spread, *moved])
         scores = np.outer(model.coef[:, feature], values)
         if (feature_map := model.feature_map) and feature in feature_map.columns:
@@ -232,6 +211,12 @@ class Comparison:
     def _share(self, j: int, which: int, what: str) -> str:
         now, before = self.tally.counts[j, which] / self.tally.rows, self.summary.shares[j, which]
         return f"{percentage(now)} of its values {what}, from {percentage(before)}"
+
+
+def _with_spread(mean: float, spread: float) -> str:
+    """With enough digits to show a shift, even of a timestamp."""
+    ratio = min(abs(float(mean)) / float(spread), 1e12) if spread else 1e3
+    return f"{mean:.{3 + int(math.log10(max(ratio, 1)))}g} ± {spread:.3g}"
 
 
 def _angle(count: Array, n: Any) -> Array:

@@ -11,7 +11,8 @@ from streamhs.diagnostics.drift.changes import Change, Comparison
 from streamhs.diagnostics.drift.tally import Gauge, Tally
 from streamhs.engine.job import Footprint, Job
 from streamhs.engine.open_passes import open_passes_for
-from streamhs.inputs.opening import Request
+from streamhs.inputs.in_memory import holds_only_numbers, is_frame
+from streamhs.inputs.request import Request
 from streamhs.kernels.dense import DenseMatrix
 from streamhs.kernels.matrix import Matrix
 from streamhs.model.classes import Label
@@ -60,9 +61,9 @@ class Drift:
 
 
 def drift(model: Model, request: Request, memory: str | int, n_jobs: int | None) -> Drift:
-    summary = model.required_summary
-    reader = model
-    if len(summary.means):  # Gaps are to be counted here, even if they are errors to `predict`.
+    summary, reader = model.required_summary, model
+    # Gaps are counted here, even if they are errors to `predict`. Plain numbers keep theirs as NaN.
+    if len(summary.means) and not (is_frame(request.X) and holds_only_numbers(request.X)):
         reading: Any = {**model.schema.reading, "means": summary.means.tolist(), "missing": "mean"}
         reader = replace(model, schema=replace(model.schema, reading=reading))
     with open_passes_for(reader, request, memory, n_jobs, labels=False, mapped=False) as passes:
@@ -70,12 +71,10 @@ def drift(model: Model, request: Request, memory: str | int, n_jobs: int | None)
 
 
 def judged(model: Model, found: tuple[Tally, Array]) -> Drift:
-    (tally, counts), comparison = found, Comparison(model, found[0])
-    changes, before, now = (
-        comparison.changes(),
-        comparison.summary.class_shares,
-        counts / tally.rows,
-    )
+    tally, counts = found
+    comparison = Comparison(model, tally)
+    changes = comparison.changes()
+    before, now = comparison.summary.class_shares, counts / tally.rows
     has_moved = comparison.excess(before, counts) > 0
     if not changes and model.training.get("rows", 0) < _ROWS_PER_FEATURE * model.coef.shape[1]:
         has_moved[:] = False
