@@ -107,7 +107,7 @@ class Encoder:
     def feature_names(self) -> list[str]:
         names = [self.input_name(index) for index in self.numeric_inputs.tolist()]
         for column in self.columns:
-            names += [f"{self.input_name(column.index)}={term}" for term in column.terms]
+            names += map(f"{self.input_name(column.index)}=".__add__, column.terms)
         names += repeat(HASHED_NAME, self.n_hashed)
         return names
 

@@ -23,7 +23,7 @@ from streamhs.model.schema import MAX_FEATURES, Finite, Schema
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.model.summary import Summary
 from streamhs.storage.drafts import new_file
-from streamhs.storage.drivers import filesystem, look_up
+from streamhs.storage.drivers import filesystem, is_local, look_up
 from streamhs.storage.reading import open_file
 from streamhs.support.errors import InputError, MissingError
 from streamhs.support.paths import PathLike
@@ -123,8 +123,11 @@ class _Version(Struct):
     format_version: int
 
 
-class _Record(Struct, kw_only=True):
+class _Classes(Struct, kw_only=True):
     classes: Annotated[tuple[_Label, ...], Meta(min_length=2, max_length=MAX_CLASSES)]
+
+
+class _Record(_Classes, kw_only=True):
     schema: Schema | None = None
     training: _Training = {}
 
@@ -186,7 +189,7 @@ def save_model(model: Model, path: PathLike) -> None:
 def load_model(path: PathLike) -> Model:
     text = _read(path)
     try:
-        document: dict[str, Any] = json.loads(text)
+        document: dict[str, Any] = _parsed(text)
         del text
         version = msgspec.convert(document, _Version).format_version
         if 1 <= version <= MODEL_FORMAT_VERSION:
@@ -202,9 +205,16 @@ def load_model(path: PathLike) -> Model:
     )
 
 
+def _parsed(text: bytes) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:  # json is slower, but reads NaN, whose field can then be named.
+        return json.loads(text)
+
+
 def _checked(document: dict[str, Any], version: int) -> Model:
     """The model in a document. A field that is wrong is a ValueError that names it."""
-    n_classes = len(msgspec.convert(document, _Record).classes)
+    n_classes = len(msgspec.convert(document, _Classes).classes)
     is_many = n_classes > 2
     layout = _Format1 if version == 1 else _Format2OfMany if is_many else _Format2OfTwo
     record: Any = msgspec.convert(document, layout)
@@ -262,4 +272,7 @@ def _read(path: PathLike) -> bytes:
         raise MissingError(f"{path}: no such model file. `streamhs fit` writes one.")
     with open_file(system, name, path) as file:
         start = file.read(64)  # Data given in the model's place may be huge.
-        return start + file.read() if b"{" in start else start
+        if b"{" not in start:
+            return start
+        # Joining the two parts would copy a large model once more.
+        return file.read() if is_local(system) and file.seek(0) == 0 else start + file.read()

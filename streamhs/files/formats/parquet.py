@@ -4,9 +4,9 @@ import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from streamhs.files.columns.arrow_types import decoded, is_list, is_number
 from streamhs.files.formats.arrow_table import SAMPLE_ROWS, ArrowTable, Piece, arrow_errors
@@ -16,6 +16,9 @@ from streamhs.files.table import locate_row
 from streamhs.support.errors import BudgetError
 from streamhs.support.events import Advance
 from streamhs.support.sizes import format_size
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 # Arrow holds the whole footer: 1 kB for each column of each row group, from 50 to 100 stored bytes.
 _FOOTER_GROWTH = 20
@@ -56,7 +59,9 @@ class ParquetTable(ArrowTable):
                     start += n_rows
 
     @contextmanager
-    def _opened(self) -> Iterator[pq.ParquetFile]:
+    def _opened(self) -> Iterator["pq.ParquetFile"]:
+        import pyarrow.parquet as pq  # Slow to import, and other formats never need it.
+
         with self._file.stored() as stored, arrow_errors(self._file.name, "Parquet"):
             yield pq.ParquetFile(
                 stored,
@@ -83,11 +88,11 @@ def _footer_memory(file: InputFile, memory: int) -> int:
     return size * _FOOTER_GROWTH
 
 
-def _filled_groups(parquet: pq.ParquetFile) -> list[int]:
+def _filled_groups(parquet: "pq.ParquetFile") -> list[int]:
     return [g for g in range(parquet.num_row_groups) if parquet.metadata.row_group(g).num_rows]
 
 
-def _first_cells(parquet: pq.ParquetFile, field: pa.Field) -> pa.Array:
+def _first_cells(parquet: "pq.ParquetFile", field: pa.Field) -> pa.Array:
     if is_number(field.type) or not parquet.metadata.num_rows:
         return pa.nulls(0, field.type)
     batches = parquet.iter_batches(

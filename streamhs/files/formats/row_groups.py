@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from tempfile import TemporaryFile
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from streamhs.files.table import batch_rows
 from streamhs.support.sizes import MIB
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 READ_BUFFER_BYTES = 32 * 1024
 
@@ -20,7 +23,7 @@ _MAX_BATCH_ROWS = 2**14
 
 
 def read_row_group(
-    file: pq.ParquetFile, group: int, fields: Sequence[str], n_values: int, memory: int
+    file: "pq.ParquetFile", group: int, fields: Sequence[str], n_values: int, memory: int
 ) -> Iterator[dict[str, pa.Array]]:
     """Batches of rows that have `n_values` numbers each, as a column for each of `fields`."""
     metadata = file.metadata.row_group(group)
@@ -42,7 +45,7 @@ def read_row_group(
             }
 
 
-def _chunk_sizes(group: pq.RowGroupMetaData, fields: Sequence[str]) -> dict[str, list[int]]:
+def _chunk_sizes(group: "pq.RowGroupMetaData", fields: Sequence[str]) -> dict[str, list[int]]:
     """The uncompressed bytes of each column that is stored for a field."""
     sizes: dict[str, list[int]] = {name: [] for name in fields}
     for chunk in map(group.column, range(group.num_columns)):
