@@ -156,7 +156,9 @@ def report(
     lines = {"Report": out} | {finding.topic: finding.text for finding in result.verdict}
     lines["Next"] = " ".join(result.next_steps)
     words = {"verdict": as_json(result.verdict), "next_steps": result.next_steps}
-    print_result({"report": out} | as_json(result.findings) | words, json, lines)
+    findings = as_json(result.findings)
+    words["drift"] = findings.pop("drift")  # Released keys keep their places.
+    print_result({"report": out} | findings | words, json, lines)
 
 
 def plan(
