@@ -157,8 +157,10 @@ def report(
     lines["Next"] = " ".join(result.next_steps)
     words = {"verdict": as_json(result.verdict), "next_steps": result.next_steps}
     findings = as_json(result.findings)
-    words["drift"] = findings.pop("drift")  # Released keys keep their places.
-    print_result({"report": out} | findings | words, json, lines)
+    # Findings that are newer than the verdict go after it, so that released keys keep their places.
+    earlier = list(findings)[: list(findings).index("drift")]
+    record = {"report": out} | {key: findings[key] for key in earlier} | words | findings
+    print_result(record, json, lines)
 
 
 def plan(
