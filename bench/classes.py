@@ -19,7 +19,7 @@ from streamhs.engine.memory_plan import wanted_threads
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.inputs.opening import Request
 from streamhs.model.linear import Linear
-from streamhs.solvers.softmax import SumSoftmax
+from streamhs.solvers.sums import SumLoss
 
 ORACLE = streamhs.Oracle(384, 0.2, "uniform", classes=100, overlap=0.33, correlation=0.9)
 TESTED_ROWS = 100_000
@@ -66,7 +66,7 @@ def _pass_seconds(store: Path, coef: NDArray) -> float:
     linear = Linear(coef.astype("f4"), np.zeros(len(coef)), np.zeros(coef.shape[1], "f4"))
     with open_passes(Request(store), "1GB", None) as passes:
         passes = passes.coded(read_labels(passes).for_training(None))
-        return best_seconds(partial(passes.run, SumSoftmax(linear, q=0.5)), repeats=3)[0]
+        return best_seconds(partial(passes.run, SumLoss(linear, q=0.5)), repeats=3)[0]
 
 
 def _stored(path: Path, X: NDArray, y: NDArray) -> Path:

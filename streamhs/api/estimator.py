@@ -21,7 +21,7 @@ from streamhs.model.classes import Label
 from streamhs.model.file import load_model, save_model
 from streamhs.model.fitted import Model
 from streamhs.model.linear import predicted_codes
-from streamhs.solvers.online import Stream
+from streamhs.solvers.default.stream import Stream
 from streamhs.solvers.settings import Settings
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
@@ -49,7 +49,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     class_weight : "balanced", dict or None
         The cost of each class's errors, for "auto" and "convex".
     max_passes : int or None
-        A cap on full passes. None is 12 for "auto", and each other solver's own stopping rule.
+        A cap on full passes. None is 30 for "auto", and each other solver's own stopping rule.
     memory : str or int
         What a process may use above its idle size. "auto" is 1GB, or more for many threads.
     n_jobs : int or None
@@ -79,6 +79,11 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     boundary : {"flat", "additive", "curved"}
         "additive" gives each numeric column a curve, and "curved" adds interactions. `coef_` is
         then on the mapped features, of which the first d stand for the columns.
+    half_life : float or None
+        For `partial_fit`: the number of later rows after which a row counts half.
+    lanes : int or None
+        Where "auto" takes steps: how many parts of a wave are stepped through side by side. None
+        is as many as cost no accuracy.
 
     Attributes
     ----------
@@ -99,6 +104,8 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     encode: str | Mapping[str | int, str] | None = None
     warm_start: bool = False
     boundary: str = "flat"
+    half_life: float | None = None
+    lanes: int | None = None
     _stream: Stream | None = None
 
     def __init__(
@@ -123,6 +130,8 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         encode: str | Mapping[str | int, str] | None = None,
         warm_start: bool = False,
         boundary: str = "flat",
+        half_life: float | None = None,
+        lanes: int | None = None,
     ) -> None:
         self.solver = solver
         self.epsilon = epsilon
@@ -143,6 +152,8 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.encode = encode
         self.warm_start = warm_start
         self.boundary = boundary
+        self.half_life = half_life
+        self.lanes = lanes
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train. A weight of 2 means the row twice, and a row of weight 0 counts nowhere."""
@@ -155,7 +166,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Learn from one more batch. The first call needs `classes`, every label that will come.
+        """Learn from one more batch. The first call needs `classes`, and later ones may add some.
 
         It carries on from `fit` or `load` too. Very small batches wait to be learned together.
         """

@@ -14,7 +14,7 @@ from streamhs.engine.memory_plan import BLOCKS, PILOT
 from streamhs.engine.passes import Passes
 from streamhs.model.feature_map import FeatureMap
 from streamhs.model.linear import Linear
-from streamhs.solvers import default
+from streamhs.solvers.default import solver as default
 from streamhs.solvers.settings import Settings
 from streamhs.support.types import Array
 

@@ -42,6 +42,7 @@ class Training:
     boundary: Annotated[
         str | None, _training("flat, additive or curved. By default flat, or a warm start's own.")
     ] = None
+    lanes: Annotated[int | None, _training("auto: parts of a wave to step through at once.")] = None
 
     def settings(self, memory: str) -> Settings:
         options: dict[str, Any] = dict(vars(self), class_weight=_costs(self.class_weight))
@@ -128,13 +129,19 @@ def predict(
     print_result({"output": out, "rows": rows}, as_json, {"Predictions": out, "Rows": rows})
 
 
+def _baseline(validation: dict[str, Any]) -> str:
+    if validation["logistic_error"] is None:
+        return f"unknown: {validation['logistic_error_reason']}"
+    return percent(validation["logistic_error"])
+
+
 def _error_lines(account: dict[str, Any]) -> dict[str, str]:
     if validation := account["validation"]:
         error = with_interval(validation["error"], validation["interval"])
         weighted = ", weighted" * bool(account["options"]["class_weight"] or "weighted" in account)
         return {
             "Held-out error": f"{error}{weighted}; {validation['rows']} {validation['method']}",
-            "  logistic regression": percent(validation["logistic_error"]),
+            "  logistic regression": _baseline(validation),
             "  majority class": percent(validation["majority_error"]),
         }
     if not account["history"] or account["options"]["class_weight"]:

@@ -24,6 +24,8 @@ class Block(NamedTuple):
     positions: Positions
     user_weights: Array | None = None
     """(n,) float64, as the user gave them."""
+    targets: Array | None = None
+    """(n, K) float32: each class's probability, to learn in place of the code's certainty."""
 
     @property
     def n_rows(self) -> int:

@@ -226,7 +226,7 @@ class Labels:
 
     def warn_of_unseen(self, seen: Collection[Label], rest: Label) -> None:
         """For a model that counts every label but its positive one as `rest`."""
-        if unseen := self._unknown(seen):
+        if unseen := self.unknown(seen):
             warn(
                 f"{self._where} has labels that the model never saw, which count as "
                 f"{quoted(rest)}: {listing(map(quoted, unseen))}. Check their spelling."
@@ -244,7 +244,7 @@ class Labels:
 
     def _unknown_label_error(self, value: Any, classes: tuple[Label, ...]) -> InputError:
         label = self._label_of[value]
-        others = [quoted(other) for other in self._unknown(classes) if other != label]
+        others = [quoted(other) for other in self.unknown(classes) if other != label]
         also = f" Nor does it know {listing(others)} as {'labels' if others[1:] else 'a label'}."
         known = f"the labels {listing(map(repr, classes))}"
         if len(classes) == 2:
@@ -256,7 +256,7 @@ class Labels:
             f"{known}.{also if others else ''} Use the model's labels, or fit it to these rows too."
         )
 
-    def _unknown(self, known: Collection[Label]) -> list[Label]:
+    def unknown(self, known: Collection[Label]) -> list[Label]:
         keys = set(map(self._key, known))
         return [label for label in (*self._values_of, *self.merged) if self._key(label) not in keys]
 

@@ -22,6 +22,8 @@ class Footprint(NamedTuple):
     """Of one partial result."""
     scratch: int = 0
     """Of what it holds only while it maps a block."""
+    extra_share: float = 0.0
+    """A share of the budget that its caller leaves free for it, beyond the usual one."""
 
 
 class Job(ABC, Generic[R]):
@@ -109,8 +111,9 @@ class Together(TrainingJob[tuple[Any, ...]]):
         return self._each("finish", combined)
 
     def footprint(self, block_rows: int) -> Footprint:
-        results, scratches = zip(*(job.footprint(block_rows) for job in self.jobs), strict=True)
-        return Footprint(sum(results), max(scratches))
+        footprints = (job.footprint(block_rows) for job in self.jobs)
+        results, scratches, extra_shares = zip(*footprints, strict=True)
+        return Footprint(sum(results), max(scratches), max(extra_shares))
 
     @property
     def key(self) -> tuple[Any, ...]:

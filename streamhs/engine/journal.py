@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from crc32c import crc32c
 
-from streamhs.engine.task_graph import Span
+from streamhs.engine.task_graph import Reads
 from streamhs.storage.failures import storage_errors
 from streamhs.storage.targets import check_file_target
 from streamhs.support.errors import DamageError, InputError, StorageError
@@ -78,7 +78,7 @@ class Journal:
         if self._saved:
             notice(f"Resuming from {path}.")
 
-    def recall(self, job: Any, spans: list[Span]) -> Any:
+    def recall(self, job: Any, spans: Reads) -> Any:
         """The next result in the journal if it is this TrainingJob's on these spans, or None."""
         if self._next >= self._saved:
             return None
@@ -109,7 +109,7 @@ class Journal:
     def record(
         self,
         job: Any,
-        spans: list[Span],
+        spans: Reads,
         result: Any,
         verified: bool,
         replaces: bool = False,

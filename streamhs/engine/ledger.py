@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from streamhs.data.dataset import Dataset
-from streamhs.engine.task_graph import Span
+from streamhs.engine.task_graph import Lane, Reads, Span
 
 
 @dataclass
@@ -22,12 +22,20 @@ class Ledger:
     def is_verified(self) -> bool:
         return sum(self.verified.values()) == self.dataset.n_rows
 
-    def count(self, spans: list[Span]) -> None:
+    def count(self, reads: Reads) -> None:
         touched = self.dataset.features.rows_touched
-        self.rows_read += sum(touched(span.start, span.stop, span.n_rows) for span in spans)
-        self.verified.update((s.start, s.n_rows) for s in spans if s.positions is None)
+        for read in reads:
+            if isinstance(read, Lane):
+                spans, is_verified = read.spans, read.verifies
+                counts = list(map(read.rows_from, range(len(spans))))
+            else:
+                spans, is_verified, counts = [read], read.positions is None, [read.n_rows]
+            for span, count in zip(spans, counts, strict=True):
+                self.rows_read += touched(span.start, span.stop, count) if count else 0
+                if is_verified:
+                    self.verified[span.start] = span.n_rows
 
-    def vouches_for(self, spans: list[Span]) -> bool:
+    def vouches_for(self, spans: Reads) -> bool:
         """Whether these spans were verified. A raw chunk is, when its first row is read."""
         reader = self.dataset.features
         grain = 1 if reader.decoded_bytes else reader.grain

@@ -83,10 +83,12 @@ class MemoryPlan:
         if chunk * DECODE_COPIES > BLOCKS * memory / 2:
             cause = f"has chunks of {format_size(chunk)} that must be decoded whole"
             remedy = ", here or to `streamhs ingest` to rewrite it once"
-        raise BudgetError(
+        error = BudgetError(
             f"{dataset.name or 'The data'} {cause}. That needs {format_size(need)}, and memory is "
             f"{format_size(memory)}. Pass --memory {format_size(need)}{remedy}."
         )
+        error.need = need
+        raise error
 
     @classmethod
     def _attempt(cls, dataset: Dataset, memory: int, block_bytes: int | None) -> Self | None:
@@ -148,11 +150,12 @@ class MemoryPlan:
 
     def for_job(self, footprint: Footprint, n_spans: int) -> Self:
         """This plan with no more threads and partial results than there is room for."""
-        room, result = int(JOBS * self.memory), max(footprint.result, 1)
+        share = JOBS + footprint.extra_share
+        room, result = int(share * self.memory), max(footprint.result, 1)
         # A thread holds a running total, the result of one block, and its scratch space.
         least = 2 * result + footprint.scratch
         if least > room:
-            need = format_size(least / JOBS + 1)
+            need = format_size(least / share + 1)
             raise BudgetError(
                 f"A pass must hold sums of {format_size(result)}. That needs {need}, and memory is "
                 f"{format_size(self.memory)}. Pass --memory {need}."
@@ -182,7 +185,7 @@ class MemoryPlan:
             need = format_size(n_bytes / share + 1)
             raise BudgetError(
                 f"To fit {n_classes:,} classes, the solver must hold {format_size(n_bytes)} of "
-                f"coefficients and sums. That needs {need}, and memory is "
+                f"coefficients, and their sums. That needs {need}, and memory is "
                 f"{format_size(self.memory)}. Pass --memory {need}."
             )
 

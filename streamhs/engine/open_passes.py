@@ -16,13 +16,13 @@ from streamhs.engine.job import Job
 from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.passes import Passes
-from streamhs.engine.schedulers import choose_scheduler
+from streamhs.engine.schedulers import Threads, choose_scheduler
 from streamhs.inputs.opening import Request, opened
 from streamhs.kernels.matrix import NotFiniteError
 from streamhs.model.classes import Label, class_key, rest_label
 from streamhs.model.fitted import Model
 from streamhs.model.schema import Schema
-from streamhs.support.errors import ClusterError, DamageError, InputError
+from streamhs.support.errors import BudgetError, ClusterError, DamageError, InputError
 from streamhs.support.sizes import parse_memory, spare_memory
 
 
@@ -35,11 +35,14 @@ def open_passes(
     labels: bool | None = True,
     make_dense: Callable[[Dataset], bool] = is_better_dense,
     classes: tuple[Label, ...] = (),
+    on_refusal: Callable[[Passes, int], None] | None = None,
 ) -> Iterator[Passes]:
     """Passes over the data. If it changes before the block ends, that is an error.
 
     `make_dense` says whether the zeros of sparse rows are filled in, a block at a time.
     Corrections may name one of `classes`, even if the data has no row of it.
+    If the budget is too small, `on_refusal` gets passes that can read only labels, and the amount
+    that is needed so far. It may refuse with a larger one.
     """
     budget = parse_memory(memory)
     if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
@@ -49,7 +52,13 @@ def open_passes(
             dataset = replace(dataset, schema=dataset.schema.with_typed_labels())
         if dataset.is_sparse and make_dense(dataset):
             dataset = replace(dataset, is_sparse=False)
-        plan = MemoryPlan.of(dataset, budget)
+        try:
+            plan = MemoryPlan.of(dataset, budget)
+        except BudgetError as error:
+            if on_refusal:
+                plan = MemoryPlan.of(dataset.without_features(), budget)
+                on_refusal(Passes(Pipeline(dataset), plan, Threads(1), Ledger(dataset)), error.need)
+            raise
         scheduler = choose_scheduler(dataset, plan, n_jobs, spare_memory(memory))
         ledger = Ledger(dataset)
         try:

@@ -20,7 +20,7 @@ from streamhs.engine.journal import Journal
 from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import WORKING_SET, MemoryPlan, wanted_threads
 from streamhs.engine.schedulers import Scheduler, Threads
-from streamhs.engine.task_graph import Span, Work
+from streamhs.engine.task_graph import Reads, Span, Work
 from streamhs.kernels.csr import places_of, sparse
 from streamhs.model.classes import Label
 from streamhs.model.feature_map import FeatureMap
@@ -96,7 +96,7 @@ class Passes:
         self,
         job: Job[R],
         title: str = "",
-        spans: list[Span] | None = None,
+        spans: Reads | None = None,
         advance: Advance | None = None,
     ) -> R:
         """One pass, over all the rows or over `spans`. Checksums are verified in the first.

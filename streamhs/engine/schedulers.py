@@ -8,7 +8,7 @@ import dask.threaded
 
 from streamhs.data.dataset import Dataset
 from streamhs.engine.memory_plan import MemoryPlan, wanted_threads
-from streamhs.engine.task_graph import Span, Work, build_graph
+from streamhs.engine.task_graph import Reads, Work, build_graph
 from streamhs.support.events import Advance, notice
 from streamhs.support.forks import active_client
 from streamhs.support.sizes import MIB, format_size
@@ -24,7 +24,7 @@ class Scheduler(Protocol):
     def slots(self) -> int:
         """How many tasks can run at once."""
 
-    def reduce(self, work: Work, spans: list[Span], plan: MemoryPlan, advance: Advance) -> Any: ...
+    def reduce(self, work: Work, spans: Reads, plan: MemoryPlan, advance: Advance) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Threads:
     spare: int = 0
     """The bytes that they may use beyond the budget."""
 
-    def reduce(self, work: Work, spans: list[Span], plan: MemoryPlan, advance: Advance) -> Any:
+    def reduce(self, work: Work, spans: Reads, plan: MemoryPlan, advance: Advance) -> Any:
         abandoned = threading.Event()
         work = replace(work, advance=advance, abandoned=abandoned)
         threads = min(self.slots, plan.threads_with(self.spare))

@@ -6,7 +6,7 @@ tasks can be sized to suit the threads or workers without changing a bit of the 
 
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.task_spec import Task, TaskRef
 
-from streamhs.data.block import Positions
+from streamhs.data.block import Block, Positions
 from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import NoColumns
+from streamhs.engine.gather import Gather
 from streamhs.engine.job import Job
 from streamhs.kernels.matrix import NotFiniteError
 from streamhs.support.events import Advance
@@ -26,7 +27,7 @@ from streamhs.support.types import Array
 class Span(NamedTuple):
     start: int
     stop: int
-    positions: Array | None = None
+    positions: Positions | None = None
     """The rows that are wanted, if not all."""
 
     @property
@@ -41,6 +42,46 @@ class Span(NamedTuple):
         if size is None or self.positions is not None:
             return [self.wanted]
         return [self.wanted[top : top + size] for top in range(0, self.n_rows, size)]
+
+
+class Lane(NamedTuple):
+    """Runs of rows from several spans, which a job is given as one block.
+
+    Each span is cut into runs that are dealt to `turns` lanes in rotation. This is lane `turn`.
+    """
+
+    start: int
+    """Its number in the pass."""
+    spans: list[Span]
+    run_rows: int
+    turns: int
+    turn: int
+    verifies: bool
+    """Whether it is the first to read from its spans, and so checks their checksums."""
+
+    @property
+    def n_rows(self) -> int:
+        return sum(map(self.rows_from, range(len(self.spans))))
+
+    def rows_from(self, index: int) -> int:
+        rounds, rest = divmod(self.spans[index].n_rows, self.turns * self.run_rows)
+        return rounds * self.run_rows + min(max(rest - self._skipped(index), 0), self.run_rows)
+
+    def parts(self) -> Iterator[Span]:
+        for index, span in enumerate(self.spans):
+            first, count = span.start + self._skipped(index), self.rows_from(index)
+            if count > self.run_rows and self.turns > 1:
+                starts = np.arange(first, span.stop, self.turns * self.run_rows)
+                positions = (starts[:, None] + np.arange(self.run_rows)).ravel()[:count]
+                yield span._replace(positions=positions)
+            elif count:  # A range can be mapped, which saves a copy.
+                yield span._replace(positions=range(first, first + count))
+
+    def _skipped(self, index: int) -> int:
+        return (self.turn + index) % self.turns * self.run_rows
+
+
+Reads = Sequence[Span] | Sequence[Lane]
 
 
 class Abandoned(Exception):
@@ -60,14 +101,18 @@ class Work:
     advance: Advance | None = None
     abandoned: threading.Event | None = None
 
-    def fold(self, spans: list[Span], following: Span | None = None) -> Any:
+    def fold(self, spans: Reads, following: Span | Lane | None = None) -> Any:
         """The result of some spans, or None if they have no rows. `following` is read ahead."""
         if len(spans) > self.leaf_spans:
             middle = len(spans) // 2
             earlier = self.fold(spans[:middle], spans[middle])
             return _joined(self.job.add, earlier, self.fold(spans[middle:], following))
         total = None
-        for span, upcoming in zip(spans, [*spans[1:], following], strict=True):
+        reads: list[Span | Lane] = [*spans]
+        for span, upcoming in zip(reads, [*reads[1:], following], strict=True):
+            if isinstance(span, Lane):
+                total = _joined(self.job.add, total, self.map_lane(*self._gathered(span)))
+                continue
             for block in self._blocks(span, upcoming):
                 try:
                     with np.errstate(over="ignore", invalid="ignore"):
@@ -84,11 +129,22 @@ class Work:
         dataset = self.pipeline.dataset.holding(span.start, dict(zip(names, chunks, strict=True)))
         return replace(self, pipeline=replace(self.pipeline, dataset=dataset)).fold([span])
 
-    def _blocks(self, span: Span, upcoming: Span | None) -> Iterator[Any]:
+    def map_lane(self, *parts: list[Block] | None) -> Any:
+        blocks = [block for part in parts for block in part or []]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.job.map(Block.joined(blocks)) if blocks else None
+
+    def _gathered(self, lane: Lane) -> Iterator[list[Block] | None]:
+        for span in lane.spans if lane.verifies else []:
+            self.pipeline.dataset.features.verify(span.start, span.stop)
+        gathering = replace(self, job=Gather(), verify=False)
+        return (gathering.fold([part]) for part in lane.parts())
+
+    def _blocks(self, span: Span, upcoming: Span | Lane | None) -> Iterator[Any]:
         if self.abandoned is not None and self.abandoned.is_set():
             raise Abandoned
         dataset = self.pipeline.dataset
-        if upcoming is not None and upcoming.positions is None:
+        if isinstance(upcoming, Span) and upcoming.positions is None:
             dataset.features.prefetch(upcoming.start, upcoming.stop)
         is_one_block = dataset.n_rows <= self.block_rows  # Its sums are the same in any layout.
         for wanted in span.batches(None if is_one_block else dataset.features.rows_at_once):
@@ -111,7 +167,7 @@ class Graph(NamedTuple):
     """The bytes that each reading task covers."""
 
 
-def build_graph(work: Work, spans: list[Span], bounds: Array, spans_per_task: int) -> Graph:
+def build_graph(work: Work, spans: Reads, bounds: Array, spans_per_task: int) -> Graph:
     name, leaves = uuid.uuid4().hex, {}
     tasks: dict[Any, Any] = {}
     row_bytes = max(work.pipeline.dataset.row_bytes, 1)
@@ -120,10 +176,10 @@ def build_graph(work: Work, spans: list[Span], bounds: Array, spans_per_task: in
         reading_task, spans_per_task = _lazy_reader(work, bounds, tasks), 1
     else:
 
-        def reading_task(key: Any, part: list[Span]) -> Task:
+        def reading_task(key: Any, part: Reads) -> Task:
             return Task(key, partial(work.fold, part))
 
-    def add(part: list[Span]) -> Any:
+    def add(part: Reads) -> Any:
         if len(part) <= spans_per_task:
             key = (f"read-{name}", part[0].start)
             tasks[key] = reading_task(key, part)
@@ -138,9 +194,7 @@ def build_graph(work: Work, spans: list[Span], bounds: Array, spans_per_task: in
     return Graph(tasks, add(spans), leaves)
 
 
-def _lazy_reader(
-    work: Work, bounds: Array, tasks: dict[Any, Any]
-) -> Callable[[Any, list[Span]], Task]:
+def _lazy_reader(work: Work, bounds: Array, tasks: dict[Any, Any]) -> Callable[[Any, Reads], Task]:
     """Join the graphs of dask inputs to `tasks`, and give each span its computed chunks."""
     dataset, keys = work.pipeline.dataset, {}
     for name in ("features", "labels", "weights"):
@@ -151,9 +205,16 @@ def _lazy_reader(
     blanks: Any = dict.fromkeys(keys, NoColumns(dataset.n_rows, 1))
     hollow = replace(work, pipeline=replace(work.pipeline, dataset=replace(dataset, **blanks)))
 
-    def reading_task(key: Any, part: list[Span]) -> Task:
-        index = int(np.searchsorted(bounds, part[0].start))
+    def span_task(key: Any, work: Work, span: Span) -> Task:
+        index = int(np.searchsorted(bounds, span.start))
         chunks = (TaskRef(of_spans[index]) for of_spans in keys.values())
-        return Task(key, partial(hollow.fold_computed, part[0], list(keys)), *chunks)
+        return Task(key, partial(work.fold_computed, span, list(keys)), *chunks)
+
+    def reading_task(key: Any, part: Reads) -> Task:
+        if isinstance(read := part[0], Span):
+            return span_task(key, hollow, read)
+        spans, gathering = {(*key, s.start): s for s in read.parts()}, replace(hollow, job=Gather())
+        tasks.update({own: span_task(own, gathering, span) for own, span in spans.items()})
+        return Task(key, hollow.map_lane, *map(TaskRef, spans))
 
     return reading_task

@@ -71,10 +71,11 @@ class CsrMatrix(Matrix):
         coef: Array,
         offset: Array,
         centre: Array,
+        q: float = 0.0,
     ) -> tuple[float, Array, float, int]:
         scores = self.scores(coef, offset, centre)
         signs, costs = 2.0 * codes - 1, np.ones(len(codes)) if weights is None else weights
-        values, slopes = loss_values(signs * scores[0], Loss(loss))
+        values, slopes = loss_values(signs * scores[0], Loss(loss), q)
         total, slopes = float(costs @ values), costs * signs * slopes
         errors = float(costs[(scores[0] > 0) != codes].sum(dtype=float))
         # There are about as many columns as values in a block, so the sums are never copied.
@@ -166,6 +167,10 @@ class CsrMatrix(Matrix):
     def squared_lengths(self) -> Array:
         rows = self.summed()
         return np.bincount(rows.row_of_entry, np.square(rows.values, dtype=float), self.shape[0])
+
+    def standardised_squares(self, centre: Array, inverse_scale: Array) -> Array:
+        values = (self.values - centre[self.indices]) * inverse_scale[self.indices]
+        return np.bincount(self.row_of_entry, np.square(values), self.shape[0])
 
     def column_moments(self, shares: Array) -> tuple[Array, Array]:
         rows, d = self.summed(), self.shape[1]

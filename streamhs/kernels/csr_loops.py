@@ -106,7 +106,7 @@ def standardise(
     scaling: tuple[np.float32, Array, Array],
     filling: tuple[Array, Array, Array, Array],
 ) -> tuple[Array, Array, Array]:
-    """These rows in other units, whose parts `Units` describes. Filled columns come first.
+    """These rows in other units, as `SparseFrame.rows` describes. Filled columns come first.
 
     The bits of `is_unusual` stay in the cache, as `gains` and `slots` would not.
     """

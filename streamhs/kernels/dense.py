@@ -41,9 +41,10 @@ class DenseMatrix(Matrix):
         coef: Array,
         offset: Array,
         centre: Array,
+        q: float = 0.0,
     ) -> tuple[float, Array, float, int]:
         total, gradient, errors, pulling = loss_sums(
-            self._values, codes, weights, centre, coef[0], offset[0], loss
+            self._values, codes, weights, centre, coef[0], offset[0], loss, q
         )
         return finite(total), gradient[None], errors, pulling
 

@@ -11,15 +11,18 @@ from streamhs.support.types import Array
 
 class Loss(IntEnum):
     LOGISTIC = 0
-    """log(1 + e^−m)"""
+    """−log p, where p = σ(m). With q > 0 it is (1 − p^q)/q, whose slope fades for wrong rows."""
     HINGE = 1
     """max(1 − m, 0), with the corner rounded"""
     EXPONENTIAL = 2
     """e^−m, continued as a straight line where it would overflow"""
     RAMP = 3
     """A smooth step from 1 at m ≤ −1 to 0 at m ≥ 1. Rows outside that band have no pull."""
-    TEMPERED = 4
-    """2·(1 − √σ(m)). Its slope is the logistic one times √σ(m), which fades for wrong rows."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Loss | None":
+        """In pickles of release 0.2.0, 4 is the logistic loss at q = ½."""
+        return cls.LOGISTIC if value == 4 else None
 
 
 # Rounding the corner over ±0.01 gives L-BFGS a gradient, and adds at most 0.0025 to a row's loss.
@@ -38,6 +41,7 @@ def loss_sums(
     coef: Array,
     offset: float,
     loss: int,
+    q: float = 0.0,
 ) -> tuple[float, Array, float, int]:
     """Weighted sums over rows with m = y·(coef·(x − centre) + offset).
 
@@ -56,12 +60,13 @@ def loss_sums(
         coef.astype(real),
         real(offset),
         int(loss),
+        float(q),
     )
 
 
-def loss_values(margins: Array, loss: Loss) -> tuple[Array, Array]:
+def loss_values(margins: Array, loss: Loss, q: float = 0.0) -> tuple[Array, Array]:
     """loss(m) and its derivative, for each margin."""
-    return _loss_values(np.array(margins, np.float64), int(loss))
+    return _loss_values(np.array(margins, np.float64), int(loss), float(q))
 
 
 def exact_loss(margins: Array, loss: Loss) -> Array:
@@ -69,7 +74,7 @@ def exact_loss(margins: Array, loss: Loss) -> Array:
     return np.maximum(1 - margins, 0) if loss == Loss.HINGE else loss_values(margins, loss)[0]
 
 
-def curvatures(margins: Array, weights: Array, loss: Loss) -> Array:
+def curvatures(margins: Array, weights: Array, loss: Loss, q: float = 0.0) -> Array:
     """Each row's share of the second derivative, smoothed where that is erratic or negative."""
     if loss == Loss.RAMP:
         m = np.clip(margins, -1, 1)
@@ -82,9 +87,7 @@ def curvatures(margins: Array, weights: Array, loss: Loss) -> Array:
     if loss == Loss.HINGE:  # As a steep logistic loss that bends at the corner.
         margins, weights = 4 * (margins - 1), 4 * weights
     slopes = loss_values(margins, Loss.LOGISTIC)[1]
-    if loss == Loss.TEMPERED:
-        weights = weights * (1 + slopes) ** 0.5
-    return np.asarray(weights * -slopes * (1 + slopes))
+    return np.asarray(weights * -slopes * (1 + slopes) ** (1 + q))
 
 
 @inlined
@@ -100,7 +103,7 @@ def fast_exp(x: float) -> float:
 
 
 @inlined
-def _log1p(x: float) -> float:
+def fast_log1p(x: float) -> float:
     """log(1 + x) to ten digits for 0 ≤ x ≤ 1, as 2·atanh(x / (2 + x))."""
     z = x / (2 + x)
     s = z * z
@@ -109,12 +112,17 @@ def _log1p(x: float) -> float:
 
 
 @loop
-def evaluate_loss(margins: Array, count: int, loss: int, values: Array, slopes: Array) -> None:
+def evaluate_loss(
+    margins: Array, count: int, loss: int, q: float, values: Array, slopes: Array
+) -> None:
     if loss == Loss.LOGISTIC:
         for i in range(count):
             small = fast_exp(-min(abs(margins[i]), EXPONENT_LIMIT))
-            values[i] = max(-margins[i], 0.0) + _log1p(small)
+            values[i] = max(-margins[i], 0.0) + fast_log1p(small)
             slopes[i] = -(small if margins[i] > 0 else 1.0) / (1 + small)
+        for i in range(count if q else 0):
+            trust = fast_exp(-min(q * values[i], EXPONENT_LIMIT))
+            values[i], slopes[i] = (1 - trust) / q, trust * slopes[i]
     elif loss == Loss.HINGE:
         for i in range(count):
             gap = 1 - margins[i] + HINGE_ROUNDING
@@ -125,11 +133,6 @@ def evaluate_loss(margins: Array, count: int, loss: int, values: Array, slopes: 
         for i in range(count):
             slopes[i] = -fast_exp(min(max(-margins[i], -EXPONENT_LIMIT), EXPONENT_LIMIT))
             values[i] = -slopes[i] * (1 + max(-margins[i] - EXPONENT_LIMIT, 0.0))
-    elif loss == Loss.TEMPERED:
-        for i in range(count):
-            odds = fast_exp(min(max(-margins[i], -EXPONENT_LIMIT), EXPONENT_LIMIT))
-            root = 1 / np.sqrt(1 + odds)
-            values[i], slopes[i] = 2 * (1 - root), -odds * root**3
     else:
         for i in range(count):
             m = min(max(margins[i], -1.0), 1.0)
@@ -139,9 +142,9 @@ def evaluate_loss(margins: Array, count: int, loss: int, values: Array, slopes: 
 
 
 @kernel
-def _loss_values(margins: Array, loss: int) -> tuple[Array, Array]:
+def _loss_values(margins: Array, loss: int, q: float) -> tuple[Array, Array]:
     values, slopes = np.empty(len(margins)), np.empty(len(margins))
-    evaluate_loss(margins, len(margins), loss, values, slopes)
+    evaluate_loss(margins, len(margins), loss, q, values, slopes)
     return values, slopes
 
 
@@ -154,6 +157,7 @@ def _loss_sums(
     coef: Array,
     offset: float,
     loss: int,
+    q: float,
 ) -> tuple[float, Array, float, int]:
     gradient, partial = np.zeros(X.shape[1] + 1), np.zeros_like(centre)
     total = errors = margin_sum = offset_slope = 0.0
@@ -170,7 +174,7 @@ def _loss_sums(
             margins[i] = scores[i] if labels[i] else -scores[i]
             margin_sum += margins[i]
             errors += costs[i] if (scores[i] > 0) != (labels[i] != 0) else 0.0
-        evaluate_loss(margins, len(labels), loss, values, slopes)
+        evaluate_loss(margins, len(labels), loss, q, values, slopes)
         for i in range(len(labels)):
             total += costs[i] * values[i]
             slopes[i] *= costs[i] if labels[i] else -costs[i]

@@ -70,6 +70,7 @@ class Matrix(ABC):
         coef: Array,
         offset: Array,
         centre: Array,
+        q: float = 0.0,
     ) -> tuple[float, Array, float, int]:
         """`scores`, a loss and `weighted_sums` in one reading of the rows.
 
@@ -120,6 +121,11 @@ class Matrix(ABC):
         """‖x‖² for each row."""
         values = self.to_array()
         return np.asarray(np.einsum("ij,ij->i", values, values, dtype=np.float64))
+
+    def standardised_squares(self, centre: Array, inverse_scale: Array) -> Array:
+        """Σ ((x − centre)·inverse_scale)² for each row, over the values that it holds."""
+        parts = (np.square((rows - centre) * inverse_scale) for _, rows in self.slices())
+        return np.concatenate([np.empty(0), *(squares.sum(axis=1) for squares in parts)])
 
     @property
     def precision(self) -> type[np.floating[Any]]:

@@ -4,8 +4,7 @@ Every coefficient has a mean and a variance, as in assumed density filtering. A 
 in proportion to its variance, and then lowers the variance. So a rare column takes long steps and
 a common one short ones, and the first variance is one over the ridge.
 
-A label is taken to be drawn from the model, or with the chance `floor` from all the classes alike.
-A row pulls only as far as the first explains it, so one that is badly contradicted has no pull.
+A row's slope is the logistic one times p^q, so one that is badly contradicted counts for little.
 """
 
 from typing import Any
@@ -21,9 +20,6 @@ from streamhs.support.types import Array
 MEAN, VARIANCE = 0, 1
 # Early rows were met by a poor model, so variances fall more slowly than their curvature says.
 CURVATURE_SHARE = 0.5
-LOWEST_FLOOR, HIGHEST_FLOOR = 1e-4, 0.8
-# What the rows say of the floor fades at this rate, since the model that judged them has changed.
-FLOOR_FADING = 2e-5
 
 
 @inlined
@@ -33,24 +29,9 @@ def _certainty(variance: float) -> float:
 
 
 @inlined
-def _trust(share: float, n_classes: int, weight: float, noise: Array, learns: bool) -> float:
-    """The chance that a label came from the model. Perhaps also a Newton step on the floor."""
-    floor = noise[0]
-    if floor == 0:
-        return 1.0
-    chance = (1 - floor) * share + floor / n_classes
-    if learns:
-        slope = (1 / n_classes - share) / chance
-        noise[1] += weight * slope * slope - FLOOR_FADING * noise[1]
-        moved = floor + weight * slope / (noise[1] + 1 / floor)
-        noise[0] = min(max(moved, floor / 2, LOWEST_FLOOR), HIGHEST_FLOOR)
-    return float((1 - floor) * share / chance)
-
-
-@inlined
-def _repeated(weight: float, bend: float, variance: float) -> float:
-    """The pull of a row that counts `weight` times. Each time leaves less for the next to gain."""
-    return weight / (1 + max(weight - 1, 0.0) * max(bend * variance, min(variance, 1.0) / 16))
+def _repeated(weight: float, curvature: float, variance: float) -> float:
+    """The slope of a row that counts `weight` times. Each time leaves less for the next to gain."""
+    return weight / (1 + max(weight - 1, 0.0) * max(curvature * variance, min(variance, 1.0) / 16))
 
 
 @kernel
@@ -63,10 +44,9 @@ def step_one_score(
     order: Array,
     shifts: Array,
     state: Array,
-    noise: Array,
-    learns_floor: bool,
+    q: float,
 ) -> None:
-    """`state` is (d + 1, 2, 1), with the offset last. `noise` is the floor and its information."""
+    """`state` is (d + 1, 2, 1), with the offset last. Codes and weights follow `order`."""
     table = state.reshape(-1, 2)
     for turn, i in enumerate(order):
         for p in entries(starts, order[min(turn + 1, len(order) - 1)]):
@@ -76,18 +56,20 @@ def step_one_score(
             j, x = np.uint32(indices[p]), np.float32(values[p])
             score += table[j, MEAN] * x
             variance += table[j, VARIANCE] * x * x
-        sign, certainty = 2.0 * codes[i] - 1, _certainty(variance)
+        sign, certainty = 2.0 * codes[turn] - 1, _certainty(variance)
         margin = sign * (certainty * score + shifts[0])
         share = 1 / (1 + fast_exp(min(max(-margin, -EXPONENT_LIMIT), EXPONENT_LIMIT)))
-        trust = _trust(share, 2, weights[i], noise, learns_floor)
-        bend = trust * certainty**2 * share * (1 - share)
-        pull = trust * certainty * sign * (1 - share) * _repeated(weights[i], bend, variance)
-        step, gain = np.float32(pull), np.float32(CURVATURE_SHARE * weights[i] * bend)
+        trust = share**q if q else 1.0
+        curvature = trust * certainty**2 * share * (1 - share)
+        slope = (
+            trust * certainty * sign * (1 - share) * _repeated(weights[turn], curvature, variance)
+        )
+        step, gain = np.float32(slope), np.float32(CURVATURE_SHARE * weights[turn] * curvature)
         for p in entries(starts, i):
             j, x = np.uint32(indices[p]), np.float32(values[p])
-            reach = table[j, VARIANCE] * x
-            table[j, MEAN] += reach * step
-            table[j, VARIANCE] /= np.float32(1) + reach * x * gain
+            covariance = table[j, VARIANCE] * x
+            table[j, MEAN] += covariance * step
+            table[j, VARIANCE] /= np.float32(1) + covariance * x * gain
         table[-1, MEAN] += table[-1, VARIANCE] * step
         table[-1, VARIANCE] /= 1 + table[-1, VARIANCE] * gain
 
@@ -102,15 +84,14 @@ def step_many_scores(
     order: Array,
     shifts: Array,
     state: Array,
-    noise: Array,
-    learns_floor: bool,
+    q: float,
 ) -> None:
     """The same for k scores, each weighed against the best. `state` is padded to whole vectors."""
     k, width, last = len(shifts), state.shape[2], len(state) - 1
     scores, variances = np.empty(width, np.float32), np.empty(width, np.float32)
     steps, gains = np.zeros(width, np.float32), np.zeros(width, np.float32)
     shares, certainties = np.empty(k), np.empty(k)
-    for i in order:
+    for turn, i in enumerate(order):
         for c in range(0, width, LANES):
             score = load(state, 2 * width * last + c)
             variance = load(state, 2 * width * last + width + c)
@@ -130,14 +111,14 @@ def step_many_scores(
             certainties[c] = _certainty(variances[c] + top_variance)
             shares[c] = fast_exp(max(certainties[c] * (scores[c] - top), -EXPONENT_LIMIT))
             total += shares[c]
-        label, weight = np.intp(codes[i]), weights[i]
-        trust = _trust(shares[label] / total, k, weight, noise, learns_floor)
+        label, weight = np.intp(codes[turn]), weights[turn]
+        trust = (shares[label] / total) ** q if q else 1.0
         for c in range(k):
             share = shares[c] / total
-            bend = trust * certainties[c] ** 2 * share * (1 - share)
-            pull = trust * certainties[c] * ((c == label) - share)
-            steps[c] = pull * _repeated(weight, bend, variances[c])
-            gains[c] = CURVATURE_SHARE * weight * bend
+            curvature = trust * certainties[c] ** 2 * share * (1 - share)
+            slope = trust * certainties[c] * ((c == label) - share)
+            steps[c] = slope * _repeated(weight, curvature, variances[c])
+            gains[c] = CURVATURE_SHARE * weight * curvature
         for c in range(0, width, LANES):
             step, gain = load(steps, c), load(gains, c)
             for p in entries(starts, i):
@@ -148,9 +129,9 @@ def step_many_scores(
 @inlined
 def _move(state: Array, place: int, width: int, x: np.float32, step: Any, gain: Any) -> None:
     variance = load(state, place + width)
-    reach = variance * spread(x)
-    store(state, place, load(state, place) + reach * step)
-    store(state, place + width, variance / (spread(np.float32(1)) + reach * spread(x) * gain))
+    covariance = variance * spread(x)
+    store(state, place, load(state, place) + covariance * step)
+    store(state, place + width, variance / (spread(np.float32(1)) + covariance * spread(x) * gain))
 
 
 @kernel
@@ -164,13 +145,29 @@ def add_ridge(state: Array, ridge: float) -> None:
 
 
 @kernel
-def shrunk_means(state: Array, n_scores: int, ridge: float) -> Array:
-    """The (d, k) means that `add_ridge` would leave."""
-    means = np.empty((len(state) - 1, n_scores))
-    for j in range(len(means)):
-        for c in range(n_scores):
-            means[j, c] = state[j, MEAN, c] / (1 + ridge * state[j, VARIANCE, c])
-    return means
+def lane_sums(before: Array, after: Array, splits: Array) -> None:
+    """Turn a lane's table into what it adds to the wave's: precision × its move, and precision.
+
+    The lane began with `splits` times each column's variance in `before`.
+    """
+    for j in range(len(after)):
+        for c in range(after.shape[2]):
+            precision = np.float32(1) / after[j, VARIANCE, c]
+            after[j, MEAN, c] = precision * (after[j, MEAN, c] - before[j, MEAN, c])
+            after[j, VARIANCE, c] = precision - np.float32(1) / (splits[j] * before[j, VARIANCE, c])
+
+
+@kernel
+def merged_table(before: Array, sums: Array) -> Array:
+    """The table after a wave, from the total of its lanes' `lane_sums`."""
+    after = np.empty_like(before)
+    for j in range(len(after)):
+        for c in range(after.shape[2]):
+            gained = max(sums[j, VARIANCE, c], np.float32(0))
+            variance = before[j, VARIANCE, c] / (np.float32(1) + gained * before[j, VARIANCE, c])
+            after[j, MEAN, c] = before[j, MEAN, c] + variance * sums[j, MEAN, c]
+            after[j, VARIANCE, c] = variance
+    return after
 
 
 def table_width(n_scores: int) -> int:

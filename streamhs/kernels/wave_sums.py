@@ -6,7 +6,7 @@ import numpy as np
 
 from streamhs.kernels.compiler import inlined, kernel, loop
 from streamhs.kernels.draws import salt_of, uniform
-from streamhs.kernels.losses import EXPONENT_LIMIT, Loss
+from streamhs.kernels.losses import EXPONENT_LIMIT, Loss, fast_log1p
 from streamhs.kernels.simd import LANES, load, load_one, spread, store, store_totals
 from streamhs.kernels.tiles import TILE_ROWS, readable, tile_rows
 from streamhs.support.types import Array
@@ -32,22 +32,22 @@ def wave_sums(
     coef: Array,
     offsets: Array,
     loss: int,
-) -> tuple[Array, Array, Array, Array]:
-    """Sums under two scores: the first with the logistic loss, and the second with `loss`.
+    q: float,
+) -> tuple[Array, Array, Array]:
+    """Sums under two scores: the first with the logistic loss, the second with `loss` at `q`.
 
     `groups` holds 0, 1 or 2 for each row. Group 0 is left out of the gradients.
 
     Returns
         the gradient in (coef, offset), by group and by score, of shape (3, 2, d + 1);
         the weight of each class, which is not finite if any value in X is not;
-        the weighted sum of (x − centre)² for each column;
         three reasons to keep each row, of shape (3, n): its leverage, its logistic slope, and
         its nearness to the band of the second score, or its slope where there is no band.
     """
     real = centre.dtype
     rows = readable(X), readable(codes), readable(weights), readable(groups)
     model = inverse_scale.astype(real), coef.astype(real), offsets.astype(real)
-    return _wave_sums(*rows, centre, *model, int(loss))
+    return _wave_sums(*rows, centre, *model, int(loss), F32(q))
 
 
 def draw_rows(
@@ -65,41 +65,30 @@ def draw_rows(
     largest counts. No reason may expect more than `most` rows. Group 0 is always kept.
     """
     rows = readable(weights), readable(groups), readable(positions)
-    return _draw_rows(reasons, *rows, rates.astype(np.float32), most, salt_of(seed))
+    return _draw_rows(
+        np.asarray(reasons, F32), *rows, rates.astype(np.float32), most, salt_of(seed)
+    )
 
 
 @loop
-def _measure_tile(
-    X: Array,
-    weights: Array,
-    centre: Array,
-    inverse_scale: Array,
-    coef: Array,
-    out: Array,
-    squares: Array,
-) -> None:
-    """Four places of `out` for each row: its two scores without offsets, and its squared length.
-
-    Also adds each column's weighted squares to `squares`.
-    """
+def _measure_tile(X: Array, centre: Array, inverse_scale: Array, coef: Array, out: Array) -> None:
+    """Four places of `out` for each row: its two scores without offsets, and its squared length."""
     d = X.shape[1]
     whole = d - d % LANES
     for i in range(len(X)):
-        row, k, weight = i * d, np.uintp(4 * i), weights[i]
+        row, k = i * d, np.uintp(4 * i)
         first = second = length = spread(centre.dtype.type(0))
         for j in range(0, whole, LANES):
             x = load(X, row + j) - load(centre, j)
             z = x * load(inverse_scale, j)
             first, second = first + x * load(coef, j), second + x * load(coef, d + j)
             length = length + z * z
-            store(squares, j, load(squares, j) + spread(weight) * x * x)
         store_totals(out, k, first, second, length, length)
         for j in range(whole, d):
             x1 = load_one(X, row + j) - load_one(centre, j)
             out[k] += x1 * load_one(coef, j)
             out[k + np.uintp(1)] += x1 * load_one(coef, d + j)
             out[k + np.uintp(2)] += (x1 * load_one(inverse_scale, j)) ** 2
-            squares[np.uintp(j)] += weight * x1 * x1
 
 
 @inlined
@@ -114,16 +103,17 @@ def _odds(margin: Any) -> Any:
 
 
 @loop
-def _steepness(margins: Array, count: int, loss: int, slopes: Array, reasons: Array) -> None:
+def _steepness(
+    margins: Array, count: int, loss: int, q: Any, slopes: Array, reasons: Array
+) -> None:
     """−loss′(m) for each margin, and how much its row matters to that loss."""
     if loss == Loss.LOGISTIC:
         for i in range(count):
             odds = _odds(margins[i])
             slopes[i] = reasons[i] = odds / (_ONE + odds)
-    elif loss == Loss.TEMPERED:
-        for i in range(count):
-            odds = _odds(margins[i])
-            slopes[i] = reasons[i] = odds / ((_ONE + odds) * np.sqrt(_ONE + odds))
+        for i in range(count if q else 0):
+            surprise = max(-margins[i], F32(0)) + F32(fast_log1p(_odds(abs(margins[i]))))
+            slopes[i] = reasons[i] = slopes[i] * _odds(q * surprise)
     else:
         for i in range(count):
             square = min(margins[i] * margins[i], F32(1e9))
@@ -134,19 +124,19 @@ def _steepness(margins: Array, count: int, loss: int, slopes: Array, reasons: Ar
 
 @loop
 def _add_rows_twice(
-    X: Array, rows: Array, count: Any, pulls: Array, centre: Array, partial: Array, totals: Array
+    X: Array, rows: Array, count: Any, slopes: Array, centre: Array, partial: Array, totals: Array
 ) -> None:
-    """totals[k] += Σ pulls[k, i]·(X[i] − centre, 1) over some rows i, for k = 0 and 1.
+    """totals[k] += Σ slopes[k, i]·(X[i] − centre, 1) over some rows i, for k = 0 and 1.
 
-    `partial` is zeroed scratch, and the last column of `pulls` is 0.
+    `partial` is zeroed scratch, and the last column of `slopes` is 0.
     """
     d = X.shape[1]
     whole, sum_p, sum_q = d - d % LANES, 0.0, 0.0
-    rows[count : count + 3] = TILE_ROWS  # These fill the last four, and have no pull.
+    rows[count : count + 3] = TILE_ROWS  # These fill the last four, and have no slope.
     for k in range(0, count, 4):
         i0, i1, i2, i3 = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
-        p0, p1, p2, p3 = pulls[0, i0], pulls[0, i1], pulls[0, i2], pulls[0, i3]
-        q0, q1, q2, q3 = pulls[1, i0], pulls[1, i1], pulls[1, i2], pulls[1, i3]
+        p0, p1, p2, p3 = slopes[0, i0], slopes[0, i1], slopes[0, i2], slopes[0, i3]
+        q0, q1, q2, q3 = slopes[1, i0], slopes[1, i1], slopes[1, i2], slopes[1, i3]
         sum_p, sum_q = sum_p + ((p0 + p1) + (p2 + p3)), sum_q + ((q0 + q1) + (q2 + q3))
         r0, r1 = np.intp(i0) % TILE_ROWS * d, np.intp(i1) % TILE_ROWS * d
         r2, r3 = np.intp(i2) % TILE_ROWS * d, np.intp(i3) % TILE_ROWS * d
@@ -183,21 +173,19 @@ def _wave_sums(
     coef: Array,
     offsets: Array,
     loss: int,
-) -> tuple[Array, Array, Array, Array]:
+    q: Any,
+) -> tuple[Array, Array, Array]:
     n, d = X.shape
     gradients, partial = np.zeros((3, 2, d + 1)), np.zeros(2 * d, centre.dtype)
-    squares, reasons, total, second_class = np.zeros(d), np.empty((3, n), F32), 0.0, 0.0
+    reasons, total, second_class = np.empty((3, n), F32), 0.0, 0.0
     measures, margins = np.empty(4 * TILE_ROWS, centre.dtype), np.empty(TILE_ROWS, F32)
-    signs, pulls = np.empty(TILE_ROWS, F32), np.zeros((2, TILE_ROWS + 1), F32)
+    signs, slopes = np.empty(TILE_ROWS, F32), np.zeros((2, TILE_ROWS + 1), F32)
     first, second = np.empty(TILE_ROWS + 3, np.uint16), np.empty(TILE_ROWS + 3, np.uint16)
 
     for start in range(0, n, tile_rows(X)):
         tile, labels = X[start : start + tile_rows(X)], codes[start:]
         count, costs, group_of = len(tile), weights[start:], groups[start:]
-        _measure_tile(tile, costs, centre, inverse_scale, coef, measures, partial)
-        for j in range(d):
-            squares[j] += partial[j]
-            partial[j] = 0
+        _measure_tile(tile, centre, inverse_scale, coef, measures)
         leverage = reasons[0, start:]
         for i in range(count):
             leverage[i] = min(F32(measures[4 * i + 2]) * F32(1 / d), F32(NOVEL))
@@ -206,22 +194,22 @@ def _wave_sums(
             second_class += costs[i] * labels[i]
 
         for k in range(2):
-            pull, offset = pulls[k], offsets[k]
+            slope, offset = slopes[k], offsets[k]
             for i in range(count):
                 margins[i] = signs[i] * (measures[4 * i + k] + offset)
-            own_loss = loss if k else Loss.LOGISTIC.value
-            _steepness(margins, count, own_loss, pull, reasons[1 + k, start:])
+            own_loss, own_q = (loss, q) if k else (Loss.LOGISTIC.value, F32(0))
+            _steepness(margins, count, own_loss, own_q, slope, reasons[1 + k, start:])
             for i in range(count):
-                pull[i] *= -signs[i] * costs[i]
+                slope[i] *= -signs[i] * costs[i]
 
         in_first = in_second = np.uintp(0)
         for i in range(count):  # No branch: it could not be predicted.
             first[in_first] = second[in_second] = i
             in_first += np.uintp(group_of[i] == 1)
             in_second += np.uintp(group_of[i] == 2)
-        _add_rows_twice(tile, first, np.intp(in_first), pulls, centre, partial, gradients[1])
-        _add_rows_twice(tile, second, np.intp(in_second), pulls, centre, partial, gradients[2])
-    return gradients, np.array([total - second_class, second_class]), squares, reasons
+        _add_rows_twice(tile, first, np.intp(in_first), slopes, centre, partial, gradients[1])
+        _add_rows_twice(tile, second, np.intp(in_second), slopes, centre, partial, gradients[2])
+    return gradients, np.array([total - second_class, second_class]), reasons
 
 
 @kernel

@@ -50,6 +50,8 @@ class _Options(TypedDict, total=False):
     optimizer: str
     alpha: Finite
     norm_bound: Finite | None
+    half_life: _Positive | None
+    lanes: Annotated[int, Meta(gt=0)] | None
 
 
 class _Validation(TypedDict):

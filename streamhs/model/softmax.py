@@ -57,6 +57,14 @@ class SoftmaxCalibration(NamedTuple):
         shares += self.floor / len(scores)
         return np.asarray(shares)
 
+    def briers(self, rankings: Rankings) -> Array:
+        """Each row's squared distance between these probabilities and its label."""
+        own, groups, sizes = rankings
+        powers, chance = np.exp(groups / self.scale), self.floor / sizes.sum()
+        unit = (1 - self.floor) / (sizes @ powers)
+        squares = sizes @ np.square(unit * powers + chance)
+        return np.asarray(1 - 2 * (unit * np.exp(own / self.scale) + chance) + squares)
+
     @classmethod
     def fit(cls, rankings: Rankings, weights: Array) -> Self:
         """Maximum likelihood, with a weak pull towards a scale of 1 for when rows are few."""

@@ -43,16 +43,19 @@ class HeldOut(NamedTuple):
         """About `reporting` rows, with extra from rare classes, and the share `choosing` of all."""
         counts = np.maximum(class_counts, 1)
         shares = reporting * np.maximum(1 / counts.sum(), RARE_CLASS_PART / len(counts) / counts)
-        return cls(np.minimum(shares, LARGEST_SHARE), np.full(len(counts), choosing), seed)
+        # A class keeps its only row, unless such rows are so many that the report would miss them.
+        can_spare = (counts > 1) | ((counts == 1).sum() >= counts.sum() / 1000)
+        return cls(np.minimum(shares, LARGEST_SHARE) * can_spare, choosing * can_spare, seed)
 
     def roles(self, block: Block) -> Array:
         """A `Role` for each row, as uint8."""
         limits = self.reporting, self.reporting + self.choosing
         return bucket_draws(block.position_array, block.codes, *limits, self.seed)
 
-    def standing_for_all(self, reporting_rows: Block) -> Block:
-        """Those rows, weighted to undo the extra share of rare classes."""
-        return reporting_rows.scaled((self.reporting.min() / self.reporting)[reporting_rows.codes])
+    def standing_for_all(self, rows: Block, role: Role = Role.REPORTING) -> Block:
+        """Rows of a held-out role, weighted to undo the extra share of rare classes."""
+        shares = (self.reporting if role == Role.REPORTING else self.choosing)[rows.codes]
+        return rows.scaled(shares.min(initial=1) / shares)
 
 
 def stratified_folds(codes: Array, folds: int, seed: int) -> list[Array]:
@@ -63,9 +66,9 @@ def stratified_folds(codes: Array, folds: int, seed: int) -> list[Array]:
     return [fold_of == k for k in range(min(folds, len(codes)))]
 
 
-def choosing_folds(codes: Array, seed: int) -> list[Array]:
+def choosing_folds(codes: Array, seed: int, all_of_them: bool = False) -> list[Array]:
     """Masks of as many stratified folds as it takes to hold out enough rows."""
-    turns = -(-INNER_FOLDS * ENOUGH_TO_CHOOSE // len(codes))
+    turns = INNER_FOLDS if all_of_them else -(-INNER_FOLDS * ENOUGH_TO_CHOOSE // len(codes))
     return stratified_folds(codes, INNER_FOLDS, seed)[:turns]
 
 

@@ -1,8 +1,4 @@
-"""Coordinates in which the features have mean 0 and covariance I.
-
-The rows are never rewritten. A solver holds a point in these coordinates, with one (u, t) for each
-score; the transform turns it into coefficients for the stored features, and their gradient back.
-"""
+"""The frame of dense rows: coordinates in which the features have mean 0 and covariance I."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,6 +10,7 @@ from streamhs.data.block import Block
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.matrix import Matrix
 from streamhs.model.linear import Linear
+from streamhs.sampling.frame import Frame
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 
@@ -27,18 +24,13 @@ COVARIANCE_WORK = 2**32
 
 
 @dataclass(frozen=True)
-class Whitening:
+class Whitening(Frame):
     """Standardised coefficients are basis·(gains·u), plus the rest of u where the basis is partial.
 
     With b < d basis vectors, u has b + d entries: b along the basis, and d for all that is
     orthogonal to it. Either way, `gains`² is the curvature of a ridge on those coefficients.
     """
 
-    centre: Array
-    """In the precision that the kernels work in."""
-    scale: Array
-    basis: Array
-    gains: Array
     is_constant: Array | bool = False
     """The columns that had one value in the sample, so that their scale is only a stand-in."""
 
@@ -101,13 +93,14 @@ class Whitening:
         return cls(centre, np.full(d, scale.max()), np.empty((d, 0)), np.ones(d))
 
     def widened(self, rows: Block) -> Self:
-        """The same coordinates, with a scale from `rows` for the columns that seemed constant."""
         if not np.any(self.is_constant):
             return self
         shares = rows.weights / rows.weights.sum(dtype=float)
         _, scale, is_constant = _mean_and_scale(rows.features, shares)
         scale = np.where(self.is_constant & ~is_constant, scale, self.scale)
-        return replace(self, scale=scale, is_constant=self.is_constant & is_constant)
+        return replace(
+            self, scale=scale.astype(self.scale.dtype), is_constant=self.is_constant & is_constant
+        )
 
     @property
     def is_full(self) -> bool:
@@ -119,11 +112,15 @@ class Whitening:
         huge = float(np.finfo(self.centre.dtype).max) ** 0.75
         return np.asarray(np.minimum(1 / self.scale + huge * self.is_constant, huge))
 
-    def origin(self, n_scores: int = 1) -> Array:
-        return np.zeros(n_scores * (len(self.gains) + 1))
+    @property
+    def squared_length(self) -> float:
+        return len(self.scale)
+
+    @property
+    def usual_sizes(self) -> Array:
+        return np.asarray(1 / self.inverse_scale)
 
     def linear(self, point: Array) -> Linear:
-        """The scores u·z + t of a point, where z is a whitened row."""
         rows, size = point.reshape(-1, len(self.gains) + 1), self.basis.shape[1]
         stretched = self.gains * rows[:, :-1]
         coef = stretched[:, :size] @ self.basis.T
@@ -132,16 +129,13 @@ class Whitening:
         return Linear(coef / self.scale, rows[:, -1].copy(), self.centre)
 
     def point(self, linear: Linear) -> Array:
-        """The reverse of `linear`."""
         standardised = linear.coef * self.scale
         along = standardised @ self.basis
         if not self.is_full:
             along = np.hstack([along, self._beside_basis(standardised)])
-        offsets = linear.offset + linear.coef @ (self.centre.astype(float) - linear.centre)
-        return np.column_stack([along / self.gains, offsets]).ravel()
+        return self._with_offsets(along / self.gains, linear)
 
     def whitened(self, centred: Array) -> Array:
-        """Rows x − centre in these coordinates. A gradient in coef transforms alike."""
         standardised = centred / self.scale
         along = standardised @ self.basis
         if not self.is_full:
@@ -153,7 +147,6 @@ class Whitening:
         return ((part, self.whitened(rows - self.centre)) for part, rows in X.slices())
 
     def squared_norms(self, units: Array) -> Array:
-        """‖units·(standardised coef)‖² for a unit step along each coordinate of u."""
         along = np.einsum("j,jk,jk->k", units**2, self.basis, self.basis)
         return np.asarray(self.gains**2 * (along if self.is_full else np.append(along, units**2)))
 

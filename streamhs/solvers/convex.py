@@ -14,11 +14,11 @@ from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
 from streamhs.kernels.losses import Loss
 from streamhs.sampling.whitening import Whitening
-from streamhs.solvers.lbfgs import CONVERGED, Descent
-from streamhs.solvers.problem import Objective, Problem
+from streamhs.solvers.lbfgs import CONVERGED, MEMORY, WORKING_VECTORS, Descent
+from streamhs.solvers.objective import Objective
+from streamhs.solvers.problem import Problem
 from streamhs.solvers.result import PASS_LIMIT, Fit
 from streamhs.solvers.settings import Settings
-from streamhs.solvers.softmax import DESCENT_VECTORS, SoftmaxProblem
 from streamhs.support.types import Array
 
 # In mean loss. Coefficients are then right to about its square root.
@@ -35,9 +35,9 @@ def solve(passes: Passes, pilot: Block, settings: Settings, start: Fit | None = 
         frame = Whitening.of(pilot, passes.plan.matrix_bytes, settings.random_state)
     else:
         frame = Whitening.identity(pilot, centred=True)
-    problem = (Problem if len(passes.class_counts) == 2 else SoftmaxProblem)(passes, pilot, frame)
+    problem = Problem(passes, pilot, frame)
     if problem.n_scores > 1 or passes.dataset.is_sparse:
-        n_bytes = DESCENT_VECTORS * problem.origin.nbytes
+        n_bytes = (2 * MEMORY + WORKING_VECTORS) * problem.origin.nbytes
         passes.plan.require_state(n_bytes, len(passes.class_counts))
     objective = Objective(Loss[settings.loss.upper()], settings.alpha * n, in_user_units=True)
     limit = settings.max_passes or settings.own_pass_limit

@@ -4,19 +4,18 @@ from typing import Any, NamedTuple, Self
 
 
 class Tuning(NamedTuple):
-    """The settings of one fit. Each solver reads those that it has a use for."""
+    """The objective of one fit, and its result's part in the model."""
 
     ridge: float
     share: float = 1.0
-    """Its part of the model, where that is a blend."""
     loss: str = "logistic"
     width: float = 0.0
     length: float = 1.0
-    """For two classes: the standard deviation of the scores, in the loss's units."""
+    """The standard deviation of the scores, in the loss's units."""
     q: float = 0.0
     floor: float = 0.0
     epochs: int = 0
-    """Of steps, or 0 for a descent to the minimum."""
+    """These two are 0, except in models of release 0.2.0, which needs them in every file."""
 
 
 class Recipe(NamedTuple):

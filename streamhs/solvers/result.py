@@ -41,10 +41,13 @@ class Validation(NamedTuple):
     rows: int
     error: float
     interval: tuple[float, float]
-    logistic_error: float
+    logistic_error: float | None
+    """Of converged logistic regression, with the ridge that held-out rows chose for it."""
     majority_error: float
     logistic_sample: int | None = None
     """Always None. In a model of release 0.1.0, the size of the sample behind its baseline."""
+    logistic_error_reason: str | None = None
+    """Why `logistic_error` is None, if it is."""
 
 
 @dataclass

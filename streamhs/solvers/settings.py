@@ -24,10 +24,11 @@ OWNERS = {
     "optimizer": "convex",
     "alpha": "convex",
     "norm_bound": "convex",
+    "lanes": "auto",
 }
 
 # Where max_passes gives no limit. "convex" has one for each optimizer.
-OWN_PASS_LIMITS = {"auto": 12, "opgd": sys.maxsize, "lbfgs": 200, "gd": 2000}
+OWN_PASS_LIMITS = {"auto": 30, "opgd": sys.maxsize, "lbfgs": 200, "gd": 2000}
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Settings:
     alpha: float = 0.0
     norm_bound: float | None = None
     boundary: str = "flat"
+    half_life: float | None = None
+    lanes: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -57,6 +60,8 @@ class Settings:
         self._require("random_state", Integral, lambda v: v >= 0, "a whole number, 0 or more")
         self._require("alpha", Real, lambda v: 0 <= v < float("inf"), "0 or more")
         self._require("norm_bound", Real, lambda v: 0 < v < float("inf"), "above 0")
+        self._require("half_life", Real, lambda v: 0 < v < float("inf"), "a number of rows above 0")
+        self._require("lanes", Integral, lambda v: v >= 1, "a whole number, 1 or more")
         self._require("class_weight", (str, Mapping), _is_weighting, _WEIGHTINGS)
         if self.schedule == "paper" and self.solver == "opgd" and self.epsilon is None:
             raise InputError("schedule='paper' is built from the noise rate. Give epsilon too.")

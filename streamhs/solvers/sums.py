@@ -9,8 +9,10 @@ from streamhs.data.block import Block
 from streamhs.engine.job import Footprint, Summing
 from streamhs.kernels.band_gradient import BINS, band_sums
 from streamhs.kernels.losses import Loss
-from streamhs.kernels.matrix import finite
+from streamhs.kernels.matrix import finite, tile_bytes
 from streamhs.model.linear import Linear
+from streamhs.sampling.held_out import HeldOut, Role
+from streamhs.solvers.objective import RowLoss
 from streamhs.support.types import Array
 
 
@@ -86,17 +88,30 @@ class LossSums(NamedTuple):
 @dataclass(frozen=True)
 class SumLoss(Summing[LossSums]):
     linear: Linear
-    loss: Loss
+    loss: Loss = Loss.LOGISTIC
+    q: float = 0.0
+    held_out: HeldOut | None = None
+    """Rows to leave out."""
+    extra_share: float = 0.0
     sums = LossSums
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return "SumLoss", self.linear.key, int(self.loss), None  # Format 1 has a fourth part.
+        extras = (self.q, self.held_out) if self.q or self.held_out else None  # As in format 1.
+        return "SumLoss", self.linear.key, int(self.loss), extras
 
     def footprint(self, block_rows: int) -> Footprint:
-        return Footprint(result=self.linear.coef.nbytes, scratch=2 * self.linear.coef.nbytes)
+        coef, _, centre = self.linear
+        size, (k, d) = coef.size * centre.itemsize, coef.shape
+        tiles = tile_bytes(k, d, centre.itemsize) if k > 1 else 0
+        return Footprint(max(coef.nbytes, size), 2 * size + tiles, self.extra_share)
 
     def map(self, block: Block) -> LossSums:
-        return LossSums(
-            *block.features.loss_sums(block.codes, block.uneven_weights, self.loss, *self.linear)
-        )
+        if self.held_out:
+            block = block.scaled(self.held_out.roles(block) == Role.TRAINING)
+        if len(self.linear.coef) == 1 and block.targets is None:
+            labels = block.codes, block.uneven_weights
+            return LossSums(*block.features.loss_sums(*labels, self.loss, *self.linear, self.q))
+        loss = RowLoss(block, self.loss, self.q)
+        gradient = block.features.gradient(loss.slopes, *self.linear)
+        return LossSums(loss.total, gradient, loss.errors, loss.pulling)

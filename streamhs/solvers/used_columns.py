@@ -12,12 +12,11 @@ from streamhs.engine.passes import Passes
 from streamhs.kernels.csr import sparse
 from streamhs.model.linear import Linear
 from streamhs.solvers.result import Fit
+from streamhs.solvers.room import require_model
 from streamhs.support.types import Array
 
 # With fewer bytes of rows than this for each coefficient, the pass that finds the columns pays.
 BYTES_PER_COEFFICIENT = 256
-# The model, and the copy that a user is given or a file is written from.
-MODEL_COPIES = 2
 
 
 def on_used_columns(
@@ -26,8 +25,8 @@ def on_used_columns(
     """`solve`, which is spared the empty columns of sparse rows where that is worth a pass."""
     if not passes.dataset.is_sparse:
         return solve(passes, start)
-    d, k, n_classes = passes.n_features, passes.n_scores, len(passes.class_counts)
-    passes.plan.require_state(MODEL_COPIES * 8 * k * d, n_classes, share=1.0)
+    d, k = passes.n_features, passes.n_scores
+    require_model(passes, len(passes.class_counts))
     if passes.n_rows <= passes.plan.working_rows:
         passes = passes.loaded()
     elif passes.n_rows * passes.dataset.row_bytes >= BYTES_PER_COEFFICIENT * k * d:

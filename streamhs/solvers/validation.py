@@ -1,12 +1,15 @@
 """What a fit says about itself: its error on rows that had no part in it, and warnings."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
 from streamhs.model.classes import Label
-from streamhs.model.linear import predicted_codes
+from streamhs.model.linear import Linear, predicted_codes
 from streamhs.model.probabilities import Calibration
+from streamhs.model.softmax import Rankings, SoftmaxCalibration
 from streamhs.solvers.result import Fit, Validation
 from streamhs.support.events import warn
 from streamhs.support.gaussian import error_interval
@@ -20,6 +23,8 @@ CHECKED_SCORES = 2**21
 # With very many features chance could explain any training error, but a low one gets no warning.
 LARGEST_LUCK = 0.4
 
+Calibrated = Calibration | SoftmaxCalibration
+
 
 def validate(
     codes: Array, weights: Array, predicted: Array, logistic: Array, folds: int = 1
@@ -32,11 +37,17 @@ def validate(
     return Validation(method, len(codes), error, interval, *baselines)
 
 
-def calibration_for(passes: Passes, scores: Array, codes: Array, weights: Array) -> Calibration:
-    """For two classes. Class costs are not flips, so with them there are no floors."""
-    counts = weights * (max(passes.pipeline.mean_weight, 1) / weights.mean(dtype=float))
-    has_floors = passes.pipeline.class_costs is None
-    return Calibration.fit(scores.astype(float), codes, counts, has_floors)
+def calibration_for(passes: Passes, fits: Sequence[tuple[Linear, Block]]) -> Calibrated:
+    """From models like the final one, each on rows that it was not fitted to."""
+    weights = np.concatenate([rows.weights for _, rows in fits], dtype=float)
+    weights /= weights.mean()
+    tiles = ((s, rows.codes[i]) for m, rows in fits for i, s in m.score_tiles(rows.features))
+    if passes.n_scores > 1:
+        return SoftmaxCalibration.fit(Rankings.joined([Rankings.of(*t) for t in tiles]), weights)
+    scores, codes = (np.concatenate(parts, axis=-1) for parts in zip(*tiles, strict=True))
+    has_floors = passes.pipeline.class_costs is None  # Class costs are not flips.
+    counts = weights * max(passes.pipeline.mean_weight, 1)
+    return Calibration.fit(scores[0].astype(float), codes, counts, has_floors)
 
 
 def warn_if_poor(fit: Fit, pilot: Block, classes: tuple[Label, ...]) -> None:

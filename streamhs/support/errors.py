@@ -12,6 +12,9 @@ class InputError(StreamhsError, ValueError):
 class BudgetError(InputError):
     """The job cannot run within `memory`."""
 
+    need = 0
+    """The budget that its message names, in bytes, where a later check may have to raise it."""
+
 
 class StorageError(StreamhsError, OSError):
     """A path is missing, taken, unreadable or unwritable."""

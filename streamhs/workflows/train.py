@@ -27,8 +27,10 @@ from streamhs.model.schema import Schema
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.sampling.class_pilot import draw_class_pilot
 from streamhs.sampling.pilot import draw_pilot
-from streamhs.solvers import convex, default, opgd
+from streamhs.solvers import convex, opgd
+from streamhs.solvers.default import solver as default
 from streamhs.solvers.result import Fit
+from streamhs.solvers.room import require_model
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.used_columns import on_used_columns
 from streamhs.solvers.validation import calibration_for, warn_if_poor
@@ -40,7 +42,7 @@ from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
 from streamhs.support.version import __version__
 from streamhs.workflows.boundary import map_for_fit, start_for, unmapped_pilot
-from streamhs.workflows.warm_start import matched, reading_like
+from streamhs.workflows.warm_start import matched, reading_like, with_map_for
 
 # Rewriting a store costs about three slow passes, and is not worth a word on small data.
 REWRITE_PAYS_FROM = 256 * MIB
@@ -58,6 +60,8 @@ def train(
         check_file_target(checkpoint)
     for name in settings.unused():
         warn(f"{name}={getattr(settings, name)!r} has no effect on solver={settings.solver!r}.")
+    if settings.half_life is not None:
+        warn("half_life has no effect on fit, where all rows count alike. It is for partial_fit.")
     if earlier and settings.solver == "opgd":
         warn("A warm start has no effect on solver='opgd'.")
         earlier = None
@@ -69,7 +73,14 @@ def train(
 
     make_dense = must_be_dense if settings.solver == "opgd" else is_better_dense
     like = reading_like(earlier)
-    with open_passes(request, settings.memory, n_jobs, like, make_dense=make_dense) as passes:
+    request = replace(request, grows=like is not None)
+
+    def refuse(passes: Passes, need: int) -> None:
+        classes = read_labels(passes).for_training(settings.positive).classes
+        require_model(passes, len(classes), need)
+
+    opening = request, settings.memory, n_jobs, like
+    with open_passes(*opening, make_dense=make_dense, on_refusal=refuse) as passes:
         schema = passes.dataset.schema
         positive = schema.positive if settings.positive is None else settings.positive
         coding = read_labels(passes).for_training(positive)
@@ -80,6 +91,7 @@ def train(
         start = matched(earlier, schema, coding.classes) if earlier else None
         passes = passes.coded(coding)
         passes = passes.piped(class_costs=_scaled_costs(settings, coding, passes))
+        earlier = earlier and with_map_for(earlier, schema)
         feature_map = map_for_fit(passes, settings, earlier)
         if earlier and earlier.feature_map is not feature_map:
             start = None
@@ -93,7 +105,7 @@ def train(
         fit = on_used_columns(partial(_solve, settings), passes, start)
         if feature_map:
             fit = replace(fit, sample=unmapped_pilot(passes, settings.random_state))
-    schema = replace(like or schema, positive=None if positive is None else coding.classes[1])
+    schema = replace(schema, positive=None if positive is None else coding.classes[1])
     model = described(fit, passes, settings, schema, list(coding.counts))
     return with_summary(model, fit.sample) if fit.sample else model
 
@@ -124,7 +136,7 @@ def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
     rows, is_auto = passes, settings.solver == "auto"
     if is_auto and passes.n_rows <= passes.plan.working_rows:
         rows = passes.loaded()
-    if passes.n_scores > 1 or (is_auto and passes.dataset.is_sparse):
+    if passes.n_scores > 1:
         pilot = draw_class_pilot(rows, settings.random_state)
     else:
         pilot = draw_pilot(rows, settings.random_state, thrifty=is_auto)
@@ -136,8 +148,7 @@ def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
         fit = (default if is_auto else convex).solve(rows, pilot, settings, start)
     warn_if_poor(fit, pilot, passes.classes)
     if fit.calibration is None and passes.n_scores == 1:
-        scores = fit.linear.scores(pilot.features)[0]
-        fit.calibration = calibration_for(passes, scores, pilot.codes, pilot.weights)
+        fit.calibration = calibration_for(passes, [(fit.linear, pilot)])
     return replace(fit, sample=pilot)
 
 
@@ -145,14 +156,17 @@ def class_costs(settings: Settings, classes: tuple[Label, ...]) -> Array | None:
     """The costs that `class_weight` lists, if it is a dict."""
     if not isinstance(settings.class_weight, Mapping):
         return None
-    given = {label_key(_plain(label)): cost for label, cost in settings.class_weight.items()}
-    keys = [label_key(label) for label in classes]
-    if set(given) - set(keys):
+    given = {_plain(label): cost for label, cost in settings.class_weight.items()}
+    # Spellings such as "a" and "A" may be classes of their own, so exact names come first.
+    alike = {label_key(label): cost for label, cost in given.items() if label not in classes}
+    costs = [given.get(label, alike.get(label_key(label))) for label in classes]
+    # As in scikit-learn, a class that these rows lack may be named if all the others are.
+    if None in costs and set(alike) - set(map(label_key, classes)):
         raise InputError(
             f"class_weight names {list(settings.class_weight)}, but the classes are "
             f"{list(classes)}. Use those as its keys."
         )
-    return np.array([given.get(key, 1.0) for key in keys], float)
+    return np.array([1.0 if cost is None else cost for cost in costs], float)
 
 
 def _scaled_costs(settings: Settings, coding: Coding, passes: Passes) -> Array | None:

@@ -12,18 +12,22 @@ from streamhs.data.labels import Census, Labels
 from streamhs.diagnostics.drift.summarise import with_updated_summary
 from streamhs.engine.gather import Gather
 from streamhs.engine.open_passes import open_passes, read_labels
+from streamhs.engine.passes import Passes
 from streamhs.inputs.opening import Request
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.dense import DenseMatrix
 from streamhs.model.classes import Label
 from streamhs.model.fitted import Model
-from streamhs.solvers.online import Stream
+from streamhs.solvers.default.stream import Stream
+from streamhs.solvers.room import require_model
 from streamhs.solvers.settings import Settings
 from streamhs.support.errors import InputError
+from streamhs.support.events import warn
 from streamhs.support.types import Array
+from streamhs.support.wording import listing, quoted
 from streamhs.workflows.boundary import map_for_stream, unmapped_pilot
 from streamhs.workflows.train import class_costs, described
-from streamhs.workflows.warm_start import as_fit, class_order
+from streamhs.workflows.warm_start import as_fit, class_places, feature_places, with_map_for
 
 
 def update(
@@ -54,22 +58,37 @@ def update(
         return is_narrow(dataset) and not dataset.schema.has_term_weights
 
     like = model.schema if model else None
-    with open_passes(request, settings.memory, n_jobs, like, True, make_dense, known) as passes:
-        passes = passes.coded(read_labels(passes).for_model(known, positive))
+    request = replace(request, grows=model is not None)
+
+    def refuse(passes: Passes, need: int) -> None:
+        require_model(passes, len(known), need)
+
+    opening = request, settings.memory, n_jobs, like, True, make_dense, known, refuse
+    with open_passes(*opening) as passes:
+        labels = read_labels(passes)
+        if classes is None and positive is None:
+            known = _with_new(known, labels.unknown(known), request.options.label_type == "text")
+        passes = passes.coded(labels.for_model(known, positive))
         # A weight means the same in every batch, so it is not taken over the batch's mean.
         passes = passes.piped(weight_sums=None, class_costs=class_costs(settings, known))
-        passes = passes.mapped(map_for_stream(passes, settings, model))
+        mapping = model and with_map_for(model, passes.dataset.schema)
+        passes = passes.mapped(map_for_stream(passes, settings, mapping))
         if stream is None:
-            counts = _class_counts(model) if model and earlier else np.zeros(len(known), int)
+            n_classes = len(model.classes if model else known)
+            counts = _class_counts(model) if model and earlier else np.zeros(n_classes, int)
             stream = Stream.of(passes, settings, earlier, counts)
         sample = unmapped_pilot(passes, settings.random_state) if passes.dataset.mapper else None
+        stream = replace(stream, settings=replace(stream.settings, half_life=settings.half_life))
+        if model:
+            stream = _grown(stream, passes, model)
         for blocks in passes.stream(Gather().map, "Learning"):
             sample = sample or blocks[0]
             stream = stream.with_rows(_in_layout(blocks[0], stream), passes)
         stream = stream.updated(passes)
-    assert stream.fit is not None and sample is not None
-    fit = replace(stream.fit, validation=None)
-    schema = like or replace(passes.dataset.schema, positive=None if positive is None else known[1])
+    latest = stream.shown or stream.fit
+    assert latest is not None and sample is not None
+    schema = replace(passes.dataset.schema, positive=None if positive is None else known[1])
+    fit = replace(latest, validation=None)
     updated = described(fit, passes, settings, schema, stream.counts.tolist())
     return with_updated_summary(updated, sample, model), stream
 
@@ -91,9 +110,28 @@ def _classes(
     if model and tuple(values) == model.classes:
         return model.classes
     classes = Labels(census, None, "classes", as_typed=as_typed).for_training(positive).classes
-    if model:
-        class_order(model.classes, classes)
-    return model.classes if model else classes
+    if model and class_places(model.classes, classes).min() >= 0:
+        return model.classes
+    return classes
+
+
+def _with_new(known: tuple[Label, ...], new: list[Label], as_typed: bool) -> tuple[Label, ...]:
+    if not new:
+        return known
+    values = np.array([*known, *new], object)
+    labels = Labels(Census.of(values, range(len(values))), None, "y", as_typed=as_typed)
+    return labels.for_training(None).classes
+
+
+def _grown(stream: Stream, passes: Passes, model: Model) -> Stream:
+    """The stream with any categories, words and classes that this batch adds to its model."""
+    columns = feature_places(model, passes.dataset.schema)
+    classes = class_places(model.classes, passes.classes)
+    if new := [quoted(passes.classes[k]) for k in np.flatnonzero(classes < 0)]:
+        warn(f"The model takes on labels that it did not know as new classes: {listing(new)}.")
+    if not new and np.array_equal(columns, np.arange(model.coef.shape[1])):
+        return stream
+    return stream.grown(passes, columns, classes)
 
 
 def _class_counts(model: Model) -> Array:

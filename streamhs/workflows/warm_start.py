@@ -8,10 +8,9 @@ import numpy as np
 
 from streamhs.model.classes import Label, label_key
 from streamhs.model.fitted import Model
-from streamhs.model.linear import Linear
-from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import Schema
 from streamhs.solvers.lbfgs import CONVERGED
+from streamhs.solvers.rearranging import rearranged
 from streamhs.solvers.recipe import Recipe
 from streamhs.solvers.result import Fit
 from streamhs.support.errors import InputError
@@ -37,46 +36,58 @@ def reading_like(model: Model | None) -> Schema | None:
 
 
 def matched(model: Model, schema: Schema, classes: tuple[Label, ...]) -> Fit:
-    """The model for features and classes in this order."""
-    fit, have, want = as_fit(model), model.schema.feature_names, schema.feature_names
-    coef, offset, centre = fit.linear
-    if model.feature_map:
-        pass  # The data was read in the model's own terms, since the map names columns by place.
-    elif have and want and have != want:
-        coef = coef[:, _order("features", have, want, have, want)]
-    elif schema.n_features != len(centre):
+    """The model for features and classes in this order, which may include new ones."""
+    have, want = model.schema.feature_names, schema.feature_names
+    if (
+        not ((have and want) or reading_like(model))
+        and schema.n_features != model.schema.n_features
+    ):
         raise InputError(
             f"The data has {schema.n_features} features, and the model to start from has "
-            f"{len(centre)}. Give data with the model's features, or fit without a warm start."
+            f"{model.schema.n_features}. Give data with the model's features, or fit without a "
+            "warm start."
         )
-    order = class_order(model.classes, classes)
-    if len(classes) > 2:
-        return replace(fit, linear=Linear(coef[order], offset[order], centre))
-    if order[0] == 0:
-        return replace(fit, linear=Linear(coef, offset, centre))
-    scale, *floors = model.calibration
-    mirrored = Calibration(scale, *floors[::-1])
-    return replace(fit, linear=Linear(-coef, -offset, centre), calibration=mirrored)
+    columns = feature_places(model, schema)
+    if have and want and not reading_like(model):
+        _refuse_differences("features", have, want, columns, may_grow=False)
+    fit = rearranged(as_fit(model), columns, places := class_places(model.classes, classes))
+    # What a search chose for fewer classes is no guide, and a robust loss would ignore a new one.
+    return fit if places.min() >= 0 else replace(fit, recipe=None)
 
 
-def class_order(known: Sequence[Label], classes: Sequence[Label]) -> Array:
-    """The place of each of `classes` among those that a model knows."""
-    if set(known) == set(classes):  # Spellings such as "a" and "A" may be classes of their own.
-        return _order("classes", known, classes, known, classes)
-    keys = ([label_key(label) for label in labels] for labels in (known, classes))
-    return _order("classes", known, classes, *keys)
+def feature_places(model: Model, schema: Schema) -> Array:
+    """The place of each of the schema's features, and then of each mapped one, in the model."""
+    added = np.arange(model.schema.n_features, model.coef.shape[1])
+    return np.append(schema.align(model.schema), added)
 
 
-def _order(kind: str, old: Sequence[Any], new: Sequence[Any], *keys: Sequence[Any]) -> Array:
-    old_places, new_places = ({key: j for j, key in enumerate(own)} for own in keys)
-    differences = {
-        "the model lacks": [new[j] for key, j in new_places.items() if key not in old_places],
-        "the data lacks": [old[j] for key, j in old_places.items() if key not in new_places],
-    }
-    faults = [f"{who} {listing(map(quoted, names))}" for who, names in differences.items() if names]
-    if faults or not len(old) == len(new) == len(new_places):
+def with_map_for(model: Model, schema: Schema) -> Model:
+    """The model, with a feature map that finds its columns in a schema that has grown."""
+    if not model.feature_map or schema.n_features == model.schema.n_features:
+        return model
+    places = model.schema.align(schema)
+    return replace(model, feature_map=model.feature_map.renumbered(places, schema.n_features))
+
+
+def class_places(known: Sequence[Label], classes: Sequence[Label]) -> Array:
+    """The place of each of `classes` among those that a model knows, or −1 if it is new."""
+    # Spellings such as "a" and "A" may be classes of their own, so exact names come first.
+    exact = {label: place for place, label in enumerate(known)}
+    alike = {label_key(label): place for label, place in exact.items() if label not in classes}
+    places = np.array([exact.get(label, alike.pop(label_key(label), -1)) for label in classes])
+    _refuse_differences("classes", known, classes, places, may_grow=True)
+    return places
+
+
+def _refuse_differences(
+    kind: str, old: Sequence[Any], new: Sequence[Any], places: Array, may_grow: bool
+) -> None:
+    added = [new[j] for j in np.flatnonzero(places < 0).tolist()]
+    dropped = [old[j] for j in np.setdiff1d(np.arange(len(old)), places)]
+    if dropped or (added and not may_grow):
+        differences = {"the model lacks": added, "the data lacks": dropped}
+        faults = [f"{who} {listing(map(quoted, own))}" for who, own in differences.items() if own]
         raise InputError(
             f"The {kind} differ from those of the model to carry on from: "
-            f"{', and '.join(faults) or 'a name is repeated'}. Make them agree, or fit afresh."
+            f"{', and '.join(faults)}. Make them agree, or fit afresh."
         )
-    return np.array([old_places[key] for key in keys[1]])

@@ -202,8 +202,8 @@ def test_a_bad_batch_is_named_and_changes_nothing():
         model.partial_fit(frame, y[:600])
     before = pickle.dumps(model.partial_fit(frame, y[:600], [-1, 1]))
     for batch, message in [
-        ((frame, y[:600], [-1, 1, 2]), "the model lacks 2"),
-        ((frame, y[:600] + 6), "the model knows only -1 and 1"),
+        ((frame, y[:600], [-1, 2]), "the model lacks 2, and the data lacks 1"),
+        ((frame, y[:600] + 6, [-1, 1]), "the model knows only -1 and 1"),
         ((frame.drop(columns="c"), y[:600]), "lacks 1 of the model's columns: 'c'"),
         ((frame.assign(d=np.nan), y[:600]), '"d"\\) is NaN'),
     ]:

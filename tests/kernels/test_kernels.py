@@ -86,8 +86,6 @@ def reference_loss(m, loss):
         return np.exp(-m)
     if loss == Loss.HINGE:
         return np.where(abs(1 - m) < 0.01, (1.01 - m) ** 2 / 0.04, np.maximum(1 - m, 0))
-    if loss == Loss.TEMPERED:
-        return -2 * np.expm1(-np.logaddexp(0, -m) / 2)
     bump = np.polynomial.Polynomial([1, 0, -1]) ** 3
     return 1 - bump.integ(lbnd=-1)(np.clip(m, -1, 1)) / bump.integ(lbnd=-1)(1)
 
@@ -116,6 +114,14 @@ def test_losses_are_accurate_and_never_overflow(loss):
     assert np.isfinite(values).all()
     assert np.isfinite(slopes.astype(np.float32)).all()
     assert (np.diff(values) <= 0).all()
+
+
+@pytest.mark.parametrize("q", [0.3, 0.5, 1])
+def test_q_fades_the_logistic_slope_by_a_power_of_the_probability(q):
+    m = np.linspace(-29, 29, 5801)
+    surprise, (values, slopes) = np.logaddexp(0, -m), loss_values(m, Loss.LOGISTIC, q)
+    np.testing.assert_allclose(values, -np.expm1(-q * surprise) / q, 1e-8, 1e-12)
+    np.testing.assert_allclose(slopes, -np.exp(-q * surprise) / (1 + np.exp(m)), 1e-8)
 
 
 def test_the_band_gradient_is_that_of_the_ramp_loss():

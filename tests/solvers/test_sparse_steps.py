@@ -11,7 +11,7 @@ from sparse_rows import documents, write_store
 
 import streamhs
 from streamhs import HalfspaceClassifier
-from streamhs.solvers.steps.sparse.course import RowCourse
+from streamhs.solvers.default.step import Step
 
 D, LARGE = 4096, 80_000
 
@@ -129,16 +129,16 @@ def test_weights_decide_which_labels_count(n):
 def test_a_store_gives_the_same_bits_on_any_threads_and_after_a_resume(
     large, fitted, tmp_path, monkeypatch
 ):
-    store, learn, calls = write_store(tmp_path / "s.zarr", *large), RowCourse.learn, []
+    store, learn, calls = write_store(tmp_path / "s.zarr", *large), Step.map, []
     model = streamed(n_jobs=3, checkpoint=tmp_path / "fit.db")
 
     def interrupted(*arguments):
         calls.append(1)
-        if len(calls) == 8:
+        if len(calls) == 20:
             raise KeyboardInterrupt
-        learn(*arguments)
+        return learn(*arguments)
 
-    monkeypatch.setattr(RowCourse, "learn", interrupted)
+    monkeypatch.setattr(Step, "map", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(store)
     np.testing.assert_array_equal(model.fit(store).coef_, fitted.coef_)

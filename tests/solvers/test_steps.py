@@ -13,12 +13,12 @@ from streamhs import HalfspaceClassifier
 from streamhs.data.synthetic.oracle import Oracle, write_examples
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.inputs.opening import Request
-from streamhs.solvers.steps.race import Stepper
-from streamhs.solvers.steps.waves import Waves
+from streamhs.solvers.default.lanes import Deal
+from streamhs.solvers.default.step import Step
 from streamhs.support.errors import DamageError, StreamhsWarning
 
-ORACLE = Oracle(48, 0.2, "far", classes=12, overlap=0.1, correlation=0.8)
-ROWS = 60_000  # Twice what memory="32MB" can hold.
+ORACLE = Oracle(96, 0.2, "far", classes=24, overlap=0.1, correlation=0.8)
+ROWS = 60_000  # Four times what memory="32MB" can hold, and too wide for a summary.
 
 
 @pytest.fixture(scope="module")
@@ -83,51 +83,56 @@ def test_rows_sorted_by_class_give_the_same_error(streamed, noisy, truth, tmp_pa
     assert error(small().fit(*data), truth) == pytest.approx(error(streamed, truth), abs=0.006)
 
 
-@pytest.mark.parametrize(("is_sorted", "readings"), [(False, 1), (True, 5)])
-def test_waves_hold_each_row_once_and_decode_again_only_to_mix(
-    noisy, tmp_path, is_sorted, readings
+@pytest.mark.parametrize("lanes", [1, 3])
+@pytest.mark.parametrize("is_compressed", [False, True])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_lanes_hold_each_row_once_and_decode_again_only_to_mix(
+    noisy, tmp_path, is_sorted, is_compressed, lanes
 ):
-    path = compressed(tmp_path / "s.zarr", noisy[0], np.sort(noisy[1]) if is_sorted else noisy[1])
-    with open_passes(Request(path), "32MB", 1) as passes:
+    data = noisy[0][:, :48], np.sort(noisy[1]) if is_sorted else noisy[1]
+    request = Request(compressed(tmp_path / "s.zarr", *data)) if is_compressed else Request(*data)
+    with open_passes(request, "32MB", 1) as passes:
         passes = passes.coded(read_labels(passes).for_training(None))
-        waves = Waves.of(passes, 12)
-    dealt = [
-        np.concatenate([span.wanted for span in waves.wave(number, 0)])
-        for number in range(len(waves), 2 * len(waves))
-    ]
-    assert waves.readings == readings
+        deal = Deal.of(passes, lanes, 256, 10)
+    every = [lane for wave in deal.waves(0, 0) for lane in wave]
+    dealt = [np.concatenate([part.wanted for part in lane.parts()]) for lane in every]
+    assert (deal.readings > 1) == (is_sorted and is_compressed)
     assert np.array_equal(np.sort(np.concatenate(dealt)), np.arange(ROWS))
+    assert list(map(len, dealt)) == [lane.n_rows for lane in every]
     assert max(map(len, dealt)) < 0.55 * passes.plan.working_rows
+    assert sorted(span for lane in every if lane.verifies for span in lane.spans) == passes.spans
 
 
-def test_threads_change_no_bit():
-    X, y = Oracle(4, 0.1, "uniform", classes=3).sample(600_000)[:2]  # A step has two parts.
-    one, three = (small(n_jobs=n, max_passes=1).fit(X, y) for n in (1, 3))
+def test_lanes_cost_little_accuracy_and_threads_change_no_bit(store, streamed, truth):
+    one, three = (small(n_jobs=n, lanes=5).fit(store) for n in (1, 3))
     assert np.array_equal(one.coef_, three.coef_)
     assert one.validation_ == three.validation_
+    assert not np.array_equal(one.coef_, streamed.coef_)
+    assert error(one, truth) < 1.03 * error(streamed, truth)
 
 
-@pytest.mark.parametrize("stop_at", [2, 4, 7])
+@pytest.mark.parametrize("stop_at", [6, 19])
 def test_a_resumed_fit_has_the_same_bits_from_a_checkpoint_of_one_state(
     store, streamed, tmp_path, monkeypatch, stop_at
 ):
-    learn, calls, model = Stepper.learn, [], small(checkpoint=tmp_path / "fit.db")
+    learn, calls, model = Step.map, [], small(checkpoint=tmp_path / "fit.db")
 
     def interrupted(*arguments):
         calls.append(1)
         if len(calls) == stop_at:
             raise KeyboardInterrupt
-        learn(*arguments)
+        return learn(*arguments)
 
-    monkeypatch.setattr(Stepper, "learn", interrupted)
+    monkeypatch.setattr(Step, "map", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(store)
     model.fit(store)
     assert np.array_equal(model.coef_, streamed.coef_)
     assert model.history_ == streamed.history_
     assert model.n_passes_ < streamed.n_passes_ - 0.2
-    with sqlite3.connect(tmp_path / "fit.db") as database:  # The pilot, and a state for each phase.
-        assert database.execute("SELECT count(*) FROM passes").fetchone()[0] <= 3
+    with sqlite3.connect(tmp_path / "fit.db") as database:  # An entry for each pass, not each wave.
+        entries = database.execute("SELECT count(*) FROM passes").fetchone()[0]
+    assert entries <= streamed.n_passes_ + 1
     assert model.fit(store).n_passes_ == 0
 
 
@@ -135,6 +140,8 @@ def test_max_passes_is_kept_to_and_can_be_raised(store, streamed, tmp_path):
     with pytest.warns(StreamhsWarning, match="reached max_passes"):
         model = small(max_passes=1, checkpoint=tmp_path / "fit.db").fit(store)
     assert model.n_passes_ < 1.3
+    assert model.validation_["logistic_error"] is None
+    assert "max_passes" in model.validation_["logistic_error_reason"]
     assert np.array_equal(model.set_params(max_passes=None).fit(store).coef_, streamed.coef_)
 
 

@@ -104,5 +104,5 @@ class Survey(Job[Surveyed]):
         return Surveyed(shortlist, contradicted, counts.reshape(-1, 2).T, sample, contest)
 
     def footprint(self, block_rows: int) -> Footprint:
-        result, scratch = self.lowest.footprint(block_rows)
+        result, scratch, _ = self.lowest.footprint(block_rows)
         return Footprint(result + 16 * BINS, scratch)

@@ -21,8 +21,8 @@ from streamhs.engine.job import Job, Together
 from streamhs.kernels.losses import Loss
 from streamhs.model.fitted import Model
 from streamhs.model.linear import Linear
-from streamhs.solvers.problem import Objective, Problem
-from streamhs.solvers.softmax import SoftmaxProblem
+from streamhs.solvers.objective import Objective
+from streamhs.solvers.problem import Problem
 from streamhs.support.types import Array
 
 SHOWN_WEIGHTS = 12
@@ -193,8 +193,8 @@ def _heaviest_weights(study: Study) -> list[tuple[str, float]]:
 
 
 def _logistic_baseline(study: Study) -> Linear:
-    kind, rows = Problem if len(study.model.coef) == 1 else SoftmaxProblem, study.weighted_pilot
-    problem = kind(study.passes.over(rows), rows, study.frame)
+    rows = study.weighted_pilot
+    problem = Problem(study.passes.over(rows), rows, study.frame)
     point = problem.origin
     for _ in range(BASELINE_DESCENTS):
         point = problem.descend(Objective(Loss.LOGISTIC, BASELINE_RIDGE), point, 1e-3).point

@@ -16,7 +16,7 @@ from dask.task_spec import Task, TaskRef
 from streamhs.data.dataset import Dataset
 from streamhs.engine.cluster.admission import Admission, version_fault, version_probe
 from streamhs.engine.memory_plan import MemoryPlan
-from streamhs.engine.task_graph import Graph, Span, Work, build_graph
+from streamhs.engine.task_graph import Graph, Reads, Span, Work, build_graph
 from streamhs.support.errors import ClusterError
 from streamhs.support.events import Advance, warn
 from streamhs.support.sizes import MIB
@@ -50,7 +50,7 @@ class Cluster:
         cluster._wait_for_a_worker()
         return cluster
 
-    def reduce(self, work: Work, spans: list[Span], plan: MemoryPlan, advance: Advance) -> Any:
+    def reduce(self, work: Work, spans: Reads, plan: MemoryPlan, advance: Advance) -> Any:
         self._check_new_workers()
         graph, marks = self._graph(work, spans, plan)
         with self._asking_scheduler():
@@ -87,11 +87,11 @@ class Cluster:
         finally:
             demand.release()
 
-    def _graph(
-        self, work: Work, spans: list[Span], plan: MemoryPlan
-    ) -> tuple[Graph, dict[Any, int]]:
+    def _graph(self, work: Work, spans: Reads, plan: MemoryPlan) -> tuple[Graph, dict[Any, int]]:
         """The graph, and a mark for each reading task with the bytes that it covers."""
-        span_bytes = plan.row_bytes * (spans[0].stop - spans[0].start)
+        first = spans[0]
+        rows = first.stop - first.start if isinstance(first, Span) else max(first.n_rows, 1)
+        span_bytes = plan.row_bytes * rows
         spans_per_task = min(
             -(-len(spans) // (TASKS_PER_THREAD * self.slots)), LARGEST_TASK // span_bytes
         )

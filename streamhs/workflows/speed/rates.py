@@ -17,7 +17,6 @@ from streamhs.engine.task_graph import Span
 from streamhs.kernels.losses import Loss
 from streamhs.model.linear import Linear
 from streamhs.sampling.pilot import spread_ranks
-from streamhs.solvers.softmax import SumSoftmax
 from streamhs.solvers.sums import SumBand, SumLoss
 from streamhs.support.sizes import MIB
 
@@ -92,9 +91,7 @@ def _round_for(passes: Passes, rows: Block) -> Job[Any]:
     """OPGD's round where that applies, and otherwise the gradient of the logistic loss."""
     k, d, real = passes.n_scores, passes.n_features, rows.features.precision
     linear = Linear(np.zeros((k, d), real), np.zeros(k), np.zeros(d, real))
-    if k > 1:
-        return SumSoftmax(linear)
-    if passes.dataset.is_sparse:
+    if k > 1 or passes.dataset.is_sparse:
         return SumLoss(linear, Loss.LOGISTIC)
     linear = linear._replace(coef=np.random.default_rng(0).standard_normal((1, d)) / d)
     return SumBand(linear, *np.quantile(linear.scores(rows.features), BAND_QUANTILES).tolist())

@@ -1,0 +1,35 @@
+"""A fit, for other columns and classes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamhs.model.linear import Linear
+from streamhs.model.probabilities import Calibration
+from streamhs.model.softmax import SoftmaxCalibration
+from streamhs.solvers.result import Fit
+from streamhs.support.types import Array
+
+# A new class starts with a score this far below the mean of the others'.
+NEW_CLASS_HANDICAP = 2.0
+
+
+def rearranged(fit: Fit, columns: Array, classes: Array) -> Fit:
+    """Each new column and class has its place among the fit's, or −1 if the fit lacks it."""
+    coef, offset, calibration = fit.linear.coef, fit.linear.intercept, fit.calibration
+    coef = np.where(columns >= 0, coef[:, columns], 0)
+    if len(classes) > 2:
+        if len(coef) == 1:  # Two classes get a score each, in the loss's units.
+            halves = np.array([-0.5, 0.5]) / max(calibration[0] if calibration else 1, 0.1)
+            coef, offset, calibration = (
+                halves[:, None] * coef,
+                halves * offset,
+                SoftmaxCalibration(),
+            )
+        coef = np.vstack([coef, coef.mean(axis=0)])[classes]
+        offset = np.append(offset, offset.mean() - NEW_CLASS_HANDICAP)[classes]
+    elif classes[0] == 1:
+        scale, *floors = calibration or Calibration()
+        coef, offset, calibration = -coef, -offset, Calibration(scale, *floors[::-1])
+    linear = Linear(coef, offset, np.zeros(len(columns)))
+    return replace(fit, linear=linear, calibration=calibration)
