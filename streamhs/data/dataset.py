@@ -44,6 +44,8 @@ class Dataset:
     """Where several are read as one: the number of each one's first row, and its name."""
     mapper: Mapper | None = None
     """Applies a feature map to each block. The sizes here are then those of the mapped rows."""
+    holds_mapped_rows: bool = False
+    """For rows in memory, which have no `mapper`: whether they went through one."""
 
     @property
     def n_rows(self) -> int:
@@ -56,6 +58,10 @@ class Dataset:
     @property
     def feature_map(self) -> FeatureMap | None:
         return self.mapper.feature_map if self.mapper else None
+
+    @property
+    def is_mapped(self) -> bool:
+        return self.holds_mapped_rows or self.mapper is not None
 
     @property
     def n_inputs(self) -> int:
@@ -176,7 +182,12 @@ class Dataset:
         """A Dataset of some rows in memory, which came from this one."""
         reader = CsrReader.of(rows) if isinstance(rows, CsrMatrix) else ArrayReader(rows.to_array())
         only = replace(self, features=reader, labels=None, columns=None, weights=None)
-        return replace(only, is_sparse=isinstance(rows, CsrMatrix), mapper=None)
+        return replace(
+            only,
+            is_sparse=isinstance(rows, CsrMatrix),
+            mapper=None,
+            holds_mapped_rows=self.is_mapped,
+        )
 
     def holding(self, start: int, chunks: dict[str, Array]) -> Self:
         """This Dataset for one span, with the chunks that dask computed for its lazy readers."""
