@@ -40,7 +40,8 @@ SHORTLIST = 32
 SEARCHED_AXES = 6
 # The heights of this many terms are held at once while they are screened.
 BATCH = 64
-# Moving a product's ramps counts as searching this many times as many products.
+# Moving a product's ramps searches about this many times as many. That counts against the first
+# ones, so that a table without interactions gets none.
 MOVES = 30
 
 
@@ -70,7 +71,7 @@ class ProductSearch:
         candidates = sorted({variant for term in terms for variant in _variants(term)} - {*known})
         if not candidates:
             return []
-        n_searched = len(parents) * len(self._ramps) * MOVES
+        n_searched = len(parents) * len(self._ramps) * (1 if known else MOVES)
         heights = _heights(candidates, self._sample.X)
         return [candidates[j] for j in _select(heights, trial, misfit, n_searched, room)]
 

@@ -19,7 +19,7 @@ from streamhs.support.types import Array
 MOST_TABLE_COLUMNS = 128
 # Curves and products leave this share of a map's room to the bumps.
 BUMPS_SHARE = 1 / 4
-PRODUCT_ROUNDS = 6
+PRODUCT_ROUNDS = 12
 # The bumps' space and width are chosen with this many landmarks.
 FIRST_LANDMARKS = 256
 # The powers of the columns' importance, and the widths of a bump, that are tried.
