@@ -89,7 +89,8 @@ class Study:
 
     @cached_property
     def frame(self) -> Whitening:
-        return Whitening.of(self.pilot, self.passes.plan.matrix_bytes, SEED)
+        room, is_mapped = self.passes.plan.matrix_bytes, self.passes.dataset.is_mapped
+        return Whitening.of(self.pilot, room, SEED, is_mapped=is_mapped)
 
     @cached_property
     def heaviest(self) -> Heaviest:

@@ -35,7 +35,14 @@ class Whitening(Frame):
     """The columns that had one value in the sample, so that their scale is only a stand-in."""
 
     @classmethod
-    def of(cls, sample: Block, matrix_bytes: int, seed: int, shrinks: bool = False) -> Self:
+    def of(
+        cls,
+        sample: Block,
+        matrix_bytes: int,
+        seed: int,
+        shrinks: bool = False,
+        is_mapped: bool = False,
+    ) -> Self:
         """If it `shrinks`, a covariance from under 2d rows, being mostly noise, is mixed with I."""
         if isinstance(sample.features, CsrMatrix):
             return cls.by_column(sample.features, sample.weights)
@@ -43,7 +50,8 @@ class Whitening(Frame):
         is_full = d <= FULL_WHITENING_LIMIT and full_whitening_bytes(d) <= matrix_bytes
         sample = covariance_rows(sample)
         X = sample.features
-        share = sample.weights * _outlier_discount(X)
+        # Mapped features are bounded. A bump is nearly always near 0, and is not wild elsewhere.
+        share = sample.weights * (np.ones(X.shape[0]) if is_mapped else _outlier_discount(X))
         share /= share.sum()
         mean, scale, is_constant = _mean_and_scale(X, share)
 

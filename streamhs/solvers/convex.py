@@ -32,7 +32,8 @@ def solve(passes: Passes, pilot: Block, settings: Settings, start: Fit | None = 
     n, bound = passes.n_rows, settings.norm_bound
     # Projecting onto the ball is exact only in coordinates that treat all features alike.
     if settings.whiten and not (settings.optimizer == "gd" and bound):
-        frame = Whitening.of(pilot, passes.plan.matrix_bytes, settings.random_state)
+        room, is_mapped = passes.plan.matrix_bytes, passes.dataset.is_mapped
+        frame = Whitening.of(pilot, room, settings.random_state, is_mapped=is_mapped)
     else:
         frame = Whitening.identity(pilot, centred=True)
     problem = Problem(passes, pilot, frame)

@@ -94,8 +94,10 @@ def unmapped_pilot(passes: Passes, seed: int) -> Block:
 def _may_report(passes: Passes, pilot: Block, settings: Settings) -> Array:
     """A mask of the rows that may report the error, however wide the map turns out."""
     seed, n_classes = settings.random_state, len(passes.class_counts)
+    by_hash = HeldOut(np.full(n_classes, LARGEST_SHARE), np.zeros(n_classes), seed)
+    in_large_fit: Array = by_hash.roles(pilot) == Role.REPORTING
     if pilot.n_rows < passes.n_rows:
-        by_hash = HeldOut(np.full(n_classes, LARGEST_SHARE), np.zeros(n_classes), seed)
-        return np.asarray(by_hash.roles(pilot) == Role.REPORTING)
-    folds = reporting_folds(pilot.n_rows, seed)
-    return folds[0] if len(folds) == 1 else np.zeros(pilot.n_rows, bool)
+        return in_large_fit
+    first, *others = reporting_folds(pilot.n_rows, seed)
+    # Where folds report in turn, too few rows would be left.
+    return np.zeros_like(first) if others else first | in_large_fit

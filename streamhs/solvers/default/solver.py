@@ -47,7 +47,8 @@ def frame_for(passes: Passes, pilot: Block, seed: int) -> Frame:
     if passes.dataset.is_sparse:
         frame = SparseFrame.of(pilot)
     else:
-        frame = Whitening.of(pilot, passes.plan.matrix_bytes, seed, shrinks=True).widened(pilot)
+        room, is_mapped = passes.plan.matrix_bytes, passes.dataset.is_mapped
+        frame = Whitening.of(pilot, room, seed, shrinks=True, is_mapped=is_mapped).widened(pilot)
     is_large = passes.n_scores * passes.n_features > LARGE_MODEL
     return frame.in_float32() if is_large and pilot.features.dtype != np.float64 else frame
 
