@@ -11,6 +11,7 @@ from streamhs.kernels.band_gradient import BINS, band_sums
 from streamhs.kernels.losses import Loss
 from streamhs.kernels.matrix import finite, tile_bytes
 from streamhs.model.linear import Linear
+from streamhs.sampling.folds import Fold
 from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.solvers.objective import RowLoss
 from streamhs.support.types import Array
@@ -90,7 +91,7 @@ class SumLoss(Summing[LossSums]):
     linear: Linear
     loss: Loss = Loss.LOGISTIC
     q: float = 0.0
-    held_out: HeldOut | None = None
+    held_out: HeldOut | Fold | None = None
     """Rows to leave out."""
     extra_share: float = 0.0
     sums = LossSums

@@ -38,7 +38,7 @@ def on_used_columns(
         own = Linear(start.linear.coef[:, used], start.linear.intercept, np.zeros(len(used)))
         start = replace(start, linear=own)
     fit = solve(passes.with_columns(used), start)
-    coef = np.zeros((k, d))
+    coef = np.zeros((len(fit.linear.coef), d))
     coef[:, used] = fit.linear.coef
     if sample := fit.sample:
         sample = sample._replace(features=sparse(sample.features).renumbered(used.astype("i4"), d))

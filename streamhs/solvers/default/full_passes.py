@@ -8,6 +8,7 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.engine.job import Together
 from streamhs.engine.memory_plan import BLOCKS, STATE
+from streamhs.sampling.folds import Fold
 from streamhs.sampling.held_out import HeldOut
 from streamhs.solvers.default.candidate import Candidate, negligible_gain
 from streamhs.solvers.default.selection import (
@@ -44,15 +45,19 @@ def descended(
     max_passes: int,
     stage: str,
     is_contender: Callable[[Candidate, Candidate | None], bool] | None = None,
+    folds: Sequence[Fold] = (),
 ) -> tuple[list[Candidate], int]:
     """Each fit once the gain that is left is negligible, and the passes that this took.
 
     A robust fit gets passes of its own only while it `is_contender` beside the logistic one.
+    With `folds`, each fit leaves out its own.
     """
     memory = remembered_steps(problem, max(len(fits), 1))
     # What the held-out rows add is little beside the sampling noise, and still worth having.
     share = 2.0 if held_out and not problem.passes.in_memory else 0.5
     runs = [_Run(problem, fit.objective, fit.point, memory, share) for fit in fits]
+    for run, left_out in zip(runs, folds or [held_out] * len(runs), strict=True):
+        run.left_out = left_out
     made = 0
     while made < max_passes and (active := [run for run in runs if run.trial is not None]):
         if is_contender and made and all(run.objective.q for run in active):
@@ -61,7 +66,7 @@ def descended(
                 break
         linears = [problem.frame.linear(run.trial) for run in active]  # type: ignore[arg-type]
         jobs = tuple(
-            SumLoss(linear, run.objective.loss, run.objective.q, held_out, EXTRA_SHARE)
+            SumLoss(linear, run.objective.loss, run.objective.q, run.left_out, EXTRA_SHARE)
             for run, linear in zip(active, linears, strict=True)
         )
         results = list(problem.passes.run(Together(jobs), "measuring the gain that is left"))
@@ -101,6 +106,7 @@ class _Run:
     memory: int
     share: float
     """Of a negligible gain, at which to stop."""
+    left_out: HeldOut | Fold | None = None
     last_gain: float = 0.0
     descent: Descent | None = None
     trials: Generator[Array, Probe, None] | None = None
