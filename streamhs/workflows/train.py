@@ -20,7 +20,6 @@ from streamhs.engine.ledger import Ledger
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.engine.passes import Passes
 from streamhs.inputs.opening import Request
-from streamhs.model.classes import Label, label_key
 from streamhs.model.fitted import Model
 from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import Schema
@@ -28,6 +27,7 @@ from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.sampling.class_pilot import draw_class_pilot
 from streamhs.sampling.pilot import draw_pilot
 from streamhs.solvers import convex, opgd
+from streamhs.solvers.costs import scaled_costs
 from streamhs.solvers.default import solver as default
 from streamhs.solvers.result import Fit
 from streamhs.solvers.room import require_model
@@ -35,11 +35,9 @@ from streamhs.solvers.settings import Settings
 from streamhs.solvers.used_columns import on_used_columns
 from streamhs.solvers.validation import calibration_for, warn_if_poor
 from streamhs.storage.targets import check_file_target
-from streamhs.support.errors import InputError
 from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike
 from streamhs.support.sizes import MIB
-from streamhs.support.types import Array
 from streamhs.support.version import __version__
 from streamhs.workflows.boundary import map_for_fit, start_for, unmapped_pilot
 from streamhs.workflows.warm_start import matched, reading_like, with_map_for
@@ -90,7 +88,7 @@ def train(
             warn_of_odd_labels(counts, passes.dataset.where("y"), coding.as_typed)
         start = matched(earlier, schema, coding.classes) if earlier else None
         passes = passes.coded(coding)
-        passes = passes.piped(class_costs=_scaled_costs(settings, coding, passes))
+        passes = passes.piped(class_costs=scaled_costs(settings, passes))
         earlier = earlier and with_map_for(earlier, schema)
         feature_map = map_for_fit(passes, settings, earlier)
         if earlier and earlier.feature_map is not feature_map:
@@ -150,35 +148,6 @@ def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
     if fit.calibration is None and passes.n_scores == 1:
         fit.calibration = calibration_for(passes, [(fit.linear, pilot)])
     return replace(fit, sample=pilot)
-
-
-def class_costs(settings: Settings, classes: tuple[Label, ...]) -> Array | None:
-    """The costs that `class_weight` lists, if it is a dict."""
-    if not isinstance(settings.class_weight, Mapping):
-        return None
-    given = {_plain(label): cost for label, cost in settings.class_weight.items()}
-    # Spellings such as "a" and "A" may be classes of their own, so exact names come first.
-    alike = {label_key(label): cost for label, cost in given.items() if label not in classes}
-    costs = [given.get(label, alike.get(label_key(label))) for label in classes]
-    # As in scikit-learn, a class that these rows lack may be named if all the others are.
-    if None in costs and set(alike) - set(map(label_key, classes)):
-        raise InputError(
-            f"class_weight names {list(settings.class_weight)}, but the classes are "
-            f"{list(classes)}. Use those as its keys."
-        )
-    return np.array([1.0 if cost is None else cost for cost in costs], float)
-
-
-def _scaled_costs(settings: Settings, coding: Coding, passes: Passes) -> Array | None:
-    if settings.class_weight is None:
-        return None
-    weights = passes.pipeline.weight_sums
-    counts = weights.by_class if weights else np.array(coding.counts)
-    if (costs := class_costs(settings, coding.classes)) is None:
-        costs = counts.sum() / (len(counts) * counts)
-    if settings.solver == "auto":  # Its tolerances count in rows, so only the ratio may matter.
-        costs *= counts.sum() / (costs @ counts)
-    return np.asarray(costs)
 
 
 def _options(settings: Settings, passes: Passes) -> dict[str, Any]:

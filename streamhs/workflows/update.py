@@ -18,6 +18,7 @@ from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.dense import DenseMatrix
 from streamhs.model.classes import Label
 from streamhs.model.fitted import Model
+from streamhs.solvers.costs import class_costs
 from streamhs.solvers.default.stream import Stream
 from streamhs.solvers.room import require_model
 from streamhs.solvers.settings import Settings
@@ -26,7 +27,7 @@ from streamhs.support.events import warn
 from streamhs.support.types import Array
 from streamhs.support.wording import listing, quoted
 from streamhs.workflows.boundary import map_for_stream, unmapped_pilot
-from streamhs.workflows.train import class_costs, described
+from streamhs.workflows.train import described
 from streamhs.workflows.warm_start import as_fit, class_places, feature_places, with_map_for
 
 
