@@ -20,6 +20,8 @@ from streamhs.support.types import Array
 _QUANTILES = np.array([0.005, 0.05, 0.25, 0.5, 0.5, 0.75, 0.95, 0.995])
 # Shares from 1,024 rows are good to a point or two. Narrow rows are cheap, so more are taken.
 _FEWEST_ROWS, _SAMPLE_VALUES, _CUT_VALUES = 1024, 2**19, 2**17
+# Long rows, such as whole documents, would take too much memory.
+_MOST_VALUES, _FEWEST_LONG_ROWS = 2**20, 128
 # These bound the summary's size. The numbers that move the scores most are the ones watched.
 _MOST_NUMBERS, _MOST_RELATED, _MOST_MEANS = 1024, 64, 10_000
 _MOST_CATEGORIES, _MOST_WORDS = 1024, 256
@@ -61,6 +63,7 @@ def _representative(model: Model, sample: Block) -> Array:
     n_values = _values(light_rows(sample.features)).size
     width = max(n_values / sample.n_rows, min(model.schema.n_numbers, _MOST_NUMBERS), 1)
     most = max(_FEWEST_ROWS, int(_SAMPLE_VALUES / width))
+    most = min(most, max(int(_MOST_VALUES / width), _FEWEST_LONG_ROWS))
     return index if len(index) <= most else np.sort(random.choice(index, most, replace=False))
 
 
@@ -77,7 +80,9 @@ def _summarise(model: Model, rows: Rows) -> Summary:
     varies = np.any([(measures != centres[:, None]).any(axis=1) for measures, _ in parts], axis=0)
     gauge = gauge.filled_by(means, varies)
 
-    cuts = _cuts(np.hstack([gauge.parted(measures)[2] for measures, _ in parts]))
+    cuts, step = np.empty((len(centres), N_CUTS)), max(_CUT_VALUES // count(rows), 1)
+    for which in (slice(first, first + step) for first in range(0, len(cuts), step)):
+        cuts[which] = _cuts(np.hstack([gauge.parted(measures, which)[2] for measures, _ in parts]))
     if _values(rows).dtype != np.float64:
         cuts = np.nan_to_num(cuts.astype(np.float32))
     relates = 1 < len(gauge.numbers) <= _MOST_RELATED

@@ -112,9 +112,10 @@ class Gauge:
         return np.vstack(parts, dtype=float), np.bincount(places, minlength=len(self.terms))
 
     @np.errstate(over="ignore")
-    def parted(self, measures: Array) -> tuple[Array, Array, Array]:
+    def parted(self, measures: Array, which: slice = slice(None)) -> tuple[Array, Array, Array]:
         """Masks of the zeros and of the filled gaps, and the measures with NaN for both."""
-        fills = np.append(self.fills, [np.nan] * len(self.starts))[:, None]
+        fills = np.append(self.fills, [np.nan] * len(self.starts))[which, None]
+        measures = measures[which]
         is_zero = measures == 0
         # A store may have rounded what fills a gap to float32.
         is_gap = ((measures == fills) | (measures == fills.astype("f4"))) & ~is_zero
