@@ -23,8 +23,8 @@ def source(
 
     `x_name` and `y_name` choose the arrays of a store or an .npz file. For files and frames, the
     options are `label`, `labels`, `positive`, `weight`, `drop`, `keep`, `encode`, `missing`,
-    `dtype`, `separator`, `decimal`, `header`, `quote`, `encoding`, `label_type` and `id`, as on the
-    command line.
+    `dtype`, `separator`, `decimal`, `header`, `quote`, `encoding`, `label_type`, `id`, `group` and
+    `time`, as on the command line.
 
     `corrections` is a reviewed file from `audit`, or a list of them in which a later one overrules
     an earlier. They are laid over the labels of any data.

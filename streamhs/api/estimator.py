@@ -155,9 +155,13 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.half_life = half_life
         self.lanes = lanes
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train. A weight of 2 means the row twice, and a row of weight 0 counts nowhere."""
-        request, settings = self._request(X, y, sample_weight), self._settings()
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train. A weight of 2 means the row twice, and a row of weight 0 counts nowhere.
+
+        Rows with one value of `groups` are held out together, so the error is that on new groups.
+        """
+        request = replace(self._request(X, y, sample_weight), groups=groups)
+        settings = self._settings()
         earlier = model_of(self) if self.warm_start and hasattr(self, "_model") else None
         with self._display():
             return self._adopt(train(request, settings, self.n_jobs, self.checkpoint, earlier))

@@ -49,6 +49,8 @@ _X_NAME = "The array of features in a store, an .npz or an .h5ad. A model rememb
 _ENCODE = "Use columns of text: auto, or COLUMN=category, text, subwords or date. May be repeated."
 _CORRECTIONS = "A table with row and corrected, as from audit. May be repeated."
 _ID = "A kept column that names each row. Corrections are matched by it."
+_GROUP = "A kept column, such as a customer. Rows with one value are held out together."
+_TIME = "A kept column of dates or numbers. The latest rows report the error."
 _LABEL_TYPE = "auto, or text to keep labels such as 07 and 4.10 as typed."
 _MEMORY = "What a process may use above its idle size. auto is 1GB, or more for many threads."
 _KEEP = "Not a feature, but a column of predict's and audit's output. May be repeated."
@@ -79,6 +81,8 @@ class Reading:
     id: Annotated[str | None, _reading(_ID)] = None
     label_type: Annotated[str, _reading(_LABEL_TYPE)] = "auto"
     quote: Annotated[str | None, _reading("A text file's quotation mark, or none.")] = None
+    group: Annotated[str | None, _reading(_GROUP)] = None
+    time: Annotated[str | None, _reading(_TIME)] = None
 
     @property
     def files(self) -> list[str]:

@@ -26,6 +26,10 @@ class Block(NamedTuple):
     """(n,) float64, as the user gave them."""
     targets: Array | None = None
     """(n, K) float32: each class's probability, to learn in place of the code's certainty."""
+    keys: Array | None = None
+    """(n,) int64: rows with one key, such as a group or copies, stay on one side of every split."""
+    ages: Array | None = None
+    """(n,) float32: the share of all the rows that are later, where there is a time column."""
 
     @property
     def n_rows(self) -> int:
@@ -52,6 +56,11 @@ class Block(NamedTuple):
     @property
     def position_array(self) -> Array:
         return as_array(self.positions)
+
+    @property
+    def split_keys(self) -> Array:
+        """`keys`, or else the positions, so that each row stands alone."""
+        return self.position_array if self.keys is None else self.keys
 
     def cut(self, rows: slice) -> Self:
         """A view of these rows."""

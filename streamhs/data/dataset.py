@@ -9,7 +9,7 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.data.corrections import Corrections
 from streamhs.data.mapper import Mapper
-from streamhs.data.reader import ArrayReader, NoColumns, Reader
+from streamhs.data.reader import ArrayReader, NoColumns, Reader, scattered_rows
 from streamhs.data.sparse_reader import CsrReader, SparseReader, chunk_reader
 from streamhs.kernels.csr import CsrMatrix, places_of
 from streamhs.kernels.matrix import Matrix
@@ -46,6 +46,8 @@ class Dataset:
     """Applies a feature map to each block. The sizes here are then those of the mapped rows."""
     holds_mapped_rows: bool = False
     """For rows in memory, which have no `mapper`: whether they went through one."""
+    groups: Reader | None = None
+    """Each row's group, where that came beside X and not as a kept column."""
 
     @property
     def n_rows(self) -> int:
@@ -109,7 +111,7 @@ class Dataset:
 
     @property
     def readers(self) -> list[Reader]:
-        readers = self.features, self.labels, self.original_rows, self.weights
+        readers = self.features, self.labels, self.original_rows, self.weights, self.groups
         return [reader for reader in readers if reader is not None]
 
     @property
@@ -162,10 +164,14 @@ class Dataset:
 
     def row_numbers(self, positions: Array) -> Array:
         """The user's own numbers for the rows at `positions`, in any order."""
-        return positions if self.original_rows is None else _at(self.original_rows, positions)
+        return (
+            positions
+            if self.original_rows is None
+            else scattered_rows(self.original_rows, positions)
+        )
 
     def kept_at(self, positions: Array) -> dict[str, Array]:
-        return {name: _at(reader, positions) for name, reader in self.kept.items()}
+        return {name: scattered_rows(reader, positions) for name, reader in self.kept.items()}
 
     def without_features(self) -> Self:
         grain = self.labels.grain if self.labels else 1
@@ -181,7 +187,7 @@ class Dataset:
     def holding_only(self, rows: Matrix) -> Self:
         """A Dataset of some rows in memory, which came from this one."""
         reader = CsrReader.of(rows) if isinstance(rows, CsrMatrix) else ArrayReader(rows.to_array())
-        only = replace(self, features=reader, labels=None, columns=None, weights=None)
+        only = replace(self, features=reader, labels=None, columns=None, weights=None, groups=None)
         return replace(
             only,
             is_sparse=isinstance(rows, CsrMatrix),
@@ -207,11 +213,3 @@ class Dataset:
         column = f' ("{names[j]}")' if names else ""
         place = f"{self.where('X')}[{row}, {j}]{column}"
         return InputError(f"{place} is {fault}.{self.store_with(row)} {remedy}")
-
-
-def _at(column: Reader, positions: Array) -> Array:
-    if not len(positions):
-        return np.empty(0, column.dtype)
-    rising, order = np.unique(positions, return_inverse=True)
-    groups = np.split(rising, np.flatnonzero(np.diff(rising // column.grain)) + 1)
-    return np.concatenate([column.take(group) for group in groups])[order]

@@ -9,8 +9,9 @@ import numpy as np
 from streamhs.data.block import Block, Positions, StoredLabels, as_array
 from streamhs.data.dataset import Dataset
 from streamhs.data.labels import Coding
-from streamhs.data.reader import Reader
+from streamhs.data.reader import rows_of
 from streamhs.data.sparse_reader import SparseReader
+from streamhs.data.splitting import Splitting
 from streamhs.data.weights import WeightSums, checked_weights
 from streamhs.kernels.dense import DenseMatrix
 from streamhs.kernels.matrix import Matrix, NotFiniteError
@@ -36,6 +37,8 @@ class Pipeline:
     """Where there are weights. A loss counts them over their mean, so their unit is no matter."""
     keeps_all_rows: bool = False
     """Whether rows of weight 0 are yielded too, as they must be for a copy."""
+    splitting: Splitting | None = None
+    """Without it, each row is held out on its own."""
 
     @property
     def mean_weight(self) -> float:
@@ -52,16 +55,18 @@ class Pipeline:
             yield self._mapped(rows.cut(slice(start, start + block_rows)))
 
     def without_features(self) -> Self:
-        return replace(self, dataset=self.dataset.without_features(), cache=None)
+        return replace(self, dataset=self.dataset.without_features(), cache=None, splitting=None)
 
     def _inputs(self, wanted: Positions, verify: bool) -> Any:
         dataset = self.dataset
         features = self._features(wanted, verify)
         if verify and dataset.original_rows:
-            _read(dataset.original_rows, wanted, verify)
+            rows_of(dataset.original_rows, wanted, verify)
         codes = self._codes(wanted, verify)
         weights = self._weights(wanted, verify) if self.coding else None
         block = Block(features, codes, self._factors(codes), wanted, weights)
+        if self.splitting:
+            block = self.splitting.keyed(block, dataset)
         if weights is None or self.keeps_all_rows or weights.all():
             return block
         return block.take(weights > 0)
@@ -86,21 +91,21 @@ class Pipeline:
                 rows = reader.sparse_take(wanted)
             places = dataset.column_places
             return rows if places is None else rows.renumbered(places, dataset.n_inputs)
-        values = _read(reader, wanted, verify)
+        values = rows_of(reader, wanted, verify)
         if dataset.columns is not None:
             values = values[:, dataset.columns]
         return DenseMatrix(np.ascontiguousarray(values, dataset.input_dtype))
 
     def _labels(self, wanted: Positions, verify: bool) -> Array:
         assert self.dataset.labels is not None
-        stored = _read(self.dataset.labels, wanted, verify).ravel()
+        stored = rows_of(self.dataset.labels, wanted, verify).ravel()
         corrections = self.dataset.corrections
         return stored if corrections is None else corrections.laid_over(stored, wanted)
 
     def _weights(self, wanted: Positions, verify: bool) -> Array | None:
         if self.dataset.weights is None:
             return None
-        return checked_weights(_read(self.dataset.weights, wanted, verify), wanted, self.dataset)
+        return checked_weights(rows_of(self.dataset.weights, wanted, verify), wanted, self.dataset)
 
     def _factors(self, codes: Array) -> Array | None:
         if self.class_costs is not None:
@@ -142,9 +147,3 @@ class SamplePipeline(Pipeline):
         if isinstance(wanted, range):
             return self.block.cut(slice(wanted.start, wanted.stop))
         return self.block.take(wanted)
-
-
-def _read(reader: Reader, wanted: Positions, verify: bool) -> Array:
-    if isinstance(wanted, range):
-        return reader.read(wanted.start, wanted.stop, verify)
-    return reader.take(wanted)

@@ -119,3 +119,19 @@ class NoColumns(Reader):
 
     def read(self, start: int, stop: int, verify: bool = False) -> Array:
         return np.empty((stop - start, 0), self.dtype)
+
+
+def rows_of(reader: Reader, wanted: Array | range, verify: bool = False) -> Array:
+    """A range of rows, or those at rising positions within one span."""
+    if isinstance(wanted, range):
+        return reader.read(wanted.start, wanted.stop, verify)
+    return reader.take(wanted)
+
+
+def scattered_rows(column: Reader, positions: Array) -> Array:
+    """The values at any positions, in any order."""
+    if not len(positions):
+        return np.empty(0, column.dtype)
+    rising, order = np.unique(positions, return_inverse=True)
+    groups = np.split(rising, np.flatnonzero(np.diff(rising // column.grain)) + 1)
+    return np.concatenate([column.take(group) for group in groups])[order]

@@ -207,6 +207,7 @@ class Passes:
             dataset,
             whole.coding,
             whole.class_costs,
+            splitting=whole.splitting,
             block=block,
             whole_mean_weight=whole.mean_weight,
         )

@@ -16,7 +16,7 @@ DTYPES = ("auto", "float16", "float32", "float64", "int8", "uint8")
 ENCODINGS = ("category", "text", "subwords", "date")
 LABEL_TYPES = ("auto", "text")
 # The options that each name a kept column, and give it a job.
-ROLES = ("id",)
+ROLES = ("id", "group", "time")
 
 # Separators that are awkward to type in a shell.
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -62,6 +62,8 @@ class ReadOptions:
     """None is the double quote, and "none" or "" is no quoting."""
     label_type: str = "auto"
     id: str | int | None = None
+    group: str | int | None = None
+    time: str | int | None = None
 
     @property
     def roles(self) -> dict[str, str | int]:

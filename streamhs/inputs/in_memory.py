@@ -95,6 +95,14 @@ def weights_reader(weights: Any, features: Reader) -> Reader:
     return labels_reader(weights, features)
 
 
+def groups_reader(groups: Any, n_rows: int) -> Reader:
+    values = np.asarray(groups)
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        remedy = "To name a column, use source(group=)" if values.ndim == 0 else "Give one for each"
+        raise InputError(f"groups has shape {values.shape}, and X has {n_rows} rows. {remedy}.")
+    return ArrayReader(values.ravel())
+
+
 def as_dask_array(X: Any, lengths: bool = True) -> Any:
     if not hasattr(type(X), "ndim"):
         raise InputError(f"X is a {type(X).__name__}. Give a dask array or frame.")

@@ -30,6 +30,7 @@ from streamhs.inputs.frames import frame_remedies, frame_to_convert, has_label_c
 from streamhs.inputs.in_memory import (
     column_names,
     features_reader,
+    groups_reader,
     is_arrow_table,
     labels_reader,
     weights_reader,
@@ -102,6 +103,8 @@ def opened(
         if request.kept:
             kept: dict[str, Reader] = {name: ArrayReader(v) for name, v in request.kept.items()}
             dataset = choose_kept(replace(dataset, kept=kept), (), request.kept_roles)
+        if request.groups is not None:
+            dataset = replace(dataset, groups=groups_reader(request.groups, dataset.n_rows))
         if labels is False:
             dataset = replace(dataset, weights=None)
         elif request.sample_weight is not None:

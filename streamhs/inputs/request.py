@@ -33,6 +33,7 @@ class Request:
     grows: bool = False
     """Whether the rows may add categories and words to the schema that they are read with."""
     on_lacking: OnLacking | None = None
+    groups: Any = None
 
     @classmethod
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Request":

@@ -69,6 +69,18 @@ def date_parts(cell: str, day_first: bool | None) -> list[str]:
     ]
 
 
+def seconds_of(cell: str, day_first: bool | None) -> float:
+    """Since 1970, as written. It is a ValueError if the cell is no date, or could be two."""
+    try:
+        day, hour = _day_and_hour(_tidied(cell), day_first)
+    except _UnknownOrderError:
+        raise ValueError(cell) from None
+    clock = re.search(r"(?<!\d{4}):(\d\d)(?::(\d\d))?", cell)
+    minute, second = map(int, clock.groups("0") if clock else "00")
+    days = (day - date(1970, 1, 1)).days if day else 0
+    return ((days * 24 + (hour or 0)) * 60 + minute) * 60 + second
+
+
 def all_date_parts() -> list[str]:
     ranges = {"month": range(1, 13), "day": range(1, 32), "hour": range(24)}
     parts = [f"{name} {number:02}" for name, numbers in ranges.items() for number in numbers]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamhs.data.block import Block
+from streamhs.data.splitting import Splitting
 from streamhs.engine.passes import Passes
 from streamhs.model.classes import Label
 from streamhs.model.linear import Linear, predicted_codes
@@ -12,12 +13,14 @@ from streamhs.model.probabilities import Calibration
 from streamhs.model.softmax import Rankings, SoftmaxCalibration
 from streamhs.solvers.result import Fit, Validation
 from streamhs.support.events import warn
-from streamhs.support.gaussian import error_interval
+from streamhs.support.gaussian import NORMAL, error_interval
 from streamhs.support.types import Array
 
 # The folds of cross-validation train on each other's rows, so their mistakes are correlated. On
 # coin flips, where that matters most, the variance is about this many times a binomial one.
 FOLD_CORRELATION = 1.5
+# The error may wander with time, so the latest rows are taken as this many stretches.
+TIME_STRETCHES = 8
 # The pilot is thinned until it has no more scores than this.
 CHECKED_SCORES = 2**21
 # With very many features chance could explain any training error, but a low one gets no warning.
@@ -27,14 +30,40 @@ Calibrated = Calibration | SoftmaxCalibration
 
 
 def validate(
-    codes: Array, weights: Array, predicted: Array, logistic: Array, folds: int = 1
+    codes: Array,
+    weights: Array,
+    predicted: Array,
+    logistic: Array,
+    folds: int = 1,
+    clusters: Sequence[Array] = (),
 ) -> Validation:
-    """From the codes that the model and plain logistic regression give the reporting rows."""
+    """From the codes that the model and plain logistic regression give the reporting rows.
+
+    Each of `clusters` numbers sets of rows that may err together. The widest interval is given.
+    """
     weights = weights / weights.sum(dtype=float)
-    error, interval = _error(predicted != codes, weights, FOLD_CORRELATION if folds > 1 else 1)
-    method = "rows in cross-validation" if folds > 1 else "held-out rows"
+    correlation = FOLD_CORRELATION if folds > 1 else 1
+    error, interval = _error(predicted != codes, weights, correlation, clusters)
     baselines = float(weights @ (logistic != codes)), _majority_error(codes, weights)
-    return Validation(method, len(codes), error, interval, *baselines)
+    return Validation(method_of(None, folds), len(codes), error, interval, *baselines)
+
+
+def method_of(splitting: Splitting | None, folds: int) -> str:
+    """What the reporting rows were, to follow their number."""
+    if splitting and splitting.times:
+        return "rows of the latest groups" if splitting.groups else "latest rows"
+    if splitting and splitting.groups:
+        return "rows in cross-validation by group" if folds > 1 else "rows of held-out groups"
+    return "rows in cross-validation" if folds > 1 else "held-out rows"
+
+
+def clusters_of(splitting: Splitting | None, keys: Array, ages: Array) -> list[Array]:
+    """Rows may err together if they have one key, or lie in one stretch of time."""
+    if splitting is None or splitting.is_by_position:
+        return []
+    stretches = np.searchsorted(np.sort(ages), ages) * TIME_STRETCHES // len(ages)
+    found = (np.unique(values, return_inverse=True)[1] for values in (keys, stretches))
+    return [numbers for numbers in found if numbers.any()]
 
 
 def calibration_for(passes: Passes, fits: Sequence[tuple[Linear, Block]]) -> Calibrated:
@@ -83,14 +112,30 @@ def warn_if_poor(fit: Fit, pilot: Block, classes: tuple[Label, ...]) -> None:
 
 
 def _error(
-    is_wrong: Array, shares: Array, correlation: float = 1
+    is_wrong: Array, shares: Array, correlation: float = 1, clusters: Sequence[Array] = ()
 ) -> tuple[float, tuple[float, float]]:
     """The weighted error and its 95% interval. Uneven weights count as fewer rows."""
     error = min(float(shares @ is_wrong), 1.0)
     rows = 1 / float(shares @ shares)
     if variance := float(np.square(shares * (is_wrong - error)).sum()):
         rows = min(rows, max(error * (1 - error) / variance, 1))  # Mistakes may be the heavy rows.
+    for numbers in clusters:
+        rows = min(rows, _independent_rows(is_wrong - error, shares, numbers, error))
     return error, error_interval(error, rows / correlation)
+
+
+def _independent_rows(deviations: Array, shares: Array, numbers: Array, error: float) -> float:
+    """How many independent rows these clusters are worth, as in Korn and Graubard (1998)."""
+    from scipy.special import stdtrit  # Slow to import.
+
+    count = 1 / float(np.square(np.bincount(numbers, shares)).sum())
+    freedom = max(count - 1, 1)
+    variance = np.square(np.bincount(numbers, shares * deviations)).sum() * count / freedom
+    if not 0 < error < 1 or not variance:
+        return count
+    # The variance is itself known from only so many clusters.
+    doubt = (stdtrit(freedom, 0.975) / NORMAL.inv_cdf(0.975)) ** 2
+    return max(float(error * (1 - error) / (variance * doubt)), 1)
 
 
 def _majority_error(codes: Array, shares: Array) -> float:

@@ -95,9 +95,13 @@ def _may_report(passes: Passes, pilot: Block, settings: Settings) -> Array:
     """A mask of the rows that may report the error, however wide the map turns out."""
     seed, n_classes = settings.random_state, len(passes.class_counts)
     by_hash = HeldOut(np.full(n_classes, LARGEST_SHARE), np.zeros(n_classes), seed)
-    in_large_fit: Array = by_hash.roles(pilot) == Role.REPORTING
-    if pilot.n_rows < passes.n_rows:
+    if pilot.n_rows == passes.n_rows:  # Rows in memory are numbered afresh.
+        pilot = pilot._replace(positions=range(pilot.n_rows))
+    in_large_fit: Array = by_hash.for_keys(passes).roles(pilot) == Role.REPORTING
+    if passes.n_rows > passes.plan.pilot_rows:
         return in_large_fit
-    first, *others = reporting_folds(pilot.n_rows, seed)
+    first, *others = reporting_folds(pilot, seed)
     # Where folds report in turn, too few rows would be left.
-    return np.zeros_like(first) if others else first | in_large_fit
+    return (
+        np.zeros_like(first) if others and pilot.n_rows == passes.n_rows else first | in_large_fit
+    )

@@ -26,6 +26,7 @@ from streamhs.model.schema import Schema
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.sampling.class_pilot import draw_class_pilot
 from streamhs.sampling.pilot import draw_pilot
+from streamhs.sampling.split_keys import with_copies, with_groups_and_times, with_split_keys
 from streamhs.solvers import convex, opgd
 from streamhs.solvers.costs import scaled_costs
 from streamhs.solvers.default import solver as default
@@ -89,6 +90,7 @@ def train(
         start = matched(earlier, schema, coding.classes) if earlier else None
         passes = passes.coded(coding)
         passes = passes.piped(class_costs=scaled_costs(settings, passes))
+        passes = _with_splits(passes, settings)
         earlier = earlier and with_map_for(earlier, schema)
         feature_map = map_for_fit(passes, settings, earlier)
         if earlier and earlier.feature_map is not feature_map:
@@ -130,6 +132,16 @@ def described(
     return Model(*scores, coding.classes, schema, calibration, training, feature_map)
 
 
+def _with_splits(passes: Passes, settings: Settings) -> Passes:
+    if settings.solver != "auto":
+        if passes.dataset.groups or {"group", "time"} & passes.dataset.schema.roles.keys():
+            warn(f"Groups and times have no effect on solver={settings.solver!r}.")
+        return passes
+    if settings.boundary == "flat":  # Its own pilot will show any copies.
+        return with_groups_and_times(passes)
+    return with_split_keys(passes, settings.random_state)
+
+
 def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
     rows, is_auto = passes, settings.solver == "auto"
     if is_auto and passes.n_rows <= passes.plan.working_rows:
@@ -138,6 +150,8 @@ def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
         pilot = draw_class_pilot(rows, settings.random_state)
     else:
         pilot = draw_pilot(rows, settings.random_state, thrifty=is_auto)
+    if is_auto:
+        rows, pilot = with_copies(rows, pilot, settings.random_state)
     if not passes.dataset.mapper:
         warn_of_row_ids(passes.dataset, pilot)
     if settings.solver == "opgd":
@@ -171,6 +185,8 @@ def _fingerprint(passes: Passes, coding: Coding, start: Fit | None) -> str:
         marks.append(digest((corrections.positions, repr(corrections.values.tolist()))))
     if dataset.feature_map:
         marks.append(digest(dataset.feature_map.key))
+    if (splitting := passes.pipeline.splitting) and splitting.checksum:
+        marks.append(str(splitting.checksum))
     if start:
         marks.append(digest(start.linear.key))
     return digest((dataset.features.shape, dataset.dtype, coding.key, marks))

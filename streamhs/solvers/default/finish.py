@@ -12,7 +12,7 @@ from streamhs.solvers.default.candidate import Blend
 from streamhs.solvers.lbfgs import CONVERGED
 from streamhs.solvers.recipe import Recipe
 from streamhs.solvers.result import PASS_LIMIT, Fit, Round, Validation
-from streamhs.solvers.validation import Calibrated, validate
+from streamhs.solvers.validation import Calibrated, clusters_of, method_of, validate
 from streamhs.support.types import Array
 
 UNFINISHED = "not converged: the descent had more to gain when its evaluations ran out"
@@ -23,6 +23,9 @@ class Report(NamedTuple):
 
     codes: Array
     weights: Array
+    keys: Array
+    ages: Array
+    """0 without a time column."""
     predicted: Array
     logistic: Array
     is_converged: bool
@@ -33,7 +36,8 @@ class Report(NamedTuple):
         own, theirs = (
             model.converted(predicted_codes, rows.features) for model in (ours, logistic)
         )
-        return cls(rows.codes, rows.weights, own, theirs, is_converged)
+        ages = np.zeros(rows.n_rows) if rows.ages is None else rows.ages
+        return cls(rows.codes, rows.weights, rows.split_keys, ages, own, theirs, is_converged)
 
 
 def finish(
@@ -46,7 +50,7 @@ def finish(
     if_unfinished: str = UNFINISHED,
 ) -> Fit:
     """`linear` is the model of `blend`. There is a report for each fold that was held out."""
-    validation = _validation(reports, if_unfinished)
+    validation = _validation(passes, reports, if_unfinished)
     is_converged = all(fit.is_converged for _, fit in blend)
     tunings = tuple(fit.tuning(share, passes.n_scores) for share, fit in blend)
     recipe = Recipe(tunings, passes.n_rows, float(validation.interval[1]), passes.dataset.is_sparse)
@@ -54,10 +58,12 @@ def finish(
     return Fit(linear.in_float64(), reason, history, validation, calibration, recipe)
 
 
-def _validation(reports: Sequence[Report], if_unfinished: str) -> Validation:
+def _validation(passes: Passes, reports: Sequence[Report], if_unfinished: str) -> Validation:
     *columns, are_converged = zip(*reports, strict=True)
-    codes, weights, predicted, logistic = map(np.concatenate, columns)
-    validation = validate(codes, weights, predicted, logistic, folds=len(reports))
+    codes, weights, keys, ages, predicted, logistic = map(np.concatenate, columns)
+    clusters = clusters_of(passes.pipeline.splitting, keys, ages)
+    validation = validate(codes, weights, predicted, logistic, len(reports), clusters)
+    validation = validation._replace(method=method_of(passes.pipeline.splitting, len(reports)))
     if all(are_converged):
         return validation
     limit = "max_passes" if if_unfinished == PASS_LIMIT else "its evaluations"

@@ -68,7 +68,7 @@ class Search:
     @classmethod
     def run(cls, problem: Problem, rows: Block, seed: int) -> Self:
         work = rows.n_rows * work_per_row(problem)
-        masks = choosing_folds(rows.codes, seed, all_of_them=work <= CHEAP_WORK)
+        masks = choosing_folds(rows, seed, all_of_them=work <= CHEAP_WORK)
         # A lone row has to serve both sides.
         folds = [Fold(problem.on(rows if m.all() else rows.take(~m)), rows.take(m)) for m in masks]
         descent_bytes = (2 * MEMORY + WORKING_VECTORS) * problem.origin.nbytes

@@ -40,7 +40,7 @@ def is_small(problem: Problem) -> bool:
 def solve_small(problem: Problem, seed: int, earlier: Blend | None = None) -> Fit:
     """With the candidates of an `earlier` model there is no search, and they are fitted again."""
     rows, k, frame = problem.sample, problem.n_scores, problem.frame
-    folds = reporting_folds(rows.n_rows, seed)
+    folds = reporting_folds(rows, seed)
     history: list[Round] = []
     held_out: list[tuple[Linear, Block]] = []
     whole: Blend = []

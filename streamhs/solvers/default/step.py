@@ -47,10 +47,11 @@ class Step(Job[Learned]):
         is_held = np.zeros(block.n_rows, bool)
         if self.held_out:
             is_held = self.held_out.roles(block) != Role.TRAINING
+        held = self.held_out.kept_of(block, is_held) if self.held_out else block.take(is_held)
         random = np.random.default_rng([*self.seed, int(block.positions[0])])
-        order, held = random.permutation(np.flatnonzero(~is_held)), [block.take(is_held)]
+        order = random.permutation(np.flatnonzero(~is_held))
         if not len(order):
-            return Learned(None, held)
+            return Learned(None, [held])
         shifts, n_rows = self._shifts(block.codes[order]), float(self.class_counts.sum())
         wave = self.lanes, self.wave_rows
         learners = [learner.in_lane(*wave) for learner in self.learners]
@@ -58,7 +59,7 @@ class Step(Job[Learned]):
             batch = learners[0].batch(block, index)
             learners = [learner.step(batch, shifts, n_rows) for learner in learners]
         pairs = zip(learners, self.learners, strict=True)
-        return Learned([own.sums(before, len(order), *wave) for own, before in pairs], held)
+        return Learned([own.sums(before, len(order), *wave) for own, before in pairs], [held])
 
     def combine(self, earlier: Learned, later: Learned) -> Learned:
         return _joined(operator.add, earlier, later)

@@ -88,7 +88,7 @@ class Stepped(State):
         held_out = HeldOut.of(passes.class_counts, wanted, 0, settings.random_state)
         # A rare class says most about the ridge, so it gives twice its share to choose with.
         is_rare = held_out.reporting > held_out.reporting[np.argmax(passes.class_counts)]
-        held_out = held_out._replace(choosing=held_out.reporting * (1 + is_rare))
+        held_out = held_out._replace(choosing=held_out.reporting * (1 + is_rare)).for_keys(passes)
 
         worth = n // (LANE_ROWS_PER_COLUMN * d if is_sparse else STEPS_PER_EPOCH * step_rows(d))
         # A dense lane runs on one thread, so a second is worth a few steps.

@@ -87,7 +87,7 @@ class Summarised(State):
             wanted = min(wanted, 2 * MOST_WORK // (work_per_row(problem) + 1))
         wanted = max(wanted, SAMPLE_VALUES // (work_per_row(problem) // problem.n_scores + 16))
         room = min(wanted, passes.plan.working_rows - reporting_rows(passes))
-        return cls.at(problem, held_out, room, [earlier] if earlier else [])
+        return cls.at(problem, held_out.for_keys(passes), room, [earlier] if earlier else [])
 
     @classmethod
     def at(cls, problem: Problem, held_out: HeldOut, capacity: int, fits: list[Candidate]) -> Self:

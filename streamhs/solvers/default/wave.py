@@ -176,6 +176,9 @@ class ReadWave(TrainingJob[Wave]):
         index, chances, keys = draw_rows(
             *rows, self.rates, most, self.held_out.seed + 1 + self.salt
         )
+        if self.held_out.kept < 1:
+            stays = (keys > 0) | self.held_out.has_room_for(numbered.position_array[index])
+            index, chances, keys = index[stays], chances[stays], keys[stays]
         kept = _Kept(_taken(block, index), chances, keys, reasons[0, index] >= NOVEL)
         return self._within_capacity(_Partial(gradients, class_weights, [kept], 1.0))
 
@@ -195,7 +198,7 @@ class ReadWave(TrainingJob[Wave]):
             missed = combined.gradients[role]
             if role == Role.REPORTING:
                 chances = np.ones_like(own.chances)
-                rows = own.rows.scaled(chances)
+                rows = own.rows.scaled(chances / self.held_out.kept)
             else:
                 chances = own.chances * combined.thinning
                 rows = own.rows.scaled(1 / chances)
