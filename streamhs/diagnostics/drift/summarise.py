@@ -75,7 +75,7 @@ def _summarise(model: Model, rows: Rows) -> Summary:
     if not model.schema.encoder:  # The shares of categories, like the means, need more rows.
         most = max(_CUT_VALUES // max(len(gauge.numbers), 1), _FEWEST_ROWS)
         rows = taken(rows, spread_positions(count(rows), most))
-    parts = [gauge.measure(tile, is_counted) for tile in tiles(rows, gauge.tile_rows)]
+    parts = [gauge.measure(tile, is_counted) for tile in gauge.tiles(rows)]
     centres = parts[0][0][:, 0]
     varies = np.any([(measures != centres[:, None]).any(axis=1) for measures, _ in parts], axis=0)
     gauge = gauge.filled_by(means, varies)

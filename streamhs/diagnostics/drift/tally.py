@@ -1,5 +1,6 @@
 """Measures rows as a model's summary did, and counts them against its cuts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -73,10 +74,11 @@ class Gauge:
         gauge = cls.of(model.schema, summary.numbers, summary.terms)
         return gauge.filled_by(summary.means, summary.moments[1] > 0)
 
-    @property
-    def tile_rows(self) -> int:
-        """So few that their measures stay in the CPU's cache."""
-        return int(np.clip(_TILE_VALUES // (len(self.numbers) + len(self.starts)), 64, _TILE_ROWS))
+    def tiles(self, rows: Rows) -> Iterator[Rows]:
+        """So few rows at a time that their entries and measures stay in the CPU's cache."""
+        n_entries = len(rows.values) // rows.n_rows if isinstance(rows, SparseRows) else 0
+        width = len(self.numbers) + len(self.starts) + n_entries
+        return tiles(rows, int(np.clip(_TILE_VALUES // width, 16, _TILE_ROWS)))
 
     def filled_by(self, means: Array, varies: Array) -> Self:
         """In a measure that never varies, a gap cannot be told from a value."""
@@ -139,7 +141,7 @@ class Gauge:
         relates = relates and summary.relations.size > 0
         parts = (
             self.count(*self.measure(tile), summary.cuts, summary.moments[0], relates)
-            for tile in tiles(rows, self.tile_rows)
+            for tile in self.tiles(rows)
         )
         return reduce(Tally.plus, parts)
 
