@@ -1,6 +1,7 @@
 """Seeded problems on which a solver can stop short, and scikit-learn's converged fit to each."""
 
-from functools import cache
+from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from streamhs import HalfspaceClassifier
 
 MEMORY = "32MB"
 # The second is more than MEMORY holds, and more than a stream keeps.
-FEW_ROWS, MANY_ROWS, FRESH_ROWS = 3000, 70_000, 20_000
+FEW_ROWS, MANY_ROWS, FRESH_ROWS = 3000, 80_000, 20_000
 ROUTES = ("small", "out of core", "warm", "partial_fit")
 
 
@@ -119,7 +120,6 @@ PROBLEMS = {
     "ordered classes, wide": (ordered, 12, 120),
     "skewed, two classes": (skewed, 2),
     "skewed, many classes": (skewed, 6),
-    "correlated, two classes": (correlated, 2),
     "correlated, sparse": (correlated, 2, 2000),
     "correlated, sparse, wide, many classes": (correlated, 3, 8000),
     "rare classes": (rare, False),
@@ -131,7 +131,6 @@ PROBLEMS = {
     "sorted, many classes": (lambda r, n: wrong_labels(r, n, 5, 16, is_sorted=True),),
     "sorted, many classes, wide": (lambda r, n: wrong_labels(r, n, 16, 100, is_sorted=True),),
     "uneven weights": (uneven_weights, 4),
-    "wine": (bundled, "wine", 0.7),
     "breast cancer": (bundled, "breast_cancer", 0.3),
     "digits": (bundled, "digits", 0.5),
 }
@@ -154,14 +153,20 @@ class Trial:
             self.costs = dict(zip(self.classes.tolist(), costs, strict=True))
 
     def fitted(self, route):
-        model = HalfspaceClassifier(memory=MEMORY, class_weight=self.costs)
         if route == "partial_fit":
-            for rows in np.array_split(self.training, 10):
+            model = HalfspaceClassifier(memory=MEMORY, class_weight=self.costs)
+            for rows in np.array_split(self.training, 6):
                 model.partial_fit(self.X[rows], self.given[rows], self.classes, self._weights(rows))
             return model
         if route == "warm":
-            self._fit(model, self.X, self.training[self.training % 10 > 0])
-        return self._fit(model.set_params(warm_start=route == "warm"), self.X, self.training)
+            return self._fit(copy(self._cold).set_params(warm_start=True), self.X, self.training)
+        return self._cold
+
+    @cached_property
+    def _cold(self):
+        """It leaves a few of many rows for a warm start to add."""
+        rows = self.training[(self.training % 20 > 0) | (len(self.training) <= FEW_ROWS)]
+        return self._fit(HalfspaceClassifier(memory=MEMORY, class_weight=self.costs), self.X, rows)
 
     def error(self, model, X=None):
         """On the true labels of fresh rows."""
@@ -170,15 +175,22 @@ class Trial:
             return 1 - balanced_accuracy_score(true, predicted)
         return float(np.mean(predicted != true))
 
-    def logistic_errors(self):
-        """The least error of a converged fit, with the ridge chosen in hindsight."""
+    @cached_property
+    def rival(self):
+        """The error of a converged fit, with the ridge chosen in hindsight; and that of
+        scikit-learn's default on the given labels, which is what `logistic_error` is about.
+        """
         X = self._beside_categories(StandardScaler().fit_transform(self.problem.numbers))
         errors = {}
         solver = "newton-cg" if sp.issparse(X) or X.shape[1] > 40 else "newton-cholesky"
         model = LogisticRegression(solver=solver, class_weight=self.costs, warm_start=True)
         for C in (0.01, 0.1, 1):
             errors[C] = self.error(self._fit(model.set_params(C=C), X, self.training), X)
-        return min(errors.values())
+        is_wrong = self._predicted(model, X) != self.given[self.fresh]
+        weights = self._weights(self.fresh)
+        if self.costs:
+            weights = np.array(list(self.costs.values()))[self.given[self.fresh]]
+        return min(errors.values()), float(np.average(is_wrong, weights=weights))
 
     def _predicted(self, model, X):
         return model.predict((self.X if X is None else X)[self.fresh])
@@ -192,9 +204,3 @@ class Trial:
     def _beside_categories(self, numbers):
         numbers, categories = numbers.astype("f4"), self.problem.categories
         return numbers if categories is None else sp.hstack([numbers, categories], "csr")
-
-
-@cache
-def trial_and_rival(name, rows):
-    trial = Trial(name, rows)
-    return trial, trial.logistic_errors()

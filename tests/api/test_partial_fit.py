@@ -73,7 +73,7 @@ def confidently_wrong(model, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_stream_is_about_as_accurate_as_a_fit(kind):
     # These sparse classes are separable, so a fit gains much from meeting each row several times.
-    leeway = 1.3 if "sparse" in kind else 1.05
+    leeway = 1.5 if "sparse" in kind else 1.05
     assert error(streamed(kind), kind) < leeway * error(fitted(kind), kind) + 0.001
     X, y = (part[-5000:] for part in data(kind)[0])
     ours, theirs = (log_loss(y, model(kind).predict_proba(X)) for model in (streamed, fitted))

@@ -111,7 +111,7 @@ def test_lanes_cost_little_accuracy_and_threads_change_no_bit(store, streamed, t
     assert error(one, truth) < 1.03 * error(streamed, truth)
 
 
-@pytest.mark.parametrize("stop_at", [6, 19])
+@pytest.mark.parametrize("stop_at", [11, 19])
 def test_a_resumed_fit_has_the_same_bits_from_a_checkpoint_of_one_state(
     store, streamed, tmp_path, monkeypatch, stop_at
 ):

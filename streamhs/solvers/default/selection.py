@@ -20,6 +20,8 @@ T = TypeVar("T")
 # In standard errors of the difference. A later candidate is more robust, and so has more
 # variance: it must win by a little. Chance alone rarely gives a clear win.
 CAUTION, CLEARLY = 0.5, 2.0
+# The part of a cost that is Brier score. More would favour a model that hedges over a right one.
+BRIER_SHARE = 1 / 8
 # A candidate this implausible adds nothing to a blend.
 NEGLIGIBLE_SHARE = 0.1
 # A ranking may give up this share of what the scores tell of the labels: about 0.002 of AUC.
@@ -76,7 +78,7 @@ class Outcome:
     @cached_property
     def costs(self) -> Array:
         """What models are chosen by. Errors are what counts, and Brier scores steady them."""
-        return np.asarray((self.errors + self.briers) / 2)
+        return np.asarray(self.errors + BRIER_SHARE * (self.briers - self.errors))
 
     def round(self, stage: str) -> Round:
         n, total = len(self.margins), self.weights.sum()

@@ -166,16 +166,16 @@ class Stepped(State):
             final = list(zip(shares, later, strict=True))
         for share, fit in blend:
             if fit is self.stepped:
-                (learner,), counts = self.learners, np.array(passes.class_counts)
-                for epoch in range(self.epochs):
-                    job = Step((learner,), counts, self.batch_rows, (self.held_out.seed, epoch))
-                    (learner,) = job.merged(job.map(rows))
+                (learner,) = self._swept(
+                    self.learners, rows, np.array(passes.class_counts), self.epochs
+                )
                 final.append((share, fit._replace(point=self.frame.point(learner.linear))))
         return final
 
     def add(self, passes: Passes, batch: Block, counts: Array) -> tuple[Blend, Blend]:
         assert self.stand_ins is not None
-        self.waves += 1
+        # A sparse column's first rows are met by a model that knows nothing of it.
+        sweeps, self.waves = 2 if isinstance(self.frame, SparseFrame) else 1, self.waves + 1
         random = np.random.default_rng([self.held_out.seed, self.waves])
         # A sample of the rows waits to choose and to calibrate. Those that it lets go are learned.
         is_offered = self.held_out.roles(batch) == Role.CHOOSING
@@ -185,21 +185,38 @@ class Stepped(State):
         let_go = let_go._replace(factors=np.ones(let_go.n_rows, np.float32))
         rows, self.held_rows = Block.joined([batch.take(~is_offered), let_go]), [held]
         if rows.n_rows:
-            job = Step(tuple(self.learners), counts, self.batch_rows, (self.held_out.seed,))
-            self.learners = job.merged(job.map(topped_up(rows, self.stand_ins, counts, random)))
+            self.learners = self._swept(
+                self.learners, topped_up(rows, self.stand_ins, counts, random), counts, sweeps
+            )
             joined = Block.joined([self.stand_ins, rows])
             self.stand_ins = thinned_by_class(joined, self.capacity, random)[0]
         self.history = []
-        self._check(held if held.n_rows else batch, float(counts.sum()))
+        self._check(held if held.n_rows else batch, None)
         self.fits = list(map(self._candidate, self.learners))
-        blend = self.blend(self.shares()) if held.n_rows else [(1.0, self.fits[-1])]
-        return blend, blend
+        shares = self.shares() if 4 * held.n_rows >= self.capacity else [0.0, 1.0]
+        # The model that is shown has met the waiting rows too, though the state has not.
+        waiting = held._replace(factors=np.ones(held.n_rows, np.float32))
+        final = [
+            (share, self._candidate(self._swept([learner], waiting, counts, sweeps)[0]))
+            for share, learner in zip(shares, self.learners, strict=True)
+            if share
+        ]
+        return self.blend(shares), final
 
     def fade(self, factor: float) -> None:
         assert self.stand_ins is not None
         self.learners = [learner.faded(factor) for learner in self.learners]
         self.stand_ins = reweighted(self.stand_ins, factor)
         self.held_rows = [reweighted(rows, factor) for rows in self.held_rows]
+
+    def _swept(
+        self, learners: list[Learner], rows: Block, counts: Array, times: int
+    ) -> list[Learner]:
+        """After steps through some rows in memory."""
+        for turn in range(times if rows.n_rows else 0):
+            job = Step(tuple(learners), counts, self.batch_rows, (self.held_out.seed, turn))
+            learners = job.merged(job.map(rows))
+        return learners
 
     def _epoch(self, passes: Passes, deal: Deal) -> float:
         """Step through all the rows. Gives the share of the held-out loss that it took off."""
@@ -237,14 +254,16 @@ class Stepped(State):
         # The second half of the first epoch gains from new rows, which the next epoch has none of.
         return (1 - losses[-1] / losses[-2]) / (1 if epoch else 4) if len(losses) > 1 else 0.0
 
-    def _check(self, choosing: Block, n_rows: float) -> None:
-        """Move each learner's ridge where these rows show that to help."""
+    def _check(self, choosing: Block, n_rows: int | None) -> None:
+        """Compare the learners on these rows. Given the data's `n_rows`, move their ridges too."""
 
         def tuned(learner: Learner) -> tuple[Learner, Outcome]:
             outcome = Outcome.of([(learner.linear, choosing)])
+            if n_rows is None or self.is_warm:
+                return learner, outcome
             # An unfinished fit looks better with more ridge, which then keeps it from finishing.
             may_rise = not gains_by_scaling(learner.linear, choosing, 1.25)
-            for factor in [] if self.is_warm else [1 / RIDGE_FACTOR] + [RIDGE_FACTOR] * may_rise:
+            for factor in [1 / RIDGE_FACTOR] + [RIDGE_FACTOR] * may_rise:
                 other = learner.with_ridge(factor * learner.ridge, n_rows)
                 if is_better(tried := Outcome.of([(other.linear, choosing)]), outcome):
                     return other, tried

@@ -17,6 +17,7 @@ from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.sampling.sparse_frame import SparseFrame
 from streamhs.solvers.default.candidate import MILD_Q, Candidate
 from streamhs.solvers.default.search import has_bands
+from streamhs.solvers.default.selection import RIDGE_FACTOR
 from streamhs.solvers.default.solver import candidates_of, frame_for, objection_to, solve
 from streamhs.solvers.default.sparse_steps import SparseLearner
 from streamhs.solvers.default.stand_ins import reweighted, shortages, thinned_by_class
@@ -24,6 +25,7 @@ from streamhs.solvers.default.state import State
 from streamhs.solvers.default.stepped import FIRST_VARIANCE, Stepped
 from streamhs.solvers.default.summarised import CHOOSING_SHARE, LEARNING, Summarised, can_carry
 from streamhs.solvers.default.summary import blocks_of
+from streamhs.solvers.default.track_record import TrackRecord
 from streamhs.solvers.objective import Objective
 from streamhs.solvers.problem import Problem, length_of, normalised, prior_offsets
 from streamhs.solvers.rearranging import rearranged
@@ -49,6 +51,8 @@ NEGLIGIBLE_SHARE = 1 / 8
 ABSENT_WEIGHT = 1e-3
 # A column has outgrown its frame if this share of a wave's values are this many times the usual.
 OUTGROWN_SHARE, OUTGROWN = 0.01, 30
+# What is assumed of a model that was never validated.
+UNKNOWN_ERROR = 0.25
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,7 @@ class Stream:
     """The model to use, while `fit` is an earlier one without the pilot's rows."""
     has_grown: bool = False
     """Whether `pilot` is what was kept of a state that had other columns or classes."""
+    record: TrackRecord | None = None
     format_version: int = 3
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
@@ -121,7 +126,7 @@ class Stream:
             return stream._with_pilot(wave, passes)
         elif _has_outgrown(stream.state, wave):
             stream = stream._restarted(stream._kept_rows(), wave, passes)
-        stream = stream._after(wave, passes)
+        stream = stream._after_test(wave, passes)
         is_uneven = shortages(wave, stream.faded_counts).sum() > UNEVEN_SHARE * wave.n_rows
         if is_uneven and not is_full and isinstance(stream.state, Stepped):
             # This model is shown for now. The rows wait to be mixed with the classes they lack.
@@ -210,7 +215,7 @@ class Stream:
             fewest = 2 if self.dtype is None else min(2 * passes.n_features, self.earlier_rows)
             if not is_full and self.n_rows < max(fewest, 2):
                 return stream
-            later = stream._restarted(None, pilot, passes)._after(pilot, passes)
+            later = stream._restarted(None, pilot, passes)._after_test(pilot, passes)
             return later if is_full else replace(stream, shown=later.fit)
         stream = replace(stream, fit=stream._solved(pilot, wave, passes), shown=None)
         if is_full and stream._has_most_classes():
@@ -247,28 +252,48 @@ class Stream:
         problem = Problem(passes, sample, frame_for(passes, sample, seed))
         choosing = np.full(len(self.counts), CHOOSING_SHARE)
         held_out, robust = HeldOut(0 * choosing, choosing, seed), _robust_start(self.fit, problem)
-        stream = replace(self, pilot=None, shown=None, has_grown=False)
-        if can_carry(problem, 2 * self.capacity):
-            if kept is None or self.earlier_rows:
+        before = np.maximum(self.faded_counts - _counts(coming, len(choosing)), 0)
+        error = self.fit.recipe.error if self.fit.recipe else UNKNOWN_ERROR
+        record = TrackRecord.of(before, error)
+        stream = replace(self, pilot=None, shown=None, has_grown=False, record=record)
+        is_from_model = kept is None or self.earlier_rows > 0
+        # Without its rows, only the variances of steps can say which sparse columns a model knows.
+        if can_carry(problem, 2 * self.capacity) and (self.dtype is not None or not is_from_model):
+            if is_from_model:
                 state = Summarised.at(problem, held_out, self.capacity, [robust])
-                error = self.fit.recipe.error if self.fit.recipe else 0.25
-                state.stand_for(self.faded_counts - _counts(coming, len(choosing)), error, sample)
+                state.stand_for(before, error, sample)
                 return replace(stream, state=state)
             state = Summarised.at(problem.on(sample), held_out, self.capacity, [])
             return replace(stream, state=state)._after(kept, passes)
         require_steps(passes)
-        n_rows = max(self.faded_counts.sum() - _counts(coming, len(choosing)).sum(), 0)
-        fits = [robust.with_objective(q=0.0), robust]
-        steps = Stepped.at(problem, held_out._replace(choosing=choosing / 2), fits, float(n_rows))
+        # Steps meet each row only once, and under a stronger loss would be slow to trust it.
+        ridge = robust.objective.ridge * RIDGE_FACTOR ** round(
+            (robust.objective.q - MILD_Q) / MILD_Q
+        )
+        robust = robust.with_objective(q=MILD_Q, ridge=ridge)
+        fits = [robust.with_objective(q=0.0, ridge=RIDGE_FACTOR * ridge), robust]
+        steps = Stepped.at(problem, held_out._replace(choosing=choosing / 2), fits, before.sum())
         steps.capacity, random = max(self.capacity // 4, 2), np.random.default_rng(seed)
         earlier = sample.take(np.empty(0, int)) if kept is None else self._in_units(kept)
         steps.stand_ins = thinned_by_class(earlier, steps.capacity, random)[0]
         return replace(stream, state=steps)
 
+    def _after_test(self, wave: Block, passes: Passes) -> Self:
+        """After a wave without any surplus of mistakes, unless the rule is expected to change."""
+        assert self.fit is not None and self.record is not None
+        if self.settings.half_life or (
+            self.dtype is not None and isinstance(self.state, Summarised)
+        ):
+            return self._after(wave, passes)
+        record, trusted = self.record.tested(self.fit.linear, wave, self.settings.random_state)
+        return replace(self, record=record)._after(trusted, passes)
+
     def _after(self, wave: Block, passes: Passes) -> Self:
         """The stream once its state has learned from this wave."""
         assert self.state is not None and self.fit is not None
         state, recipe, total = copy(self.state), self.fit.recipe, self.faded_counts.sum()
+        if wave.n_rows == 0:
+            return self
         chosen, final = state.add(passes, self._in_units(wave), self.faded_counts)
         linear, calibration, held = state.linear(final), None, state.held(Role.CHOOSING)
         # While an earlier model has most of the rows, the new ones cannot judge it.
