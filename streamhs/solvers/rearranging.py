@@ -26,7 +26,7 @@ def rearranged(fit: Fit, columns: Array, classes: Array) -> Fit:
                 halves * offset,
                 SoftmaxCalibration(),
             )
-        coef = np.vstack([coef, coef.mean(axis=0)])[classes]
+        coef = np.vstack([coef, np.zeros(len(columns))])[classes]
         offset = np.append(offset, offset.mean() - NEW_CLASS_HANDICAP)[classes]
     elif classes[0] == 1:
         scale, *floors = calibration or Calibration()

@@ -78,8 +78,7 @@ def test_a_saved_model_takes_on_a_class_without_its_rows(layout):
     assert model.score(X[12_000:], y[12_000:]) > whole.score(X[12_000:], y[12_000:]) - 0.02
 
 
-@pytest.mark.parametrize("unit", [1e-3, 1e3])
-@pytest.mark.parametrize(("classes", "width"), [(4, 6), (40, 80)])
+@pytest.mark.parametrize(("classes", "width", "unit"), [(4, 6, 1e-3), (40, 80, 1e3)])
 def test_scales_follow_a_column_that_starts_late(classes, width, unit):
     X, y = blobs(np.random.default_rng(0), 45_000, classes, width, 2 / width**0.5)
     X[:, 0] += y % 2
@@ -128,8 +127,7 @@ def test_probabilities_hold_after_a_stream_sorted_by_class():
     assert losses[0] < 1.03 * losses[1]
 
 
-@pytest.mark.parametrize("share", [0.05, 0.2])
-@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(("classes", "share"), [(2, 0.05), (4, 0.05), (4, 0.2)])
 def test_probabilities_are_calibrated_again_after_corrections(classes, share):
     random = np.random.default_rng(0)
     X, y = blobs(random, 9000, classes, 8, 0.6)

@@ -59,6 +59,7 @@ class SparseLearner(Learner):
             trial = learner.in_lane(1, 0)
             trial.step(trial.batch(sample, np.arange(sample.n_rows)), np.zeros(k), n_rows)
             gained = table[:, VARIANCE] / trial.table[:, VARIANCE] - 1
+            gained[table[:, MEAN] == 0] = 0  # Those rows had no such column, or no such class.
             table[:, VARIANCE] /= 1 + gained * (n_rows / sample.weights.sum(dtype=float))
         return learner
 

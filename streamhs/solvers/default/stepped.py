@@ -252,7 +252,7 @@ class Stepped(State):
         self.epochs, self.passes_made = epoch + 1, self.passes_made + deal.readings
         losses = [record.loss or 0.0 for record in self.history if record.stage == "steps"]
         # The second half of the first epoch gains from new rows, which the next epoch has none of.
-        return (1 - losses[-1] / losses[-2]) / (1 if epoch else 4) if len(losses) > 1 else 0.0
+        return (1 - losses[-1] / losses[-2]) / (1 if epoch else 4) if any(losses[-2:-1]) else 0.0
 
     def _check(self, choosing: Block, n_rows: int | None) -> None:
         """Compare the learners on these rows. Given the data's `n_rows`, move their ridges too."""
