@@ -27,18 +27,22 @@ def source(
     `time`, as on the command line.
 
     `corrections` is a reviewed file from `audit`, or a list of them in which a later one overrules
-    an earlier. They are laid over the labels of any data.
+    an earlier. They are laid over the labels of any data. `reviewed` takes the same files, and a
+    fit then learns from them how labels go wrong. `votes` is a table of row, annotator and label,
+    which takes the place of the labels.
     """
     for name in ("drop", "keep"):
         columns = options.get(name)
         columns = [columns] if isinstance(columns, str | Integral) else columns
         options[name] = () if columns is None else tuple(columns)
-    paths = _paths("corrections", options.pop("corrections", None))
+    corrections, reviewed, votes = (
+        _paths(name, options.pop(name, None)) for name in ("corrections", "reviewed", "votes")
+    )
     sheets = None
-    if paths:
+    if corrections or reviewed or votes:
         from streamhs.workflows.corrections import Sheets
 
-        sheets = Sheets(paths, options.get("encoding"))
+        sheets = Sheets(corrections, options.get("encoding"), reviewed, votes)
     return Request(path, None, ReadOptions(**options), x_name, y_name, corrections=sheets)
 
 
@@ -61,11 +65,11 @@ def ingest(
     (append_to_store if append else make_store)(source(path, **options), out, memory, overwrite)
 
 
-def _paths(option: str, given: Any) -> tuple[PathLike, ...] | None:
+def _paths(option: str, given: Any) -> tuple[PathLike, ...]:
     if given is None:
-        return None
+        return ()
     paths = tuple(given) if isinstance(given, list | tuple) else (given,)
     for path in paths:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"{option} is a {type(path).__name__}. Give a file's path, or a list.")
-    return paths or None
+    return paths

@@ -97,7 +97,10 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     stop_reason_ : str
         Why the fit stopped.
     validation_ : dict or None
-        For "auto": the held-out error and its interval, beside two baselines.
+        For "auto": the held-out error and its interval, beside two baselines. `against` says on
+        which labels. Spot checks add `true_error` and `wrong_labels`, with intervals.
+    annotators_ : list of dict or None
+        After a fit to votes: each one's `votes`, `accuracy`, `interval` and `commonest_mistake`.
     """
 
     # Pickles of release 0.1.0 have none of their own.
@@ -189,7 +192,10 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._apply(X, _labels)
 
     def predict_proba(self, X: Any) -> Any:
-        """The probability of each observed label, allowing for flips far from the boundary."""
+        """The probability of each observed label, allowing for flips far from the boundary.
+
+        After a fit with reviewed rows or votes, it is that of the true label.
+        """
         return self._apply(X, _probabilities)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -235,6 +241,7 @@ class HalfspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.n_passes_ = model.training.get("passes")
         self.stop_reason_ = model.training.get("stop_reason")
         self.validation_ = model.training.get("validation")
+        self.annotators_ = model.training.get("annotators")
         return self
 
     def _apply(self, X: Any, convert: Callable[[Model, Array], Array]) -> Any:

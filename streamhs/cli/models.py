@@ -20,6 +20,7 @@ from streamhs.cli.printing import percent, print_result, with_interval
 from streamhs.solvers.settings import Settings
 from streamhs.storage.targets import check_file_target, keep_inputs
 from streamhs.support.errors import InputError
+from streamhs.support.wording import listing, quoted
 
 
 def _training(text: str) -> Any:
@@ -89,6 +90,9 @@ def fit(
         "stop_reason": account["stop_reason"],
         "validation": account["validation"],
         "seconds": time.perf_counter() - started,
+        **{
+            key: account[key] for key in ("spot_checks", "mistakes", "annotators") if key in account
+        },
     }
     lines = {
         "Model": out,
@@ -100,7 +104,7 @@ def fit(
         "Stopped": account["stop_reason"],
     }
     lines |= {name: lines[name].format(**record) for name in ("Data", "Solver")}
-    print_result(record, as_json, lines | _error_lines(account))
+    print_result(record, as_json, lines | _error_lines(account) | _truth_lines(account))
 
 
 def predict(
@@ -149,6 +153,25 @@ def _error_lines(account: dict[str, Any]) -> dict[str, str]:
     errors = [record["errors"] for record in account["history"]]
     kept = min(errors) if account["options"]["solver"] == "opgd" else errors[-1]
     return {"Training error": percent(kept / account["history"][-1]["rows"])}
+
+
+def _truth_lines(account: dict[str, Any]) -> dict[str, str]:
+    """What reviewed rows and votes showed."""
+    lines, found = {}, account.get("spot_checks") or account["validation"] or {}
+    if "against" in found and account.keys() & {"mistakes", "annotators"}:
+        lines["  measured against"] = found["against"]
+    if found.get("true_error") is not None:
+        error = with_interval(found["true_error"], found["true_interval"])
+        lines["Error on true labels"] = f"{error}; from spot checks"
+        lines["Wrong labels"] = with_interval(found["wrong_labels"], found["wrong_labels_interval"])
+    elif "mistakes" in account:
+        lines["Error on true labels"] = "unknown: review a sheet from audit --spot-checks 200"
+    if annotators := account.get("annotators"):
+        poor = [quoted(a["annotator"]) for a in annotators if a["is_no_better_than_chance"]]
+        lines["Annotators"] = f"{len(annotators):,}"
+        if poor:
+            lines["  no better than chance"] = listing(poor)
+    return lines
 
 
 def _costs(text: str | None) -> str | dict[str, float] | None:

@@ -48,9 +48,11 @@ _MISSING = "For empty cells: error, drop or mean. A model remembers mean."
 _X_NAME = "The array of features in a store, an .npz or an .h5ad. A model remembers AnnData's."
 _ENCODE = "Use columns of text: auto, or COLUMN=category, text, subwords or date. May be repeated."
 _CORRECTIONS = "A table with row and corrected, as from audit. May be repeated."
-_ID = "A kept column that names each row. Corrections are matched by it."
 _GROUP = "A kept column, such as a customer. Rows with one value are held out together."
 _TIME = "A kept column of dates or numbers. The latest rows report the error."
+_REVIEWED = "An answered sheet from audit, to learn how labels go wrong. May be repeated."
+_VOTES = "A table with row, annotator and label, in place of the labels."
+_ID = "A kept column that names each row. Sheets and votes are matched by it."
 _LABEL_TYPE = "auto, or text to keep labels such as 07 and 4.10 as typed."
 _MEMORY = "What a process may use above its idle size. auto is 1GB, or more for many threads."
 _KEEP = "Not a feature, but a column of predict's and audit's output. May be repeated."
@@ -83,11 +85,14 @@ class Reading:
     quote: Annotated[str | None, _reading("A text file's quotation mark, or none.")] = None
     group: Annotated[str | None, _reading(_GROUP)] = None
     time: Annotated[str | None, _reading(_TIME)] = None
+    reviewed: Annotated[list[str] | None, _reading(_REVIEWED)] = None
+    votes: Annotated[str | None, _reading(_VOTES)] = None
 
     @property
     def files(self) -> list[str]:
         """What is read beside the data, and so must not be written over."""
-        return list(filter(None, [self.labels, *(self.corrections or ())]))
+        sheets = *(self.corrections or ()), *(self.reviewed or ())
+        return list(filter(None, [self.labels, *sheets, self.votes]))
 
     def request(
         self, data: list[str], compression: str = "none", layout: str = "auto"

@@ -17,6 +17,15 @@ class Review(Protocol):
     @property
     def paths(self) -> Sequence[PathLike]: ...
 
+    @property
+    def reviewed(self) -> Sequence[PathLike]: ...
+
+    @property
+    def votes(self) -> Sequence[PathLike]: ...
+
+    def with_votes(self, dataset: Any, memory: int) -> Any:
+        """A `Dataset` with the votes, whose majority is its labels."""
+
     def apply(self, passes: Any, classes: Sequence[Label], positive: Label | None) -> Any:
         """The dataset of these `Passes`, corrected. Answers may also name any of `classes`."""
 

@@ -10,7 +10,9 @@ from streamhs.data.block import Block
 from streamhs.data.corrections import Corrections
 from streamhs.data.mapper import Mapper
 from streamhs.data.reader import ArrayReader, NoColumns, Reader, scattered_rows
+from streamhs.data.reviewed import Reviewed
 from streamhs.data.sparse_reader import CsrReader, SparseReader, chunk_reader
+from streamhs.data.votes import Votes
 from streamhs.kernels.csr import CsrMatrix, places_of
 from streamhs.kernels.matrix import Matrix
 from streamhs.model.feature_map import FeatureMap
@@ -44,6 +46,10 @@ class Dataset:
     """Where several are read as one: the number of each one's first row, and its name."""
     mapper: Mapper | None = None
     """Applies a feature map to each block. The sizes here are then those of the mapped rows."""
+    reviewed: Reviewed | None = None
+    votes: Votes | None = None
+    target_bytes: int = 0
+    """What a row's target adds to a block, where a fit gives it one."""
     holds_mapped_rows: bool = False
     """For rows in memory, which have no `mapper`: whether they went through one."""
     groups: Reader | None = None
@@ -113,6 +119,11 @@ class Dataset:
     def readers(self) -> list[Reader]:
         readers = self.features, self.labels, self.original_rows, self.weights, self.groups
         return [reader for reader in readers if reader is not None]
+
+    @property
+    def has_user_weights(self) -> bool:
+        """Rows without a vote have a weight of 0, which the user did not give."""
+        return self.weights not in (None, self.votes and self.votes.counted)
 
     @property
     def is_lazy(self) -> bool:

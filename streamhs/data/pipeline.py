@@ -12,6 +12,7 @@ from streamhs.data.labels import Coding
 from streamhs.data.reader import rows_of
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.data.splitting import Splitting
+from streamhs.data.targets import Targets
 from streamhs.data.weights import WeightSums, checked_weights
 from streamhs.kernels.dense import DenseMatrix
 from streamhs.kernels.matrix import Matrix, NotFiniteError
@@ -39,6 +40,7 @@ class Pipeline:
     """Whether rows of weight 0 are yielded too, as they must be for a copy."""
     splitting: Splitting | None = None
     """Without it, each row is held out on its own."""
+    targets: Targets | None = None
 
     @property
     def mean_weight(self) -> float:
@@ -46,16 +48,17 @@ class Pipeline:
 
     def rows(self, wanted: Positions, verify: bool = False) -> Any:
         """The block of a range of rows, or of those at rising positions within one span."""
-        return self._mapped(self._inputs(wanted, verify))
+        return self._taught(self._mapped(self._inputs(wanted, verify)))
 
     def blocks(self, wanted: Positions, verify: bool, block_rows: int) -> Iterator[Any]:
         """The same rows, a block at a time. Only one block is held in its wide, mapped form."""
         rows = self._inputs(wanted, verify)
         for start in range(0, rows.n_rows, block_rows):
-            yield self._mapped(rows.cut(slice(start, start + block_rows)))
+            yield self._taught(self._mapped(rows.cut(slice(start, start + block_rows))))
 
     def without_features(self) -> Self:
-        return replace(self, dataset=self.dataset.without_features(), cache=None, splitting=None)
+        dataset = self.dataset.without_features()
+        return replace(self, dataset=dataset, cache=None, splitting=None, targets=None)
 
     def _inputs(self, wanted: Positions, verify: bool) -> Any:
         dataset = self.dataset
@@ -82,6 +85,11 @@ class Pipeline:
             dataset.features.verify(int(block.positions[0]), int(block.positions[-1]) + 1)
             raise dataset.explain_not_finite(block) from None
 
+    def _taught(self, block: Block) -> Block:
+        if self.targets is None or not block.n_rows:
+            return block
+        return self.targets(block, self.class_costs)
+
     def _features(self, wanted: Positions, verify: bool) -> Matrix:
         dataset, reader = self.dataset, self.dataset.features
         if dataset.is_sparse and isinstance(reader, SparseReader):
@@ -105,7 +113,11 @@ class Pipeline:
     def _weights(self, wanted: Positions, verify: bool) -> Array | None:
         if self.dataset.weights is None:
             return None
-        return checked_weights(rows_of(self.dataset.weights, wanted, verify), wanted, self.dataset)
+        weights = checked_weights(
+            rows_of(self.dataset.weights, wanted, verify), wanted, self.dataset
+        )
+        votes = self.dataset.votes
+        return weights if votes is None else weights * rows_of(votes.counted, wanted, verify)
 
     def _factors(self, codes: Array) -> Array | None:
         if self.class_costs is not None:

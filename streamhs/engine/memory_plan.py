@@ -34,6 +34,8 @@ STATE = MATRICES - JOBS + WORKING_SET
 SCRATCH_PER_ROW = 96
 # A code, a weight, a position and a few scores for each row that is kept.
 EXTRA_PER_KEPT_ROW = 48
+# A block's targets, and the arrays of their size that it takes to make them.
+TARGET_COPIES = 6
 # The stored bytes, the decoded chunk, and a codec's own copy.
 DECODE_COPIES = 3
 # The allocator keeps about this many freed chunks for zarr's own threads.
@@ -92,7 +94,7 @@ class MemoryPlan:
 
     @classmethod
     def _attempt(cls, dataset: Dataset, memory: int, block_bytes: int | None) -> Self | None:
-        reader, row_bytes = dataset.features, max(dataset.row_bytes, 1)
+        reader, row_bytes = dataset.features, max(dataset.row_bytes + dataset.target_bytes, 1)
         if dataset.is_sparse and isinstance(reader, SparseReader):
             return cls._attempt_sparse(dataset, reader, memory, block_bytes)
         block_rows = rows_per_chunk(row_bytes, memory)
@@ -102,6 +104,7 @@ class MemoryPlan:
         converted = dataset.n_inputs * dataset.input_dtype.itemsize
         per_row = max(converted, 1) + prod(reader.shape[1:]) * reader.dtype.itemsize + 16
         fixed = block_rows * SCRATCH_PER_ROW + sum(map(_decoding_bytes, dataset.readers))
+        fixed += block_rows * TARGET_COPIES * dataset.target_bytes
         if dataset.mapper:  # Rows are mapped a block at a time.
             fixed += block_rows * row_bytes + dataset.mapper.scratch_bytes
         reading = int(BLOCKS * memory) - RETAINED_CHUNKS * reader.decoded_bytes
@@ -109,7 +112,7 @@ class MemoryPlan:
         if fitting < block_rows or 8 * SOLVER_VECTORS * dataset.n_features > MATRICES * memory:
             return None
 
-        if dataset.mapper:  # A job may keep a whole span of mapped rows.
+        if dataset.mapper or dataset.target_bytes:  # A job may keep a whole span of wide rows.
             fitting = max(min(fitting, int(WORKING_SET * memory) // row_bytes), block_rows)
         starts = [
             top + _span_starts(part, block_rows, fitting, row_bytes) for top, part in reader.parts
@@ -138,6 +141,9 @@ class MemoryPlan:
         if added := dataset.added_values:  # They are held dense, and then as entries.
             rows = max(min(rows, wanted // (added * dataset.entry_bytes)), 1)
             per_row += added * per_value
+        if dataset.target_bytes:
+            rows = max(min(rows, memory // 128 // dataset.target_bytes), 1)
+            per_row += TARGET_COPIES * dataset.target_bytes
         fixed = decoding + values * per_value
         if fixed + rows * per_row > reading or model_bytes > MATRICES * memory:
             return None
@@ -145,8 +151,9 @@ class MemoryPlan:
         rows = int(np.diff(bounds).max())
         thread_bytes = fixed + rows * per_row
         span_bytes = (values + added * rows) * dataset.entry_bytes + 8 * rows
+        span_bytes += rows * dataset.target_bytes
         sizes = span_bytes, thread_bytes, reading // thread_bytes
-        return cls(memory, dataset.row_bytes, bounds, rows, *sizes)
+        return cls(memory, dataset.row_bytes + dataset.target_bytes, bounds, rows, *sizes)
 
     def for_job(self, footprint: Footprint, n_spans: int) -> Self:
         """This plan with no more threads and partial results than there is room for."""

@@ -50,6 +50,8 @@ def open_passes(
     with opened(request, budget, like, labels) as dataset, one_blas_thread:
         if request.options.beside(like).label_type == "text":
             dataset = replace(dataset, schema=dataset.schema.with_typed_labels())
+        if request.corrections and request.has_votes and labels is not False:
+            dataset = request.corrections.with_votes(dataset, budget)
         if dataset.is_sparse and make_dense(dataset):
             dataset = replace(dataset, is_sparse=False)
         try:

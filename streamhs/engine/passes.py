@@ -194,7 +194,8 @@ class Passes:
     def with_columns(self, columns: Array) -> Self:
         """The same passes over only these columns of sparse rows."""
         if not isinstance(self.pipeline, SamplePipeline):
-            return self.piped(dataset=self.dataset.with_columns(columns))
+            targets = self.pipeline.targets and self.pipeline.targets.with_columns(columns)
+            return self.piped(dataset=self.dataset.with_columns(columns), targets=targets)
         block, places = self.pipeline.block, places_of(columns, self.n_features)
         rows = sparse(block.features).renumbered(places, len(columns))
         return self.over(block._replace(features=rows))

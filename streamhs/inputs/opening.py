@@ -85,7 +85,7 @@ def opened(
     with ExitStack() as cleanup:
         paths = locations(request.X)
         converted = partial(_converted, cleanup, memory, like, request.grows)
-        stored_labels = labels if request.y is None else False
+        stored_labels = labels if request.y is None and not request.has_votes else False
         kept_names = request.options.keep, request.options.roles
         if not paths and (frame := frame_to_convert(request.X, request.options, like, memory)):
             has_labels = stored_labels is not False and has_label_column(request.options, like)
@@ -110,7 +110,7 @@ def opened(
         elif request.sample_weight is not None:
             weights = weights_reader(request.sample_weight, dataset.features)
             dataset = replace(dataset, weights=weights, weight_name="sample_weight")
-        if labels and dataset.labels is None:
+        if labels and dataset.labels is None and not request.has_votes:
             raise InputError(
                 f"{dataset.where('X')} comes without labels: this requires y to be passed, but the "
                 "target y is None. Pass y, or the path of a store or file that holds both."

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamhs.files.options import DEFAULT_X, ReadOptions
 from streamhs.model.alignment import OnLacking
+from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
 
@@ -41,6 +42,19 @@ class Request:
         if isinstance(X, Request):
             return replace(X, y=y, sample_weight=sample_weight)
         return cls(X, y, sample_weight=sample_weight)
+
+    @property
+    def has_votes(self) -> bool:
+        return bool(self.corrections and self.corrections.votes)
+
+    def refuse_evidence(self, work: str) -> None:
+        """For work that takes one label for each row."""
+        if self.has_votes or (self.corrections and self.corrections.reviewed):
+            option = "--votes" if self.has_votes else "--reviewed"
+            raise InputError(
+                f"{work} cannot use {option}, since that is learned from all the rows at once. "
+                "Give it to fit. To change only the answered labels, use --corrections."
+            )
 
     @property
     def file_options(self) -> ReadOptions:

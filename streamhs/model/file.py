@@ -63,6 +63,26 @@ class _Validation(TypedDict):
     majority_error: _NotNegative
     logistic_sample: NotRequired[int | None]
     logistic_error_reason: NotRequired[str | None]
+    against: NotRequired[str]
+    true_error: NotRequired[_NotNegative | None]
+    true_interval: NotRequired[tuple[Finite, Finite] | None]
+    wrong_labels: NotRequired[_NotNegative | None]
+    wrong_labels_interval: NotRequired[tuple[Finite, Finite] | None]
+
+
+class _Mistake(Struct):
+    true: _Label
+    given: _Label
+    share: _NotNegative | None
+
+
+class _Annotator(Struct):
+    annotator: _Label
+    votes: int
+    accuracy: _NotNegative
+    interval: tuple[Finite, Finite]
+    commonest_mistake: _Mistake | None
+    is_no_better_than_chance: bool
 
 
 class _Round(Struct):
@@ -108,6 +128,8 @@ class _Training(TypedDict, total=False):
     history: list[_Round]
     recipe: _Recipe
     merged_labels: list[_Label]
+    mistakes: list[_Mistake]
+    annotators: list[_Annotator]
 
 
 class _Calibration(Struct, frozen=True):

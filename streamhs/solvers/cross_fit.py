@@ -56,6 +56,12 @@ def cross_fit(
     return FoldModels(tuple(_unstacked(fit.linear, passes.n_scores)), seed)
 
 
+def refit(passes: Passes, model: Fit, seed: int = 0) -> Linear:
+    """One such model, fitted to all the rows of these passes."""
+    no_rows = [Fold(1, 1, seed)]
+    return on_used_columns(partial(_fitted, no_rows, model.recipe), passes, model).linear
+
+
 def _fitted(folds: list[Fold], recipe: Recipe | None, passes: Passes, start: Fit | None) -> Fit:
     assert start
     seed, k = folds[0].seed, passes.n_scores

@@ -1,7 +1,8 @@
 """What a solver hands back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamhs.model.linear import Linear
 from streamhs.model.probabilities import Calibration
@@ -48,6 +49,13 @@ class Validation(NamedTuple):
     """Always None. In a model of release 0.1.0, the size of the sample behind its baseline."""
     logistic_error_reason: str | None = None
     """Why `logistic_error` is None, if it is."""
+    against: str = "the given labels"
+    """What the errors above were measured against."""
+    true_error: float | None = None
+    true_interval: Sequence[float] | None = None
+    wrong_labels: float | None = None
+    wrong_labels_interval: Sequence[float] | None = None
+    """These four come from spot checks, and are None without any."""
 
 
 @dataclass
@@ -61,6 +69,8 @@ class Fit:
     recipe: Recipe | None = None
     sample: "Block | None" = None
     """Training rows before any feature map, which the model's summary is made from."""
+    findings: dict[str, Any] = field(default_factory=dict)
+    """What answers and votes showed, for the model's account."""
 
     @property
     def is_cut_short(self) -> bool:

@@ -39,6 +39,7 @@ def append_to_store(
     """Add the rows, or create the store. Returns its size, and how many rows are new."""
     if overwrite:
         raise InputError("--append keeps a store's rows, and --overwrite replaces them. Give one.")
+    request.refuse_evidence("ingest")
     budget = parse_memory(memory)
     with transaction(target, overwrite=True) as change:
         if is_store(target):

@@ -26,6 +26,7 @@ from streamhs.support.sizes import parse_memory
 
 
 def make_store(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
+    request.refuse_evidence("ingest")
     paths = locations(request.X)
     if paths and not stores_among(paths) and request.corrections is None:
         options = replace(request.file_options, is_part=True)

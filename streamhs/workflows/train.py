@@ -102,7 +102,13 @@ def train(
             passes = replace(passes, journal=Journal(checkpoint, *marks, settings.own_pass_limit))
         _advise_on_rows(passes, settings)
 
-        fit = on_used_columns(partial(_solve, settings), passes, start)
+        solve = partial(on_used_columns, partial(_solve, settings), start=start)
+        if passes.dataset.reviewed or passes.dataset.votes:
+            from streamhs.truth.fitting import fit_true_labels  # SciPy is slow to import.
+
+            fit = fit_true_labels(passes, solve, settings.random_state)
+        else:
+            fit = solve(passes)
         if feature_map:
             fit = replace(fit, sample=unmapped_pilot(passes, settings.random_state))
     schema = replace(schema, positive=None if positive is None else coding.classes[1])
@@ -124,7 +130,7 @@ def described(
         "passes": passes.ledger.rows_read / passes.dataset.n_rows,
         **_account(fit),
         **({"recipe": fit.recipe.to_json()} if fit.recipe else {}),
-        **({"weighted": True} if passes.dataset.weights else {}),
+        **({"weighted": True} if passes.dataset.has_user_weights else {}),
         **({"merged_labels": list(coding.merged)} if coding.merged else {}),
     }
     calibration = fit.calibration or (SoftmaxCalibration if len(counts) > 2 else Calibration)()
@@ -146,7 +152,7 @@ def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
     rows, is_auto = passes, settings.solver == "auto"
     if is_auto and passes.n_rows <= passes.plan.working_rows:
         rows = passes.loaded()
-    if passes.n_scores > 1:
+    if passes.n_scores > 1 or passes.pipeline.targets:  # Only given labels can be scanned for.
         pilot = draw_class_pilot(rows, settings.random_state)
     else:
         pilot = draw_pilot(rows, settings.random_state, thrifty=is_auto)
@@ -183,6 +189,10 @@ def _fingerprint(passes: Passes, coding: Coding, start: Fit | None) -> str:
         marks.append(str(replace(passes, ledger=Ledger(dataset)).run(Checksum(), "checksum")))
     if corrections := dataset.corrections:
         marks.append(digest((corrections.positions, repr(corrections.values.tolist()))))
+    if reviewed := dataset.reviewed:
+        marks.append(digest((reviewed.positions,)))
+    if votes := dataset.votes:
+        marks += [votes.starts.fingerprint(), votes.records.fingerprint()]
     if dataset.feature_map:
         marks.append(digest(dataset.feature_map.key))
     if (splitting := passes.pipeline.splitting) and splitting.checksum:
@@ -219,7 +229,8 @@ def _account(fit: Fit) -> dict[str, Any]:
         for number, record in enumerate(fit.history, start=1)
     ]
     validation = fit.validation and {k: _listed(v) for k, v in fit.validation._asdict().items()}
-    return {"stop_reason": fit.stop_reason, "validation": validation, "history": history}
+    account = {"stop_reason": fit.stop_reason, "validation": validation, "history": history}
+    return account | fit.findings
 
 
 def _listed(value: Any) -> Any:

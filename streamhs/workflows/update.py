@@ -40,6 +40,7 @@ def update(
     stream: Stream | None,
 ) -> tuple[Model, Stream]:
     """`model` is None at the first batch. `stream` is None where the model came from a fit."""
+    request.refuse_evidence("partial_fit")
     if settings.class_weight == "balanced":
         raise InputError(
             "class_weight='balanced' needs the share of each class, which a batch does not show. "

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from streamhs.data.row_finding import ABSENT
 from streamhs.engine.passes import Passes
 from streamhs.files.locations import InputFile, find_files
 from streamhs.files.review import Sheet
+from streamhs.model.classes import label_key
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.wording import listing, quoted
@@ -23,6 +24,8 @@ from streamhs.workflows.corrections.matching import Matcher, could_be_copy
 _UNANSWERED_ROWS = 1000
 # Labels show that a sheet's rows are right if other rows would fit them less often than this.
 _CHANCE = 0.05
+# What the column spot_check holds for a suspect.
+_UNMARKED = ("", 0, "no")
 
 
 class _Row(NamedTuple):
@@ -32,10 +35,9 @@ class _Row(NamedTuple):
 
 
 def read_answers(
-    paths: Sequence[PathLike], encoding: str | None, passes: Passes, known: KnownLabels
+    sheets: Sequence["AnsweredSheet"], passes: Passes
 ) -> tuple[dict[int, Any], dict[int, Any]]:
     """By position, and as the data stores labels: the last answers, and the data's own labels."""
-    sheets = [_AnsweredSheet(file, encoding, passes, known) for file in find_files(paths)]
     positions = sorted({position for sheet in sheets for position, _ in sheet.rows})
     stored = labels_at(passes, np.array(positions, np.int64))
     answered: dict[int, set[Any]] = defaultdict(set)
@@ -49,7 +51,7 @@ def read_answers(
     return latest, stored
 
 
-class _AnsweredSheet:
+class AnsweredSheet:
     def __init__(
         self, file: InputFile, encoding: str | None, passes: Passes, known: KnownLabels
     ) -> None:
@@ -57,7 +59,10 @@ class _AnsweredSheet:
         names = ["row", "given", "corrected", *self._dataset.schema.roles.values()]
         self._sheet = sheet = Sheet(file, names, memory, encoding)
         self._matcher = matcher = Matcher(sheet, self._dataset, memory)
-        self._given = sheet.find("given")[:1]
+        # A consensus changes as votes come in, so it proves nothing about a sheet's rows.
+        self._given = [] if self._dataset.votes else sheet.find("given")[:1]
+        self._marks = sheet.find("spot_check")[:1]
+        self.name, self.n_skipped = sheet.name, 0
         rows = self._read()
         positions = matcher.positions([row.cells[matcher.key] for row in rows]).tolist()
         pairs = list(zip(positions, rows, strict=True))
@@ -67,6 +72,13 @@ class _AnsweredSheet:
         self.rows = [(position, row) for position, row in pairs if position != ABSENT]
         self._is_anchored = self._check_kept() or matcher.is_by_id
         self.answers = self._answers()
+        self.spot_checks = {position for position, row in self.rows if self._is_marked(row.cells)}
+
+    @classmethod
+    def all_in(
+        cls, paths: Sequence[PathLike], encoding: str | None, passes: Passes, known: KnownLabels
+    ) -> list[Self]:
+        return [cls(file, encoding, passes, known) for file in find_files(paths)] if paths else []
 
     def check_given(
         self,
@@ -114,6 +126,7 @@ class _AnsweredSheet:
                 "with row and corrected, as in the audit's file."
             )
         columns = [self._matcher.key, *self._given, *self._matcher.kept.values(), *corrected]
+        columns += self._marks
         rows: list[_Row] = []
         record = n_unanswered = 0
         for arrays, _ in self._sheet.batches(columns):
@@ -121,10 +134,14 @@ class _AnsweredSheet:
                 cells = dict(zip(arrays, texts, strict=True))
                 answers = [cells[column] for column in corrected if cells[column].strip()]
                 n_unanswered += not answers
+                self.n_skipped += not (answers or self._is_marked(cells))
                 if answers or n_unanswered <= _UNANSWERED_ROWS:
                     rows.append(_Row(record, cells, answers))
                 record += 1
         return rows
+
+    def _is_marked(self, cells: Mapping[int, str]) -> bool:
+        return any(label_key(cells[column]) not in _UNMARKED for column in self._marks)
 
     def _answers(self) -> dict[int, Any]:
         chosen: dict[int, tuple[Any, str, int]] = {}

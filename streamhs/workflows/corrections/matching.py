@@ -39,8 +39,8 @@ class Matcher:
         if not (keys := sheet.find("row") if id_column is None else [id_column]):
             raise InputError(
                 f"{sheet.name}: there is no column 'row' among "
-                f"{listing(map(quoted, sheet.header))}. Keep the one that the audit wrote, or "
-                "name a column of ids with --id."
+                f"{listing(map(quoted, sheet.header))}. Give each row's number from 0, as "
+                "the audit does, or name a column of ids with --id."
             )
         self.key = keys[0]
 
@@ -55,20 +55,20 @@ class Matcher:
     def title(self, key: str) -> str:
         return f"id {quoted(key)}" if self.is_by_id else f"row {row_number(key)}"
 
-    def why_absent(self, keys: Sequence[str]) -> str:
+    def why_absent(self, keys: Sequence[str], done: str = "audited") -> str:
         """The cause and the remedy for keys that have no position."""
         data, n_rows = self._dataset.name or "the data", source_rows(self._dataset)
         if self.is_by_id:
             dropped = " Their rows may have been dropped." * (n_rows > self._dataset.n_rows)
             return (
                 f"{data} has no row with the id {listing(map(quoted, keys))}.{dropped} Give the "
-                "data that was audited. A spreadsheet keeps an id's digits only if its column is "
+                f"data that was {done}. A spreadsheet keeps an id's digits only if its column is "
                 "imported as text."
             )
         if (row := row_number(keys[0])) is None:
             return (
-                f"row is {quoted(keys[0])}, which is no row number. Keep the numbers that the "
-                "audit wrote."
+                f"row is {quoted(keys[0])}, which is no row number. Give the row's number from 0, "
+                "as the audit writes it."
             )
         if 0 <= row < n_rows:
             return (
@@ -77,7 +77,7 @@ class Matcher:
             )
         return (
             f"row {row} is out of range, since {data} has rows 0 to {n_rows - 1}. "
-            "Give the data that was audited."
+            f"Give the data that was {done}."
         )
 
     def contradiction(
