@@ -3,14 +3,14 @@
 import tempfile
 import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from crc32c import crc32c
 
-from streamhs.data.reader import Reader
+from streamhs.data.reader import DerivedReader, Reader
 from streamhs.model.classes import Label
 from streamhs.support.errors import StorageError
 from streamhs.support.types import Array
@@ -59,6 +59,17 @@ class SpilledArray(Reader):
             )
 
 
+class _WithOnes(DerivedReader):
+    def __init__(self, source: Reader, positions: Array) -> None:
+        super().__init__(source)
+        self._source, self._positions = source, positions
+        self.shape, self.dtype = source.shape, source.dtype
+
+    def read(self, start: int, stop: int, verify: bool = False) -> Array:
+        is_added = np.isin(np.arange(start, stop), self._positions)
+        return np.asarray(self._source.read(start, stop) | is_added)
+
+
 class Cast(NamedTuple):
     """The votes on some rows."""
 
@@ -79,6 +90,10 @@ class Votes:
     """Of the type VOTE."""
     counted: Reader
     """1 for a row with a vote or an answer, and 0 for one that counts nowhere."""
+
+    def counting(self, positions: Array) -> Self:
+        """With these rising positions counted too."""
+        return replace(self, counted=_WithOnes(self.counted, positions))
 
     def on(self, positions: Array) -> Cast:
         firsts = self.starts.take(positions)

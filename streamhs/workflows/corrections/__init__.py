@@ -61,17 +61,22 @@ class Sheets:
         answers, stored = read_answers([*corrected, *reviewed], passes)
         changes: dict[int, Any] = {
             position: answers[position]
-            for position in sorted(answers.keys() & stored.keys())
+            for position in answers.keys() & stored.keys()
             if known.differ(stored[position], answers[position])
         }
+        unvoted: dict[int, Any] = {}
+        if dataset.votes and dataset.weights and not dataset.has_user_weights:
+            unvoted = {position: answers[position] for position in answers.keys() - stored.keys()}
+            votes = dataset.votes.counting(np.array(sorted(unvoted), np.int64))
+            dataset = replace(dataset, votes=votes, weights=votes.counted)
         changed = f"changed {counted(len(changes), 'label')}, of {len(answers):,} reviewed"
         if self.reviewed:
             notice(f"The answers {changed}.")
             _warn_of_unconfirmed(reviewed, changes)
-            dataset = replace(dataset, reviewed=_reviewed(reviewed, stored))
+            dataset = replace(dataset, reviewed=_reviewed(reviewed, stored | unvoted))
         else:
             notice(f"The corrections {changed}. With --reviewed, a fit learns from their pattern.")
-        if not changes:
+        if not (changes := dict(sorted((changes | unvoted).items()))):
             return dataset
         attributes = dataset.attributes | ({"labels": known.names} if known.names else {})
         corrections = Corrections(np.array(list(changes)), _array(list(changes.values())))
