@@ -13,6 +13,7 @@ from scipy import sparse
 import streamhs
 from streamhs import HalfspaceClassifier
 from streamhs.api.estimator import model_of
+from streamhs.sampling.held_out import reporting_folds
 from streamhs.support.errors import InputError, StreamhsWarning
 
 # A small budget gives a narrow map, which keeps these fits quick.
@@ -179,3 +180,25 @@ def test_the_papers_methods_stay_flat():
     X, y, _ = crossed(100)
     with pytest.raises(InputError, match="solver='opgd' is for normal features"):
         HalfspaceClassifier("opgd", boundary="curved").fit(X, y)
+
+
+def test_small_islands_are_found_by_narrow_bumps():
+    def islands(n, seed):
+        X = np.random.default_rng(seed).uniform(-1, 1, (n, 2))
+        return X, np.sin(7 * (X[:, 0] + X[:, 1])) * np.sin(7 * (X[:, 0] - X[:, 1])) > 0.3
+
+    clf = HalfspaceClassifier(boundary="curved", **SMALL).fit(*islands(2500, 0))
+    assert clf.score(*islands(2000, 1)) > 0.93
+
+
+@pytest.mark.filterwarnings("ignore:The model is no better")
+def test_the_rows_that_report_have_no_say_in_the_map():
+    X, y, _ = bent(5000)
+    other_y = y ^ reporting_folds(len(y), seed=0)[0]
+    ours, theirs = (
+        HalfspaceClassifier(boundary="additive", **SMALL).fit(X, v) for v in (y, other_y)
+    )
+    assert (
+        model_of(ours).feature_map.curves.listed() == model_of(theirs).feature_map.curves.listed()
+    )
+    assert ours.validation_["error"] < 0.1 < 0.9 < theirs.validation_["error"]
