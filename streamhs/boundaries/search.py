@@ -23,7 +23,7 @@ PRODUCT_ROUNDS = 12
 # The bumps' space and width are chosen with this many landmarks.
 FIRST_LANDMARKS = 256
 # The powers of the columns' importance, and the widths of a bump, that are tried.
-POWERS = 0.5, 1.0
+POWERS = 0.0, 0.5, 1.0
 NARROW, WIDE = 3.0, 12.0
 # Rows far from the boundary draw landmarks too, by this share of the mean doubt.
 LEAST_INTEREST = 0.2
@@ -99,7 +99,7 @@ class Search:
         """Nearly the same in a third of the time, since it tries only one set of bumps."""
         sample, ramps = self.sample, self.with_products
         importance, interest = self._guides(ramps)
-        space = self._space.weighted(sample, importance, POWERS[0])
+        space = self._space.weighted(sample, importance, POWERS[1])
         bumps = space.bumps(sample, interest, min(FIRST_LANDMARKS, self._most_landmarks), NARROW)
         return min(self.additive, ramps, self._judged(ramps, bumps=bumps), key=_loss)
 
@@ -152,7 +152,10 @@ class Search:
         shuffled = np.random.default_rng(self.sample.seed).permutation(self.sample.codes)
         trial.sample = self.sample._replace(codes=shuffled)
         by_chance = trial.importance(trial.fit(verdict.ridge)).max()
-        return np.maximum(importance, by_chance), doubts + LEAST_INTEREST * doubts.mean() + 1e-9
+        # The further the strongest column is above chance, the less the doubtful ones count.
+        least = by_chance * min(2 * by_chance / (importance.max() or 1.0), 1)
+        importance = np.maximum(importance - by_chance, 0) + least
+        return importance, doubts + LEAST_INTEREST * doubts.mean() + 1e-9
 
     def _refitted(self, verdict: Verdict) -> tuple[Trial, Guess]:
         trial = Trial(self.sample, verdict.feature_map)

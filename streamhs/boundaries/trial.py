@@ -14,10 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import expit, logit
 
 from streamhs.boundaries.sample import Sample
 from streamhs.data.mapper import map_dense
 from streamhs.model.feature_map import FeatureMap
+from streamhs.model.linear import predicted_codes
 from streamhs.support.types import Array
 
 # Ridges on standardised features, in units of one row's loss. They are tried in this order.
@@ -25,7 +27,9 @@ RIDGES = tuple(512 / 8**step for step in range(7))
 # The next ridge is tried while the last one lowered the held-out loss by this share.
 WORTH_GOING_ON = 0.005
 # The bounds of ρ, and where it starts.
-LEAST_FLOOR, MOST_FLOOR, FIRST_FLOOR = 0.002, 0.6, 0.05
+LEAST_FLOOR, MOST_FLOOR, FIRST_FLOOR = 0.002, 0.6, 0.2
+# Held-out scores are judged at the best of these scales, so that mere confidence wins nothing.
+SCALES = 0.7, 1.0, 1.4, 2.0, 3.0
 # A rough fit is enough to compare maps.
 ITERATIONS = 30
 # A guess at a row's curvature, for the preconditioner. It is at most 1/4.
@@ -106,10 +110,10 @@ class Trial:
         guesses = [self._origin] * len(folds)
         for ridge in ridges:
             guesses = [self.fit(ridge, g, ~fold) for g, fold in zip(guesses, folds, strict=True)]
-            misses = np.hstack([self.chances(g)[:, f] for g, f in zip(guesses, folds, strict=True)])
-            mistakes = weights * (misses.argmax(axis=0) != codes)
-            misses[codes, np.arange(len(rows))] -= 1
-            losses = weights * np.square(misses).sum(axis=0)
+            pairs = zip(guesses, folds, strict=True)
+            scores = np.hstack([self._scores(guess.coef)[:, fold] for guess, fold in pairs])
+            mistakes = weights * (predicted_codes(scores) != codes)
+            losses = min((_briers(scale * scores, codes, weights) for scale in SCALES), key=np.sum)
             yield Verdict(self.feature_map, ridge, losses, mistakes, guesses[0])
 
     def fit(self, ridge: float, start: Guess | None = None, rows: Array | None = None) -> Guess:
@@ -124,7 +128,7 @@ class Trial:
         def guess_at(point: Array) -> Guess:
             coef = point[:-1].reshape(k, -1).astype(np.float32) * units
             coef[:, :-1] = coef[:, :-1] @ axes.T
-            return Guess(coef, float(np.clip(np.exp(min(point[-1], 0)), LEAST_FLOOR, MOST_FLOOR)))
+            return Guess(coef, LEAST_FLOOR + MOST_FLOOR * float(expit(point[-1])))
 
         def objective(point: Array) -> tuple[float, Array]:
             coef, floor = guess_at(point)
@@ -132,11 +136,13 @@ class Trial:
             loss += ridge / 2 * float(np.square(coef[:, :-1]).sum())
             gradient = (slopes @ self.features + ridge * coef[:, :-1]) @ axes
             gradient = np.column_stack([gradient, slopes.sum(axis=1)]) * units
-            floor_slope *= floor * (LEAST_FLOOR < floor < MOST_FLOOR)
+            floor_slope *= MOST_FLOOR * float(expit(point[-1]) * expit(-point[-1]))
             return loss / n, np.append(gradient.astype(float), floor_slope) / n
 
         point = np.column_stack([coef[:, :-1] @ axes, coef[:, -1]]) / units
-        return guess_at(_descend(objective, np.append(point.astype(float), math.log(floor))))
+        # A strong ridge drives ρ to 0, where its slope vanishes, so it never starts from there.
+        floor_point = logit(np.clip(floor, FIRST_FLOOR, 0.9 * MOST_FLOOR) / MOST_FLOOR)
+        return guess_at(_descend(objective, np.append(point.astype(float), floor_point)))
 
     def chances(self, guess: Guess) -> Array:
         """(K, n)"""
@@ -192,6 +198,16 @@ def _softmax(scores: Array) -> Array:
         scores = np.vstack([np.zeros_like(scores), scores])
     powers = np.exp(np.maximum(scores - scores.max(axis=0), -30))  # Lower ones are slow, and 0.
     return np.asarray(powers / powers.sum(axis=0))
+
+
+def _briers(scores: Array, codes: Array, weights: Array) -> Array:
+    """Each row's weighted Brier score, at the ρ that suits these rows best."""
+    misses = _softmax(scores)
+    to_random = 1 / len(misses) - misses
+    misses[codes, np.arange(len(codes))] -= 1
+    pull, size = (weights @ (own * to_random).sum(axis=0) for own in (misses, to_random))
+    floor = np.float32(np.clip(-pull / (size or 1.0), 0, MOST_FLOOR))
+    return np.asarray(weights * np.square(misses + floor * to_random).sum(axis=0))
 
 
 def _loss(scores: Array, codes: Array, weights: Array, floor: float) -> tuple[float, Array, float]:
