@@ -89,7 +89,8 @@ def outlook(passes: Passes, rows: Block, flat_model: Linear, seed: int) -> Outlo
     rows = _affordable(passes, rows, len(columns) + room, GLANCE_ROWS.stop, seed)
     if rows.n_rows < GLANCE_ROWS.start or not np.ptp(rows.codes):
         return None
-    sample = Sample.of(rows, columns, seed)._replace(most_folds=1)
+    sample = Sample.of(rows, columns, seed)
+    sample = sample._replace(folds=sample.folds[:1])
     search = Search(sample, room, sample.n_rows)
     if not search.ranges and search.indicators.size < 2:
         return None

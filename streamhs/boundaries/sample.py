@@ -8,14 +8,14 @@ from streamhs.data.block import Block
 from streamhs.data.density import DENSE_SHARE
 from streamhs.kernels.csr import CsrMatrix, places_of
 from streamhs.model.schema import Schema
+from streamhs.sampling.held_out import choosing_folds
 from streamhs.support.types import Array
 
 # A sparse row gains an entry for each column that the map reads.
 MOST_SPARSE_COLUMNS = 256
 # A category of a sparse table can take part if it has this share of the rows.
 COMMON_SHARE = 0.01
-# A third of the rows is held out. Further thirds take a turn until this many rows have been.
-FOLDS = 3
+# Folds take a turn until this many rows have been held out.
 ENOUGH_HELD_OUT = 5000
 
 
@@ -29,7 +29,8 @@ class Sample(NamedTuple):
     """Their mean is 1."""
     n_classes: int
     seed: int
-    most_folds: int = FOLDS
+    folds: list[Array]
+    """Masks of the rows that are held out in turn. Groups, times and copies stay together."""
 
     @classmethod
     def of(cls, rows: Block, columns: Array, seed: int) -> Self:
@@ -42,7 +43,10 @@ class Sample(NamedTuple):
             X = features.to_array()[:, columns]
         weights = rows.weights.astype(float)
         classes, codes = np.unique(rows.codes, return_inverse=True)
-        return cls(np.ascontiguousarray(X), codes, weights / weights.mean(), len(classes), seed)
+        folds = choosing_folds(rows, seed, all_of_them=True)
+        folds = folds[: -(-ENOUGH_HELD_OUT // max(int(folds[0].sum()), 1))]
+        X = np.ascontiguousarray(X)
+        return cls(X, codes, weights / weights.mean(), len(classes), seed, folds)
 
     @property
     def n_rows(self) -> int:
@@ -51,14 +55,6 @@ class Sample(NamedTuple):
     @property
     def n_columns(self) -> int:
         return int(self.X.shape[1])
-
-    @property
-    def folds(self) -> list[Array]:
-        """Masks of the rows that are held out in turn, each with its share of every class."""
-        fold_of = np.empty(self.n_rows, int)
-        fold_of[np.argsort(self.codes, kind="stable")] = np.arange(self.n_rows) % FOLDS
-        turns = min(-(-FOLDS * ENOUGH_HELD_OUT // self.n_rows), self.most_folds)
-        return [fold_of == fold for fold in range(turns)]
 
     def column(self, index: int) -> Array:
         return self.X[:, index].astype(np.float64)

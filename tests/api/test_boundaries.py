@@ -13,6 +13,8 @@ from scipy import sparse
 import streamhs
 from streamhs import HalfspaceClassifier
 from streamhs.api.estimator import model_of
+from streamhs.data.block import Block
+from streamhs.kernels.dense import DenseMatrix
 from streamhs.sampling.held_out import reporting_folds
 from streamhs.support.errors import InputError, StreamhsWarning
 
@@ -194,7 +196,7 @@ def test_small_islands_are_found_by_narrow_bumps():
 @pytest.mark.filterwarnings("ignore:The model is no better")
 def test_the_rows_that_report_have_no_say_in_the_map():
     X, y, _ = bent(5000)
-    other_y = y ^ reporting_folds(len(y), seed=0)[0]
+    other_y = y ^ reporting_folds(Block(DenseMatrix(X), y, None, range(len(y))), seed=0)[0]
     ours, theirs = (
         HalfspaceClassifier(boundary="additive", **SMALL).fit(X, v) for v in (y, other_y)
     )
@@ -202,3 +204,13 @@ def test_the_rows_that_report_have_no_say_in_the_map():
         model_of(ours).feature_map.curves.listed() == model_of(theirs).feature_map.curves.listed()
     )
     assert ours.validation_["error"] < 0.1 < 0.9 < theirs.validation_["error"]
+
+
+@pytest.mark.filterwarnings("ignore:The model is no better")
+def test_bumps_that_only_recognise_a_group_are_not_kept():
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(60), 8)
+    X = random.normal(size=(60, 8))[groups] + 0.05 * random.normal(size=(480, 8))
+    clf = HalfspaceClassifier(boundary="curved", **SMALL)
+    y = random.integers(2, size=60)[groups]
+    assert model_of(clf.fit(X, y)).feature_map is not None
+    assert model_of(clf.fit(X, y, groups=groups)).feature_map is None
