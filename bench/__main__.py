@@ -20,6 +20,7 @@ OTHERS = (
     "layouts",
     "serial_share",
     "trust",
+    "splits",
     "append",
     "scaling",
     "beyond_ram",

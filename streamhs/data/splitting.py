@@ -13,6 +13,8 @@ from streamhs.data.groups import BadValueError, RoleColumn, group_keys
 from streamhs.data.reader import rows_of
 from streamhs.data.row_hashes import row_hashes
 from streamhs.data.times import Timeline
+from streamhs.kernels.csr import CsrMatrix
+from streamhs.kernels.matrix import Matrix
 from streamhs.support.types import Array
 
 
@@ -56,11 +58,15 @@ class Splitting:
         """The same rows with their keys and ages. They lie within one span."""
         if self.groups or self.times:
             return block._replace(**self.columns_at(block.positions, dataset))  # type: ignore[arg-type]
-        return block if self.chance_repeats is None else block._replace(keys=self.copy_keys(block))
+        return (
+            block
+            if self.chance_repeats is None
+            else block._replace(keys=self.copy_keys(block, dataset))
+        )
 
-    def copy_keys(self, block: Block) -> Array:
+    def copy_keys(self, block: Block, dataset: Dataset) -> Array:
         assert self.chance_repeats is not None
-        hashes = row_hashes(block.features)
+        hashes = row_hashes(as_stored(block.features, dataset))
         return np.where(np.isin(hashes, self.chance_repeats), block.position_array, hashes)
 
     def columns_at(self, wanted: Positions, dataset: Dataset) -> dict[str, Array]:
@@ -78,6 +84,13 @@ class Splitting:
             with explained(self.times, wanted, dataset):
                 found["ages"] = self.timeline.ages(rows_of(self.times.reader, wanted))
         return found
+
+
+def as_stored(features: Matrix, dataset: Dataset) -> Matrix:
+    """With the data's own column numbers, so that to skip empty columns changes no hash."""
+    if dataset.columns is None or not isinstance(features, CsrMatrix):
+        return features
+    return features.renumbered(dataset.columns.astype(np.int32), dataset.features.shape[1])
 
 
 @contextmanager

@@ -14,7 +14,6 @@ from streamhs.support.types import Array
 
 # The estimate of chance takes two halves of the columns as independent, so it is too low.
 CHANCE_SLACK = 8
-HALVINGS = 3
 # In standard errors.
 BEYOND_CHANCE = 4
 # The counts of rows that occur up to this many times are checked for a spike.
@@ -26,7 +25,7 @@ DEFAULT_SHARE, DEFAULT_EXCESS = 0.01, 10
 
 class Repeats(NamedTuple):
     share: float
-    """Of the rows that equal an earlier one, leaving out the defaults."""
+    """Of the rows that equal an earlier one. Beside copies, it leaves out the defaults."""
     are_copies: bool
     defaults: Array
     """The hashes of rows that are so common that new data will have them too."""
@@ -43,8 +42,10 @@ class Repeats(NamedTuple):
         least = max(DEFAULT_SHARE * len(hashes), DEFAULT_EXCESS * typical)
         is_default = (counts >= least) | (values == BLANK)
         own = counts[~is_default]
-        share = float((own - 1).sum() / len(hashes))
-        are_copies = share > 0 and (_has_spike(own) or _exceed_chance(features, firsts, own))
+        are_copies = bool((own > 1).any()) and (
+            _has_spike(own) or _exceed_chance(features, firsts, own)
+        )
+        share = float(((own if are_copies else counts) - 1).sum() / len(hashes))
         return cls(share, are_copies, np.append(values[is_default], BLANK))
 
 
@@ -66,13 +67,14 @@ def _has_spike(counts: Array) -> bool:
 
 def _exceed_chance(features: Matrix, firsts: Array, counts: Array) -> bool:
     """Whether equal pairs are far more than those that agree on half of the columns imply."""
-    n_rows, n_distinct, random = features.shape[0], len(firsts), np.random.default_rng(0)
+    n_rows, n_distinct = features.shape[0], len(firsts)
     if (columns := _varying_columns(features)).size < 2:
         return False  # One column gives no evidence either way.
     chances = []
-    for _ in range(HALVINGS):
+    # Neighbouring columns may be one category's, and the first half may all be of one kind.
+    for left in (columns[: len(columns) // 2], columns[::2]):
         is_left = np.zeros(features.shape[1], bool)
-        is_left[random.permutation(columns)[::2]] = True
+        is_left[left] = True
         halves = [row_hashes(features, side) for side in (is_left, ~is_left)]
         chances.append(np.prod([_agreement(half, firsts) for half in halves]))
     expected = float(np.max(chances)) * n_rows * (n_rows - 1) / 2

@@ -10,7 +10,7 @@ from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
 from streamhs.data.groups import RoleColumn, distinct
 from streamhs.data.reader import scattered_rows
-from streamhs.data.splitting import GroupAges, HeldColumns, Splitting, explained
+from streamhs.data.splitting import GroupAges, HeldColumns, Splitting, as_stored, explained
 from streamhs.data.times import Timeline, has_plain_order, in_natural_order
 from streamhs.engine.memory_plan import LABEL_CACHE
 from streamhs.engine.passes import Passes
@@ -33,6 +33,8 @@ KEY_BYTES = 12
 def with_split_keys(passes: Passes, seed: int) -> Passes:
     """Coded passes whose blocks carry their keys and ages. It reads a pilot to look for copies."""
     passes = with_groups_and_times(passes)
+    if (splitting := passes.pipeline.splitting) and splitting.sample_draws is not None:
+        return passes
     return with_copies(passes, draw_class_pilot(passes.unmapped(), seed), seed)[0]
 
 
@@ -59,18 +61,21 @@ def with_copies(passes: Passes, pilot: Block, seed: int) -> tuple[Passes, Block]
     splitting = passes.pipeline.splitting or Splitting()
     if splitting.sample_draws is None:
         _require_enough(splitting, pilot)
-        repeats = Repeats.of(pilot.features)
+        repeats = Repeats.of(as_stored(pilot.features, passes.dataset))
         if repeats.are_copies:
             splitting = replace(splitting, chance_repeats=repeats.defaults)
         if repeats.share:
             notice(_reading_of(repeats, splitting, passes, pilot))
     if splitting.chance_repeats is not None and passes.in_memory:
-        rows = _joined_by_copies(passes.rows_in_memory, splitting)
-        passes, index = passes.piped(block=rows), pilot.position_array
+        rows = _joined_by_copies(passes.rows_in_memory, splitting, passes.dataset)
+        passes, index = (
+            passes.piped(block=rows),
+            np.searchsorted(rows.position_array, pilot.position_array),
+        )
         ages = None if rows.ages is None else rows.ages[index]
         pilot = pilot._replace(keys=rows.split_keys[index], ages=ages)
     elif splitting.chance_repeats is not None and pilot.keys is None and pilot.ages is None:
-        pilot = pilot._replace(keys=splitting.copy_keys(pilot))
+        pilot = pilot._replace(keys=splitting.copy_keys(pilot, passes.dataset))
     if splitting.sample_draws is None:
         found = np.empty(0) if splitting.is_by_position else np.sort(draws(pilot, seed))
         splitting = replace(splitting, sample_draws=found)
@@ -148,11 +153,11 @@ def _require_enough(splitting: Splitting, pilot: Block) -> None:
         )
 
 
-def _joined_by_copies(rows: Block, splitting: Splitting) -> Block:
+def _joined_by_copies(rows: Block, splitting: Splitting, dataset: Dataset) -> Block:
     """Groups that share a row become one, and a copy is as old as its original."""
     if rows.keys is not None and not splitting.groups:
         return rows  # They were keyed as they were read.
-    keys = splitting.copy_keys(rows)
+    keys = splitting.copy_keys(rows, dataset)
     if splitting.groups:
         keys = _components(rows.split_keys, keys)
     if rows.ages is None:
@@ -182,9 +187,7 @@ def _reading_of(repeats: Repeats, splitting: Splitting, passes: Passes, pilot: B
     rows = "the rows" if pilot.n_rows == passes.n_rows else f"a sample of {pilot.n_rows:,} rows"
     fact = f"{share} of {rows} repeat the features of another."
     if not repeats.are_copies:
-        return (
-            f"{fact} With so few distinct values that is chance, so they are split as any others."
-        )
+        return f"{fact} That is taken as chance, which new rows share, so they are split singly."
     if (splitting.groups or splitting.times) and not passes.n_rows <= passes.plan.working_rows:
         return f"{fact} They are copies, and stay together if they have the same group and time."
     return f"{fact} They are taken as copies, which stay together when rows are held out."

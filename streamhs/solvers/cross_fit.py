@@ -70,7 +70,7 @@ def _fitted(folds: list[Fold], recipe: Recipe | None, passes: Passes, start: Fit
         recipe = solve(passes, pilot, Settings(random_state=seed)).recipe
         assert recipe
     frame = frame_for(passes, pilot, seed)
-    problem, objective = Problem(passes, pilot, frame), _smooth_objective(recipe)
+    problem, objective = Problem(passes, pilot, frame), smooth_objective(recipe)
     whole, *earlier = map(frame.point, _unstacked(start.linear, k))
 
     rows = passes.rows_in_memory if passes.in_memory else pilot
@@ -105,7 +105,7 @@ def _in_memory(
     return Candidate.reached(problem, objective, start, STAGE)
 
 
-def _smooth_objective(recipe: Recipe) -> Objective:
+def smooth_objective(recipe: Recipe) -> Objective:
     """The recipe's main objective. A band gives way to the mild loss that has its slope there."""
     objective = Candidate.at(recipe.main, np.ones(2), 1).objective
     if not objective.width:

@@ -12,6 +12,7 @@ from streamhs.data.labels import Coding
 from streamhs.data.odd_labels import warn_of_odd_labels
 from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.diagnostics.drift.summarise import with_summary
+from streamhs.diagnostics.leaks import warn_of_encoded_ids, warn_of_order
 from streamhs.diagnostics.row_ids import warn_of_row_ids
 from streamhs.diagnostics.theory.needs import rows_needed
 from streamhs.engine.gather import Checksum
@@ -111,6 +112,8 @@ def train(
             fit = solve(passes)
         if feature_map:
             fit = replace(fit, sample=unmapped_pilot(passes, settings.random_state))
+        if fit.sample and _may_leak(passes, fit):
+            warn_of_encoded_ids(passes.dataset, fit.sample)
     schema = replace(schema, positive=None if positive is None else coding.classes[1])
     model = described(fit, passes, settings, schema, list(coding.counts))
     return with_summary(model, fit.sample) if fit.sample else model
@@ -148,6 +151,12 @@ def _with_splits(passes: Passes, settings: Settings) -> Passes:
     return with_split_keys(passes, settings.random_state)
 
 
+def _may_leak(passes: Passes, fit: Fit) -> bool:
+    """Whether the fit reports an error, and the user has not said how rows belong together."""
+    splitting = passes.pipeline.splitting
+    return bool(fit.validation) and not (splitting and (splitting.groups or splitting.times))
+
+
 def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
     rows, is_auto = passes, settings.solver == "auto"
     if is_auto and passes.n_rows <= passes.plan.working_rows:
@@ -165,6 +174,8 @@ def _solve(settings: Settings, passes: Passes, start: Fit | None) -> Fit:
     else:
         fit = (default if is_auto else convex).solve(rows, pilot, settings, start)
     warn_if_poor(fit, pilot, passes.classes)
+    if _may_leak(passes, fit):
+        warn_of_order(passes, pilot, fit, settings.random_state)
     if fit.calibration is None and passes.n_scores == 1:
         fit.calibration = calibration_for(passes, [(fit.linear, pilot)])
     return replace(fit, sample=pilot)
