@@ -13,6 +13,7 @@ from streamhs.kernels.dense import DenseMatrix
 from streamhs.kernels.draws import uniforms
 from streamhs.kernels.losses import Loss
 from streamhs.model.encoder import Encoder
+from streamhs.model.linear import Linear
 from streamhs.solvers.cross_fit import smooth_objective
 from streamhs.solvers.default.candidate import Candidate
 from streamhs.solvers.default.selection import Outcome, lag
@@ -60,7 +61,7 @@ def warn_of_order(passes: Passes, sample: Block, fit: Fit, seed: int) -> None:
             f"be too hopeful. In a trial, rows held out in stretches had an error of "
             f"{errors[0]:.1%}, and rows held out singly {errors[1]:.1%}. Name the column that "
             "orders them with --time, or that groups them with --group (in Python, source(time=) "
-            "or groups=)."
+            "or groups=). Rows that are merely sorted by a feature need neither."
         )
 
 
@@ -93,10 +94,13 @@ def errors_if_ordered(
         return None
     reach = max(passes.n_rows // (NEIGHBOURHOODS_PER_COEFFICIENT * fit.linear.coef.size), 1)
     places = _places_in_class(rows.codes), 1 - uniforms(rows.position_array // reach, seed + 4)
-    if not _stretches_differ(rows, fit, *places):
+    slopes = _mixed_slopes(rows, fit.linear)
+    if isinstance(X := rows.features, CsrMatrix) and len(used := np.unique(X.indices)):
+        rows = rows._replace(features=X.renumbered(places_of(used, X.shape[1]), len(used)))
+    if not _stretches_differ(rows, slopes, *places):
         return None
 
-    problem = Problem(passes, rows, frame_for(passes, rows, seed))
+    problem = Problem(trial := passes.over(rows), rows, frame_for(trial, rows, seed))
     objective = smooth_objective(fit.recipe)._replace(q=0.0)
 
     def errors(folds: Array) -> Array:
@@ -143,15 +147,19 @@ def _places_in_class(codes: Array) -> Array:
     return places
 
 
-def _stretches_differ(rows: Block, fit: Fit, in_order: Array, shuffled: Array) -> bool:
+def _mixed_slopes(rows: Block, linear: Linear) -> Array:
+    """Each row's slope along one direction among the scores."""
+    mix = np.random.default_rng(0).choice([-1.0, 1.0], len(linear.coef))
+    mix[:2] = [1, -1][: len(mix)]  # A row's slopes add up to 0, so the signs must differ.
+    loss, tiles = RowLoss(rows, Loss.LOGISTIC, 0), linear.score_tiles(rows.features)
+    return np.concatenate([mix @ loss.slopes(part, scores) for part, scores in tiles])
+
+
+def _stretches_differ(rows: Block, slopes: Array, in_order: Array, shuffled: Array) -> bool:
     """Whether the loss's gradient varies more between stretches than between random parts.
 
     It costs two readings of the rows, and spares shuffled data the trial's fits.
     """
-    mix = np.random.default_rng(0).choice([-1.0, 1.0], len(fit.linear.coef))
-    mix[:2] = [1, -1][: len(mix)]  # A row's slopes add up to 0, so the signs must differ.
-    loss, tiles = RowLoss(rows, Loss.LOGISTIC, 0), fit.linear.score_tiles(rows.features)
-    slopes = np.concatenate([mix @ loss.slopes(part, scores) for part, scores in tiles])
     X = rows.features
     zeros = np.zeros(X.shape[1], X.precision)
     centre = X.weighted_sums(np.full((1, rows.n_rows), 1 / rows.n_rows), zeros)[0].astype(

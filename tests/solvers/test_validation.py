@@ -71,13 +71,14 @@ def test_wide_data_gets_modest_probabilities():
     assert ours < 1.03 * theirs
 
 
-@pytest.mark.parametrize("rows", [5000, 100_000])
-def test_a_rare_class_that_overlaps_is_ranked_well(rows):
+# With 100 rows of the rare class, the fit's own seed moves the AUC by 0.015.
+@pytest.mark.parametrize(("rows", "slack"), [(5000, 0.015), (100_000, 0.005)])
+def test_a_rare_class_that_overlaps_is_ranked_well(rows, slack):
     fresh, truth = shifted_means(9, 100_000, 10, 1.5, 0.02)
     X, y = shifted_means(0, rows, 10, 1.5, 0.02)
     models = (model.fit(X, y) for model in (HalfspaceClassifier(), LogisticRegression()))
     ours, theirs = (roc_auc_score(truth, model.predict_proba(fresh)[:, 1]) for model in models)
-    assert ours > theirs - 0.005
+    assert ours > theirs - slack
 
 
 @pytest.mark.parametrize("rows", [20_000, 100_000])
