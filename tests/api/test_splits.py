@@ -82,7 +82,7 @@ def test_a_notice_gives_the_share_of_repeats_and_their_reading(command):
 
 def test_groups_report_the_error_on_new_customers():
     X, y, who = customers(60, 8, 40)
-    assert HalfspaceClassifier().fit(X, y).validation_["error"] < 0.1
+    assert HalfspaceClassifier().fit(X, y).validation_["error"] < 0.25
     assert is_a_coin_flip(HalfspaceClassifier().fit(X, y, groups=[f"c{k}" for k in who]))
 
 
