@@ -32,4 +32,6 @@ def rearranged(fit: Fit, columns: Array, classes: Array) -> Fit:
         scale, *floors = calibration or Calibration()
         coef, offset, calibration = -coef, -offset, Calibration(scale, *floors[::-1])
     linear = Linear(coef, offset, np.zeros(len(columns)))
-    return replace(fit, linear=linear, calibration=calibration)
+    # What a search chose for fewer classes is no guide.
+    recipe = fit.recipe if classes.min() >= 0 else None
+    return replace(fit, linear=linear, calibration=calibration, recipe=recipe)

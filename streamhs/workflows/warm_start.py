@@ -50,9 +50,7 @@ def matched(model: Model, schema: Schema, classes: tuple[Label, ...]) -> Fit:
     columns = feature_places(model, schema)
     if have and want and not reading_like(model):
         _refuse_differences("features", have, want, columns, may_grow=False)
-    fit = rearranged(as_fit(model), columns, places := class_places(model.classes, classes))
-    # What a search chose for fewer classes is no guide, and a robust loss would ignore a new one.
-    return fit if places.min() >= 0 else replace(fit, recipe=None)
+    return rearranged(as_fit(model), columns, class_places(model.classes, classes))
 
 
 def feature_places(model: Model, schema: Schema) -> Array:

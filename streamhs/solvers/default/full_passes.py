@@ -74,6 +74,8 @@ def descended(
         for run, linear in zip(active, linears, strict=True):
             run.advance(problem.probe(run.objective, run.trial, linear, results.pop(0)))  # type: ignore[arg-type]
         del linears, jobs, linear
+    for run in runs:  # A generator refers back to its run, which would keep its vectors alive.
+        run.trials = None
     return [run.result(fit, stage) for run, fit in zip(runs, fits, strict=True)], made
 
 
@@ -140,6 +142,8 @@ class _Run:
 
     def _tolerance(self, probe: Probe) -> float:
         """L-BFGS underrates what is left, so the curvature and the last step must agree."""
-        enough = self.share * negligible_gain(self._inverse.degrees_of_freedom, probe.round.errors)
+        # Much of a loss is noise that no model can explain, so only a part of it counts.
+        loss = max(probe.round.errors, probe.value / 4)
+        enough = self.share * negligible_gain(self._inverse.degrees_of_freedom, loss)
         newton = float(probe.gradient @ self._inverse.times(probe.gradient)) / 2
         return enough if max(newton, self.last_gain / 3) <= enough else 0.0
