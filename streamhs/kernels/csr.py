@@ -17,7 +17,8 @@ class CsrMatrix(Matrix):
     """Row i holds the entries from starts[i] to starts[i + 1], in any order. Repeats add up.
 
     A centre is never subtracted from the rows, which would fill them in, but from the sums.
-    Those are float64, since a large mean would cancel all the digits of a float32.
+    Those are float64, since a large mean would cancel all the digits of a float32. An empty centre
+    is none, and a loss's gradient then has the precision of the coefficients.
     """
 
     def __init__(self, starts: Array, indices: Array, values: Array, n_columns: int) -> None:
@@ -73,27 +74,35 @@ class CsrMatrix(Matrix):
         centre: Array,
         q: float = 0.0,
     ) -> tuple[float, Array, float, int]:
-        scores = self.scores(coef, offset, centre)
+        is_plain = not len(centre)
+        if is_plain:
+            scores = finite(csr_loops.dot_rows(*self.arrays, readable(coef[0])) + offset[:, None])
+        else:
+            scores = self.scores(coef, offset, centre)
         signs, costs = 2.0 * codes - 1, np.ones(len(codes)) if weights is None else weights
         values, slopes = loss_values(signs * scores[0], Loss(loss), q)
         total, slopes = float(costs @ values), costs * signs * slopes
         errors = float(costs[(scores[0] > 0) != codes].sum(dtype=float))
         # There are about as many columns as values in a block, so the sums are never copied.
-        gradient = np.zeros(self.shape[1] + 1)
-        csr_loops.add_rows(*self.arrays, readable(slopes), gradient)
+        gradient = np.zeros(self.shape[1] + 1, coef.dtype if is_plain else float)
+        csr_loops.add_rows(*self.arrays, readable(slopes.astype(gradient.dtype)), gradient)
         gradient[-1] = slopes.sum()
-        finite(csr_loops.subtract_centre(gradient, readable(centre.astype(float, copy=False))))
+        if not is_plain:
+            finite(csr_loops.subtract_centre(gradient, readable(centre.astype(float, copy=False))))
         return finite(total), gradient[None], errors, int(np.count_nonzero(slopes))
 
     def gradient(self, slopes: Slopes, coef: Array, offset: Array, centre: Array) -> Array:
-        by_column, shift = readable(np.asarray(coef.T, np.float64)), offset - coef @ centre
-        total = np.zeros((self.shape[1] + 1, len(coef)))
+        real = float if len(centre) else coef.dtype
+        by_column = readable(np.asarray(coef.T, real))
+        shift = offset - coef @ centre if len(centre) else offset
+        total = np.zeros((self.shape[1] + 1, len(coef)), real)
         for rows, tile in self.tiles(len(coef)):
             scores = csr_loops.dot_rows_by_class(*tile.arrays, by_column) + shift
             factors = slopes(rows, scores.T)
-            csr_loops.add_rows_by_class(*tile.arrays, readable(factors.T), total)
+            csr_loops.add_rows_by_class(*tile.arrays, readable(np.asarray(factors.T, real)), total)
             total[-1] += factors.sum(axis=1)
-        total[:-1] -= np.outer(centre, total[-1])
+        if len(centre):
+            total[:-1] -= np.outer(centre, total[-1])
         return finite(total.T)
 
     def tiles(self, n_scores: int) -> Iterator[tuple[slice, Self]]:

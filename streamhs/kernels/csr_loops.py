@@ -64,7 +64,7 @@ def subtract_centre(sums: Array, centre: Array) -> float:
 @kernel
 def dot_rows_by_class(starts: Array, indices: Array, values: Array, coef: Array) -> Array:
     """X·coef, of shape (n, k), for coef of shape (d, k): a column's k numbers lie together."""
-    scores = np.zeros((len(starts) - 1, coef.shape[1]))
+    scores = np.zeros((len(starts) - 1, coef.shape[1]), coef.dtype)
     for i in range(len(scores)):
         for p in entries(starts, i):
             j, value = np.uint32(indices[p]), values[p]

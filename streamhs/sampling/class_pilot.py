@@ -14,7 +14,7 @@ def draw_class_pilot(passes: Passes, seed: int) -> Block:
     """All the rows if they are few, and otherwise an even sample, whatever their order."""
     size, stored = pilot_size(passes), passes.dataset.n_rows
     if passes.n_rows <= size:
-        return passes.run(Gather(), "loading")
+        return passes.rows_in_memory if passes.in_memory else passes.run(Gather(), "loading")
     # Rows of weight 0 are dropped as they are read, so more are asked for.
     runs = max(size * stored // passes.n_rows // RUN_ROWS, 1)
     strata = np.arange(runs + 1) * stored // runs

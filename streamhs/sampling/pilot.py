@@ -42,7 +42,7 @@ def draw_pilot(passes: Passes, seed: int, thrifty: bool = False) -> Block:
     """
     size, n = pilot_size(passes), passes.n_rows
     if n <= size:
-        return passes.run(Gather(), "loading")
+        return passes.rows_in_memory if passes.in_memory else passes.run(Gather(), "loading")
 
     counts = np.array(passes.class_counts)
     # At least 64 rows of each class are expected, so that some are always found.

@@ -27,7 +27,8 @@ FEWEST_VALUES = 8
 # A measurement with more values than this gets a weaker ridge.
 ENOUGH_VALUES = 64
 MOST_TURNED = 256
-SAMPLED_VALUES = 2**20
+# The frame is judged from up to this many values, each of which needs this much working memory.
+SAMPLED_VALUES, BYTES_PER_VALUE = 2**20, 96
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,10 @@ class SparseFrame(Frame):
     row_squares: float
 
     @classmethod
-    def of(cls, sample: Block) -> Self:
+    def of(cls, sample: Block, n_bytes: int) -> Self:
         X, d = sparse(sample.features), sample.features.shape[1]
-        X = X.cut(slice(None, None, len(X.values) // SAMPLED_VALUES + 1)).summed()
+        most = min(SAMPLED_VALUES, n_bytes // BYTES_PER_VALUE)
+        X = X.cut(slice(None, None, len(X.values) // most + 1)).summed()
         n, (used, own) = X.shape[0], np.unique(X.indices, return_inverse=True)
         with np.errstate(over="ignore"):
             values = X.values.astype(float)
@@ -118,6 +120,12 @@ class SparseFrame(Frame):
         squares[self.turned] = squares[self.turned] @ np.square(self.basis)
         return np.asarray(self.gains**2 * squares)
 
+    def in_float32(self) -> Self:
+        """Sparse sums are centred afterwards, so a large mean would cancel a float32's digits."""
+        means = np.square(self.centre[self.turned] / self.scale[self.turned])
+        variances = np.diag(self.covariance)
+        return self if (means > 1e4 * variances)[variances > 1e-12].any() else super().in_float32()
+
     def for_steps(self) -> Self:
         """A frame in which the rows themselves stay sparse, with every coordinate in its unit.
 
@@ -125,7 +133,7 @@ class SparseFrame(Frame):
         """
         is_filled = self.shares[self.turned] > 1 / 2
         filled, covariance = self.turned[is_filled], self.covariance[is_filled][:, is_filled]
-        centre, ones = np.zeros_like(self.centre), np.broadcast_to(np.float32(1), self.gains.shape)
+        centre, ones = np.zeros(len(self.centre)), np.broadcast_to(np.float32(1), self.gains.shape)
         centre[filled], basis = self.centre[filled], np.linalg.eigh(covariance)[1]
         return replace(
             self, centre=centre, basis=basis, gains=ones, turned=filled, covariance=covariance

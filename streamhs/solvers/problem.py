@@ -28,7 +28,7 @@ from streamhs.support.types import Array
 # Up to these many coefficients, a curvature matrix costs less than the evaluations that it saves
 # in memory: for one score, and for many.
 CHEAP_MATRIX, CHEAP_SOFTMAX_MATRIX = 129, 512
-# The curvature among many classes is estimated from this many rows.
+# Where most rows curve the loss, this many show how.
 CURVATURE_ROWS = 8192
 # Exact leverage would cost d² a row, and in many dimensions it shows only gross outliers anyway.
 LEVERAGE_AXES, LEVERAGE_WORK = 16, 2048
@@ -94,17 +94,27 @@ class Problem:
         unit = normalised(point) if objective.width else point
         linear = self.frame.linear(unit)
         sharp = linear.scaled(objective.sharpness) if objective.width else linear
-        job = SumLoss(sharp, objective.loss, objective.q)
+        job = SumLoss(self.for_rows(sharp), objective.loss, objective.q)
         sums = self.passes.run(job, f"{objective.loss.name.lower()} loss")
         return self.probe(objective, point, linear, sums)
 
+    def for_rows(self, linear: Linear) -> Linear:
+        """A model as a pass takes it. Sparse rows are centred once, in `probe`, not in each block."""
+        if not self.passes.dataset.is_sparse:
+            return linear
+        coef, offset, centre = linear
+        return Linear(coef, offset - np.einsum("kj,j->k", coef, centre), centre[:0])
+
     def probe(self, objective: Objective, point: Array, linear: Linear, sums: LossSums) -> Probe:
-        """The objective at a point, from the loss's sums there."""
+        """The objective at a point, from the loss's sums under `for_rows` of its model."""
         norm = float(np.linalg.norm(point[:-1])) if objective.width else 1.0
         units = self._units(objective)
         penalised = units * linear.coef
         value = sums.loss + objective.ridge * _squared_norm(penalised) / 2
         slope = objective.sharpness * np.atleast_2d(sums.gradient)
+        if self.passes.dataset.is_sparse:
+            for of_score in slope:
+                of_score[:-1] -= float(of_score[-1]) * linear.centre
         slope[:, :-1] += objective.ridge * penalised * units
         gradient = self.frame.slope(slope).ravel()
         value += self._add_correction(point / norm if objective.width else point, gradient)
@@ -149,18 +159,21 @@ class Problem:
         if not self.has_curvature_matrix:
             return self.kronecker(objective, point).times
         curvature, units = self._curvature(objective, point), self._units(objective)
-        rows = self.frame, self._curvature_rows
+        rows = self.frame, self._curvature_rows(objective)
         return matrix_inverse(curvature, objective, point, *rows, units / self.frame.scale)
 
     def _curvature(self, objective: Objective, point: Array) -> Curvature:
-        rows = self._curvature_rows
+        rows = self._curvature_rows(objective)
         curvature = Curvature.of(objective, self.frame.linear(point), rows)
         return curvature.scaled(self.passes.n_rows / rows.n_rows)
 
+    def _curvature_rows(self, objective: Objective) -> Block:
+        """A narrow band holds few of the rows, and a sparse one few of the columns."""
+        needs_all = objective.width or (self.n_scores == 1 and not self.frame.is_full)
+        return self.sample if needs_all or self.sample.n_rows <= CURVATURE_ROWS else self._few_rows
+
     @cached_property
-    def _curvature_rows(self) -> Block:
-        if self.n_scores == 1 or self.sample.n_rows <= CURVATURE_ROWS:
-            return self.sample
+    def _few_rows(self) -> Block:
         return Block.joined([self.sample.thinned(CURVATURE_ROWS)])
 
     def _units(self, objective: Objective) -> Array:

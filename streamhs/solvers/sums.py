@@ -103,8 +103,12 @@ class SumLoss(Summing[LossSums]):
 
     def footprint(self, block_rows: int) -> Footprint:
         coef, _, centre = self.linear
-        size, (k, d) = coef.size * centre.itemsize, coef.shape
-        tiles = tile_bytes(k, d, centre.itemsize) if k > 1 else 0
+        k, d = coef.shape
+        if not len(
+            centre
+        ):  # The rows are sparse. Many scores are read column by column, in a copy.
+            return Footprint(coef.nbytes, (k > 1) * coef.nbytes, self.extra_share)
+        size, tiles = coef.size * centre.itemsize, (k > 1) * tile_bytes(k, d, centre.itemsize)
         return Footprint(max(coef.nbytes, size), 2 * size + tiles, self.extra_share)
 
     def map(self, block: Block) -> LossSums:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamhs.kernels.losses import Loss
+from streamhs.sampling.frame import Frame
 from streamhs.solvers.lbfgs import Probe
 from streamhs.solvers.objective import Objective
 from streamhs.solvers.problem import Problem, length_of, normalised
@@ -24,6 +25,8 @@ MILD_RANGE = 4.0
 TOLERANCE, TOLERANCE_WITHOUT_MATRIX = 0.05, 0.005
 # The curvature changes on the way, so it is estimated again after this many evaluations.
 EVALUATIONS = 30
+# A penalty below this share of the loss changes no prediction to speak of.
+NOTICEABLE = 0.02
 
 
 def negligible_gain(n_coefficients: float, loss: float) -> float:
@@ -89,6 +92,11 @@ class Candidate(NamedTuple):
 
     def with_objective(self, **changes: float) -> Self:
         return self._replace(objective=self.objective._replace(**changes))  # type: ignore[arg-type]
+
+    def feels(self, ridge: float, frame: Frame) -> bool:
+        """Whether such a ridge would shrink it noticeably, even in its least certain direction."""
+        squares = float(frame.gains.max()) ** 2 * (1 + float(np.square(self.point).sum()))
+        return ridge * squares > NOTICEABLE * abs(self.value)
 
     @property
     def next_band(self) -> Objective:

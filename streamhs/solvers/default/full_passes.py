@@ -66,7 +66,13 @@ def descended(
                 break
         linears = [problem.frame.linear(run.trial) for run in active]  # type: ignore[arg-type]
         jobs = tuple(
-            SumLoss(linear, run.objective.loss, run.objective.q, run.left_out, EXTRA_SHARE)
+            SumLoss(
+                problem.for_rows(linear),
+                run.objective.loss,
+                run.objective.q,
+                run.left_out,
+                EXTRA_SHARE,
+            )
             for run, linear in zip(active, linears, strict=True)
         )
         results = list(problem.passes.run(Together(jobs), "measuring the gain that is left"))

@@ -75,12 +75,16 @@ class Search:
         threads = int(STATE * problem.passes.plan.memory) // descent_bytes * (work > CHEAP_WORK)
         search = cls(folds, max(min(threads, wanted_threads(problem.passes.n_jobs)), 1))
         search.trials.append(search._best_logistic())
-        search._try_q(MILD_Q)
-        if has_bands(problem):
+        if has_bands(problem):  # The mild loss is then only the way to them.
+            search.trials.append(search._with_q(MILD_Q))
             search._try_bands(seed)
             search._narrow_mild()
         else:
-            search._try_q(STRONG_Q)
+            for q in (MILD_Q, STRONG_Q):
+                first = search._with_q(q)
+                search.trials.append(
+                    with_best_ridge(first, search._with_ridge, lambda t: t.outcome)
+                )
         return search
 
     @property
@@ -101,16 +105,15 @@ class Search:
         """From the strongest ridge to the weakest, each fit starting from the last."""
         problem = self.folds[0].problem
         # A loss counts weights over their mean, so this makes a weight of 2 the row twice.
-        unit, gain = 1 / problem.passes.pipeline.mean_weight, float(problem.frame.gains.max())
+        unit = 1 / problem.passes.pipeline.mean_weight
         objective = Objective(Loss.LOGISTIC, STRONGEST_RIDGE * problem.frame.squared_length * unit)
         starts = [_first_guess(fold.problem, objective) for fold in self.folds]
         best = last = self._fitted(objective, starts)
         overfits = 0
         while (ridge := last.objective.ridge) > WEAKEST_RIDGE * unit:
             value = last.fits[0].value
-            # Even along the direction of least variance, a ridge this weak changes nothing.
-            is_negligible = ridge * gain**2 < 1e-4 * value
-            if is_negligible or (overfits >= 2 and ridge <= PLAIN_RIDGE * unit):
+            is_past_best = overfits >= 2 and ridge <= PLAIN_RIDGE * unit
+            if is_past_best or not last.fits[0].feels(ridge, problem.frame):
                 break
             last = self._with_ridge(last, 1 / RIDGE_FACTOR if last is best else 0.1)
             behind = lag(last.outcome.briers, best.outcome.briers)
@@ -120,12 +123,11 @@ class Search:
                 overfits += 1 + (behind > CLEARLY)
         return best
 
-    def _try_q(self, q: float) -> None:
-        """A larger q weakens every row's slope, so the ridge is chosen again."""
+    def _with_q(self, q: float) -> Trial:
+        """A larger q weakens every row's slope, so it goes with less ridge."""
         milder = self.trials[-1]
         objective = milder.objective._replace(q=q, ridge=milder.objective.ridge / RIDGE_FACTOR)
-        first = self._fitted(objective, [fit.point for fit in milder.fits])
-        self.trials.append(with_best_ridge(first, self._with_ridge, lambda trial: trial.outcome))
+        return self._fitted(objective, [fit.point for fit in milder.fits])
 
     def _try_bands(self, seed: int) -> None:
         logistic = self.trials[LOGISTIC].fits

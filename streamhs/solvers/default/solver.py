@@ -45,7 +45,7 @@ def solve(passes: Passes, pilot: Block, settings: Settings, start: Fit | None = 
 def frame_for(passes: Passes, pilot: Block, seed: int) -> Frame:
     frame: Frame
     if passes.dataset.is_sparse:
-        frame = SparseFrame.of(pilot)
+        frame = SparseFrame.of(pilot, passes.plan.matrix_bytes)
     else:
         room, is_mapped = passes.plan.matrix_bytes, passes.dataset.is_mapped
         frame = Whitening.of(pilot, room, seed, shrinks=True, is_mapped=is_mapped).widened(pilot)

@@ -243,7 +243,7 @@ class Summarised(State):
             return self._solved_on(training, moved, stage, TRAINING)
 
         first = attempt(fit, 1.0)
-        if fit.objective.width:
+        if fit.objective.width or not first.feels(fit.objective.ridge, self.frame):
             return first
         return with_best_ridge(first, attempt, lambda fit: self.outcome(fit, rows))
 
