@@ -60,8 +60,7 @@ def run(options: Options) -> Iterator[Record]:
 def _pass_beside_scipy(rows: Rows) -> Record:
     """A pass for the logistic loss and its gradient, against only the two products in it."""
     coef, slopes = np.full(COLUMNS, 0.01, np.float32), np.ones(len(rows.given), np.float32)
-    wide = coef.astype(float)  # As our solvers hold it. SciPy is faster in the rows' own float32.
-    job = SumLoss(Linear(wide[None], np.zeros(1), wide.copy()), Loss.LOGISTIC)
+    job = SumLoss(Linear(coef[None], np.zeros(1), np.zeros(0)), Loss.LOGISTIC)  # As a fit asks.
     with open_passes(Request(rows.X, rows.given), "1GB", None) as passes:
         passes = passes.coded(read_labels(passes).for_training(None))
         products = partial(rows.X.dot, coef), partial(rows.X.T.dot, slopes)

@@ -28,7 +28,7 @@ FEWEST_VALUES = 8
 ENOUGH_VALUES = 64
 MOST_TURNED = 256
 # The frame is judged from up to this many values, each of which needs this much working memory.
-SAMPLED_VALUES, BYTES_PER_VALUE = 2**20, 96
+SAMPLED_VALUES, BYTES_PER_VALUE = 2**20, 128
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ class Problem:
         return self.probe(objective, point, linear, sums)
 
     def for_rows(self, linear: Linear) -> Linear:
-        """A model as a pass takes it. Sparse rows are centred once, in `probe`, not in each block."""
+        """A model as a pass takes it. Sparse sums are centred only once, in `probe`."""
         if not self.passes.dataset.is_sparse:
             return linear
         coef, offset, centre = linear

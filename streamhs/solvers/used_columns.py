@@ -34,14 +34,16 @@ def on_used_columns(
 
     is_used = passes.run(FindUsed(d), "finding the columns in use")
     used = np.flatnonzero(is_used) if is_used.any() else np.zeros(1, np.intp)
+    used = used.astype(np.int32)
     if start:
         own = Linear(start.linear.coef[:, used], start.linear.intercept, np.zeros(len(used)))
         start = replace(start, linear=own)
-    fit = solve(passes.with_columns(used), start)
+    passes = passes.with_columns(used)  # This lets go of rows in memory with the old numbers.
+    fit = solve(passes, start)
     coef = np.zeros((len(fit.linear.coef), d))
     coef[:, used] = fit.linear.coef
     if sample := fit.sample:
-        sample = sample._replace(features=sparse(sample.features).renumbered(used.astype("i4"), d))
+        sample = sample._replace(features=sparse(sample.features).renumbered(used, d))
     return replace(fit, linear=Linear(coef, fit.linear.intercept, np.zeros(d)), sample=sample)
 
 

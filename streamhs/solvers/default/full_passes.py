@@ -26,6 +26,7 @@ from streamhs.support.types import Array
 
 # Vectors that each descent holds beside the steps that it remembers, and that all of them share.
 OWN_VECTORS, SHARED_VECTORS = 6, 4
+VECTORS_SHARE = STATE + BLOCKS / 4
 # The sums of a pass may also take this much of the budget, since no sample is being gathered.
 EXTRA_SHARE = BLOCKS / 2 + 0.05
 # A direction of little variance may only begin to count at a far weaker ridge.
@@ -33,8 +34,8 @@ RIDGE_TRIALS = (0.3, 3, 0.1, 10, 100, 1e-2, 1e-4)
 
 
 def remembered_steps(problem: Problem, n_models: int) -> int:
-    """How many each descent has room for. With none, a pass can only measure what is left."""
-    vectors = int(STATE * problem.passes.plan.memory * 1.25) // problem.origin.nbytes
+    """How many each descent has room for. With none, a pass only measures what one has left."""
+    vectors = int(VECTORS_SHARE * problem.passes.plan.memory) // problem.origin.nbytes
     return min(max(((vectors - SHARED_VECTORS) // n_models - OWN_VECTORS) // 2, 0), MEMORY)
 
 
@@ -60,10 +61,12 @@ def descended(
         run.left_out = left_out
     made = 0
     while made < max_passes and (active := [run for run in runs if run.trial is not None]):
-        if is_contender and made and all(run.objective.q for run in active):
+        active = active if memory else active[:1]
+        if memory and is_contender and made and all(run.objective.q for run in active):
             logistic = None if fits[0].objective.q else runs[0].result(fits[0], stage)
             if not is_contender(runs[-1].result(fits[-1], stage), logistic):
                 break
+        problem.passes.plan.make_room()
         linears = [problem.frame.linear(run.trial) for run in active]  # type: ignore[arg-type]
         jobs = tuple(
             SumLoss(
@@ -137,7 +140,9 @@ class _Run:
         assert self.descent
         self.is_converged = self.descent.gain_left <= self._tolerance(self.descent.end)
         if not self.memory:
-            self.trial = None
+            self.trial = self.trials = None
+            self.descent.end = self.descent.end._replace(gradient=probe.gradient[:0].copy())
+            del self._inverse
 
     def result(self, start: Candidate, stage: str) -> Candidate:
         if self.descent is None:

@@ -44,6 +44,7 @@ def solve(passes: Passes, pilot: Block, settings: Settings, start: Fit | None = 
 
 def frame_for(passes: Passes, pilot: Block, seed: int) -> Frame:
     frame: Frame
+    passes.plan.make_room()
     if passes.dataset.is_sparse:
         frame = SparseFrame.of(pilot, passes.plan.matrix_bytes)
     else:
@@ -77,6 +78,7 @@ def objection_to(start: Fit, passes: Passes, rows: Block) -> str | None:
 
 
 def _fitted(problem: Problem, settings: Settings, earlier: Blend | None) -> Fit:
+    problem.passes.plan.make_room()
     if is_small(problem):
         rows = problem.sample
         return solve_small(problem.on(rows, rows.n_rows), settings.random_state, earlier)

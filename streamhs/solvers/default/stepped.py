@@ -117,8 +117,8 @@ class Stepped(State):
         problem = Problem(passes, pilot, self.frame)
         deal = Deal.of(passes, self.lanes, self.batch_rows, max(max_passes // 3, 1))
         can_descend = remembered_steps(problem, len(self.fits)) > 0
-        self.fits = [fit._replace(point=fit.point[:0]) for fit in self.fits]  # Learners have them.
         while True:
+            self.fits = [fit._replace(point=fit.point[:0].copy()) for fit in self.fits]  # For room.
             gain = self._epoch(passes, deal)
             # While they gain much, steps are the cheaper way. Slow progress proves nothing, though.
             has_passes = self.epochs < MOST_EPOCHS and self.passes_made + deal.readings < max_passes
@@ -128,7 +128,10 @@ class Stepped(State):
             if can_descend:
                 break
             self.fits = self._descended(problem, self.fits, self.held_out, max_passes)
-            if all(fit.is_converged for fit in self.fits) or self.passes_made + 1 >= max_passes:
+            if (
+                all(fit.is_converged for fit in self.fits)
+                or self.passes_made + deal.readings + len(self.fits) > max_passes
+            ):
                 return self.blend(self.shares())
 
         stepped, self.learners = self.fits[-1], self.learners[-1:]
@@ -241,6 +244,7 @@ class Stepped(State):
                     self.held_rows = self.held_rows + learned.held * (epoch == 0)
                 del job, steps, learned
                 self.waves += 1
+                passes.plan.make_room()
                 if is_due := number == size or (epoch == 0 and number in (size // 4, size // 2)):
                     self.held_rows = [Block.joined(self.held_rows)] if self.held_rows else []
                     if self.held_rows and self.held_rows[0].n_rows:
