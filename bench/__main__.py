@@ -20,6 +20,7 @@ OTHERS = (
     "layouts",
     "serial_share",
     "trust",
+    "gate",
     "splits",
     "append",
     "scaling",

@@ -19,7 +19,7 @@ from typing import Any
 from bench.harness import GIB, Options, Record
 from bench.real_data import TABLES
 
-RELEASE = "dbcb8b0"
+RELEASE = "387607a"
 ROOT = Path(__file__).parents[1]
 SOLVERS = ("auto", "opgd", "convex")
 ROUND_FEATURES, FIT_FEATURES = (64, 8), 64

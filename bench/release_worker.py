@@ -6,6 +6,8 @@ import time
 import warnings
 from typing import Any
 
+import numpy as np
+
 import streamhs
 
 
@@ -30,6 +32,13 @@ def fit(data: str | list[str], **options: Any) -> dict[str, Any]:
     }
 
 
+def score(path: str, **options: Any) -> dict[str, Any]:
+    """The file holds X and y to fit, and then X and y to score."""
+    X, y, *fresh = np.load(path).values()
+    classifier = streamhs.HalfspaceClassifier(**options).fit(X, y)
+    return {"error": 1 - classifier.score(*fresh), "passes": classifier.n_passes_}
+
+
 def ingest(path: str, out: str, **options: Any) -> dict[str, Any]:
     started = time.perf_counter()
     streamhs.ingest(path, out, overwrite=True, **options)
@@ -38,7 +47,7 @@ def ingest(path: str, out: str, **options: Any) -> dict[str, Any]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tasks = {task.__name__: task for task in (locate, generate, fit, ingest)}
+    tasks = {task.__name__: task for task in (locate, generate, fit, score, ingest)}
     for line in sys.stdin:
         name, arguments = json.loads(line)
         print(json.dumps(tasks[name](**arguments)), flush=True)

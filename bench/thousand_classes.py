@@ -1,14 +1,11 @@
-"""A thousand classes in a store of several times the budget, against SGD for as long."""
+"""Very many classes in a store of several times the budget, against a tuned softmax in memory."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import cycle
-from pathlib import Path
 
 import numpy as np
-import zarr
-from sklearn.linear_model import SGDClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
 import streamhs
 from bench.harness import Options, Record
@@ -16,50 +13,49 @@ from bench.processes import measured
 from streamhs.data.synthetic.oracle import write_examples
 
 ORACLE = streamhs.Oracle(768, 0.2, "uniform", classes=1000, overlap=0.2, correlation=0.5)
+# An oracle, its rows, and the budget in MB.
+CASES = [(replace(ORACLE, features=128, classes=200), 50_000, 32), (ORACLE, 500_000, 256)]
 TESTED_ROWS = 20_000
-SGD_ROWS = 2048
-# Each setting is tried for this share of the time, which is not charged to the rival.
-TRIAL_SHARE = 0.1
-SGD_SETTINGS = [
-    {"loss": loss, "learning_rate": "constant", "eta0": rate}
-    for loss in ("hinge", "log_loss")
-    for rate in (1e-3, 1e-2)
-]
+# The rival makes this many products of the rows and the coefficients, at about this many a second.
+RIVAL_PRODUCTS, MULTIPLICATIONS_PER_SECOND = 400, 3e10
 
 
 def run(options: Options) -> Iterator[Record]:
-    oracle = replace(ORACLE, features=128, classes=20) if options.quick else ORACLE
-    rows, memory = (250_000, 32 * 10**6) if options.quick else (500_000, 256 * 10**6)
-    test = replace(oracle, noise=0).sample(TESTED_ROWS, draw=1)[:2]
-    least = np.mean((test[0] @ oracle.coef.T).argmax(axis=1) != test[1])
-    case = {"store_mb": rows * oracle.features * 2 / 1e6, "memory_mb": memory / 1e6}
+    for oracle, rows, megabytes in CASES[: 1 if options.quick else None]:
+        test = replace(oracle, noise=0).sample(TESTED_ROWS, draw=1)[:2]
+        case = {"classes": oracle.classes, "features": oracle.features, "rows": rows}
+        least = np.mean((test[0] @ oracle.coef.T).argmax(axis=1) != test[1])
+        work = RIVAL_PRODUCTS * rows * oracle.features * oracle.classes
+        can_wait = work / MULTIPLICATIONS_PER_SECOND <= options.time_cap
+        rival = _tuned_softmax(oracle, rows, test) if can_wait else None
+        errors = {"least_error": least, "softmax_error": rival}
+        yield case | errors | _ours(options, oracle, rows, megabytes * 10**6, test)
+
+
+def _ours(options: Options, oracle: streamhs.Oracle, rows: int, memory: int, test: tuple) -> Record:
     with options.scratch() as folder:
-        store, tiny, model = folder / "store.zarr", folder / "tiny.zarr", folder / "model.json"
+        store, tiny, path = folder / "store.zarr", folder / "tiny.zarr", folder / "model.json"
         streamhs.generate(tiny, 300, 4, classes=3, dtype="float16")
-        idle = min(measured("fit", tiny, "-o", model).peak_bytes for _ in range(2))
+        idle = min(measured("fit", tiny, "-o", path).peak_bytes for _ in range(2))
         write_examples(oracle, store, rows, dtype="float16", memory=memory)
-        allowed, peak, result = measured("fit", store, "-o", model, "--memory", memory)
-        error = 1 - streamhs.load(model).score(*test)
-        costs = {"passes": result["passes"], "peak_above_idle_mb": (peak - idle) / 1e6}
-        ours = {"fitter": "streamhs", "seconds": allowed, "error": error, "least_error": least}
-        yield case | ours | costs
-
-        trials = [_sgd(store, oracle, TRIAL_SHARE * allowed, s)[0] for s in SGD_SETTINGS]
-        best = SGD_SETTINGS[np.argmax([trial.score(*test) for trial in trials])]
-        rival, rows_seen = _sgd(store, oracle, allowed, best)
-        costs = {"passes": rows_seen / rows, "peak_above_idle_mb": None}
-        yield case | ours | costs | {"fitter": "SGDClassifier", "error": 1 - rival.score(*test)}
+        _, peak, result = measured("fit", store, "-o", path, "--memory", memory)
+        model = streamhs.load(path)
+    return {
+        "error": 1 - model.score(*test),
+        "passes": result["passes"],
+        "stop_reason": model.stop_reason_,
+        "memory_mb": memory / 1e6,
+        "peak_above_idle_mb": (peak - idle) / 1e6,
+    }
 
 
-def _sgd(
-    store: Path, oracle: streamhs.Oracle, allowed: float, settings: Record
-) -> tuple[SGDClassifier, int]:
-    group = zarr.open_group(store, mode="r")
-    model, rows_seen = SGDClassifier(n_jobs=-1, shuffle=False, **settings), 0
-    starts, deadline = cycle(range(0, group["y"].shape[0], SGD_ROWS)), time.monotonic() + allowed
-    while time.monotonic() < deadline:
-        rows = slice(start := next(starts), start + SGD_ROWS)
-        X, y = group["X"][rows].astype(np.float32), group["y"][rows]
-        model.partial_fit(X, y, classes=np.arange(oracle.classes))
-        rows_seen += len(y)
-    return model, rows_seen
+def _tuned_softmax(oracle: streamhs.Oracle, rows: int, test: tuple) -> float:
+    """The least error in hindsight, over ridges that fall until one is worse than the last."""
+    X, y, _ = oracle.sample(rows)
+    scaler, model = StandardScaler(copy=False), LogisticRegression(max_iter=300, warm_start=True)
+    X, X_test, least = scaler.fit_transform(X), scaler.transform(test[0].copy()), 1.0
+    for C in 10 ** np.arange(-4, 3, 0.5):
+        if (error := 1 - model.set_params(C=C).fit(X, y).score(X_test, test[1])) > least:
+            break
+        least = error
+    return least
