@@ -27,6 +27,8 @@ OTHERS = (
     "beyond_ram",
     "audit_scale",
     "review",
+    "votes",
+    "truth_scale",
     "plan",
     "release",
     "encoded",

@@ -79,7 +79,7 @@ def fit(
     save_model(model, out)
 
     account, n_classes = model.training, len(model.classes)
-    record = {
+    record: dict[str, Any] = {
         "model": out,
         "solver": settings.solver,
         "rows": account["rows"],

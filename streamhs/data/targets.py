@@ -45,8 +45,9 @@ class Targets:
             targets /= expected[:, None]
             factors *= expected / class_costs[block.codes]
         draws = uniforms(positions, self.seed + SALT).astype(np.float32)
-        sums = np.cumsum(targets, axis=1)
-        codes = (sums < draws[:, None] * sums[:, -1:]).sum(axis=1).astype(block.codes.dtype)
+        sums = np.cumsum(targets.T, axis=0)
+        codes = (sums < draws * sums[-1]).sum(axis=0, dtype=block.codes.dtype)
+        targets = np.ascontiguousarray(targets)
         return block._replace(codes=codes, targets=targets).scaled(factors)
 
     def with_columns(self, columns: Array) -> Self:

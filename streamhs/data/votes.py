@@ -46,6 +46,8 @@ class SpilledArray(Reader):
     def take(self, positions: Array) -> Array:
         if self._values is not None:
             return np.asarray(self._values[positions])
+        if len(positions) and positions[-1] - positions[0] < 2 * len(positions):
+            return super().take(positions)
         return np.asarray(np.memmap(self._path, self.dtype, "r")[positions])
 
     def fingerprint(self) -> str:

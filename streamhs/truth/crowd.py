@@ -104,7 +104,7 @@ class Crowd(NamedTuple):
         if self.by_fold.size:
             lines = (folds[rows] * n_annotators + annotators) * k + labels
             logs += _indicator(rows, lines, n, len(self.by_fold)) @ self.by_fold
-        return np.asarray(logs)
+        return np.asfortranarray(logs)  # NumPy is slow to reduce along a short last axis.
 
     @classmethod
     def of(cls, tally: Tally, precisions: Array | None = None) -> Self:
@@ -179,7 +179,7 @@ def agreed_precisions(votes: Cast, n_annotators: int, k: int) -> Array:
         # Where it votes alone, its label is taken to be at least twice as likely as any other.
         lone = (cast - met) / np.maximum(cast, 1)
         precisions += lone * np.maximum(2 / (k + 1) - precisions, 0)
-    return np.maximum(precisions, 1 / k)
+    return np.asarray(np.maximum(precisions, 1 / k))
 
 
 def _shrunk(part: Array, whole: Array, usual: Array | float) -> Array:

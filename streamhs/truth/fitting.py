@@ -17,8 +17,9 @@ from streamhs.support.events import notice
 from streamhs.support.types import Array
 from streamhs.support.wording import counted
 from streamhs.truth.annotators import describe_annotators
+from streamhs.truth.crowd import Tally
 from streamhs.truth.noise import NoiseModel, folds_among
-from streamhs.truth.spot_checks import KEYS, estimates, mistakes
+from streamhs.truth.spot_checks import estimates, mistakes
 from streamhs.truth.teacher import Teacher
 from streamhs.truth.teaching import Answers, Course, with_noise
 
@@ -30,74 +31,76 @@ ROUNDS_IN_MEMORY, ROUNDS_OF_PASSES = 4, 2
 
 def fit_true_labels(passes: Passes, solve: Callable[[Passes], Fit], seed: int) -> Fit:
     """`solve` is called once or twice. A checkpoint keeps only the fit to the final targets."""
-    dataset, course = passes.dataset, Course.of(with_split_keys(passes, seed), seed)
-    teacher, is_small = course.first_teacher(), course.has_all_rows
-    account: dict[str, Any] = {}
-    measured: dict[str, Any] = {}
-    if dataset.votes:
-        teacher = course.with_crowd(teacher)
-    seen = course.taught(teacher) if dataset.votes else course.passes
+    course = Course.of(with_split_keys(passes, seed), seed)
+    votes, reviewed = passes.dataset.votes, passes.dataset.reviewed
+    teacher = course.first_teacher()
     with warnings.catch_warnings(record=True) as complaints:  # They hold only if this fit stays.
-        fit = solve(seen)
-    models = held_out_models(seen, fit, seed)
-    rows = course.taught_sample(teacher) if dataset.votes else course.sample
-    teacher = replace(teacher, prior=course.prior(models, rows))
-
-    for number in range((ROUNDS_IN_MEMORY if is_small else ROUNDS_OF_PASSES) * bool(dataset.votes)):
-        if number and is_small:
-            models = held_out_models(course.taught(teacher), fit, seed, models)
-        teacher = replace(teacher, prior=course.prior(models, course.taught_sample(teacher)))
-        teacher = course.with_crowd(teacher)
-    if dataset.reviewed:
+        fit, teacher, tally = (_from_votes if votes else _from_labels)(course, teacher, solve)
+    if reviewed:
         teacher = with_noise(teacher, answers := Answers.of(course.passes))
         _tell_of(teacher, len(answers.codes))
 
-    if is_taught := bool(dataset.votes or (teacher.noise and teacher.noise.has_pattern)):
-        seen = replace(course.taught(teacher), journal=passes.journal)
-        fit = solve(seen)
-        source = "votes" if dataset.votes else "reviewed rows"
+    measured: dict[str, Any] = {}
+    if _teaches(teacher):
+        fit = solve(replace(course.taught(teacher), journal=passes.journal))
+        source = "votes" if votes else "reviewed rows"
         measured["against"] = f"true labels as inferred from the {source}"
     else:  # The boundary stays, and its probabilities become those of the true label.
-        fit.calibration = course.prior(models, course.taught_sample(teacher)).calibration
+        assert teacher.prior
+        sample = course.taught_sample(teacher)
+        fit.calibration = course.prior(teacher.prior.models, sample).calibration
         for complaint in complaints:
             warnings.warn(complaint.message, stacklevel=1)
 
-    if dataset.votes:
-        names = dataset.votes.annotators
-        account["annotators"] = describe_annotators(course.tally(teacher), names, passes.classes)
-    if reviewed := dataset.reviewed:
+    findings: dict[str, Any] = {}
+    if votes:
+        tally = course.tally(teacher) if reviewed or tally is None else tally
+        findings["annotators"] = describe_annotators(tally, votes.annotators, passes.classes)
+    if reviewed:
         codes = answers.rows.codes, answers.codes
-        predicted = answers.codes
-        if reviewed.is_spot_check.any():
-            if is_taught:
-                predicted = predicted_codes(_unseen_scores(course, teacher, answers, fit))
-            else:
-                predicted = predicted_codes(models.scores(answers.rows))
-        weights = answers.rows.user_weights
-        measured |= estimates(reviewed, *codes, predicted, passes.n_rows, weights)
-        account["mistakes"] = [
-            {
-                "true": passes.classes[true],
-                "given": passes.classes[given],
-                "share": s,
-                "reviewed": n,
-            }
-            for true, given, s, n in mistakes(reviewed, *codes, passes.n_rows)
-        ]
-    if fit.validation:
-        fit.validation = fit.validation._replace(**measured)
-    elif measured.get("true_error") is not None:  # No row was held out, but these still report.
-        account["spot_checks"] = {key: measured[key] for key in KEYS}
-    return replace(fit, findings=account)
+        findings["mistakes"] = mistakes(reviewed, *codes, passes.n_rows, passes.classes)
+    if reviewed and reviewed.is_spot_check.any():
+        predicted = predicted_codes(_unseen_scores(course, teacher, answers, fit))
+        found = estimates(reviewed, *codes, predicted, passes.n_rows, answers.rows.user_weights)
+        measured |= found
+        if not fit.validation:  # No row was held out, but these still report.
+            findings["spot_checks"] = found
+    validation = fit.validation and fit.validation._replace(**measured)
+    return replace(fit, validation=validation, findings=findings)
+
+
+def _from_labels(
+    course: Course, teacher: Teacher, solve: Callable[[Passes], Fit]
+) -> tuple[Fit, Teacher, Tally | None]:
+    fit = solve(course.passes)
+    prior = course.prior(held_out_models(course.passes, fit, course.seed), course.sample)
+    return fit, replace(teacher, prior=prior), None
+
+
+def _from_votes(
+    course: Course, teacher: Teacher, solve: Callable[[Passes], Fit]
+) -> tuple[Fit, Teacher, Tally | None]:
+    """The annotators and the held-out scores are estimated in turn (Raykar et al., 2010)."""
+    models: FoldModels | None = None
+    teacher = course.with_crowd(teacher, tally := course.tally(teacher))
+    fit = solve(course.taught(teacher))
+    for _ in range(ROUNDS_IN_MEMORY if course.has_all_rows else ROUNDS_OF_PASSES):
+        if course.has_all_rows or not models:
+            models = held_out_models(course.taught(teacher), fit, course.seed, models)
+        teacher = replace(teacher, prior=course.prior(models, course.taught_sample(teacher)))
+        teacher = course.with_crowd(teacher, tally := course.tally(teacher))
+    return fit, teacher, tally
+
+
+def _teaches(teacher: Teacher) -> bool:
+    """Whether it knows more than the labels say."""
+    return bool(teacher.crowd or (teacher.noise and teacher.noise.has_pattern))
 
 
 def held_out_models(
     passes: Passes, fit: Fit, seed: int, earlier: FoldModels | None = None
 ) -> FoldModels:
-    if (
-        passes.n_rows >= ROWS_PER_FEATURE * passes.n_features
-        and passes.n_rows > passes.plan.working_rows
-    ):
+    if passes.n_rows > max(ROWS_PER_FEATURE * passes.n_features, passes.plan.working_rows):
         return FoldModels.of_one(fit.linear)
     return cross_fit(passes, fit, seed, earlier)
 
@@ -109,6 +112,9 @@ def _unseen_scores(course: Course, teacher: Teacher, answers: Answers, fit: Fit)
     """
     passes, rows, clues = course.passes, answers.rows, teacher.clues(answers.rows)
     assert teacher.noise
+    assert teacher.prior
+    if not _teaches(teacher):
+        return teacher.prior.models.scores(rows)
 
     def scores_by(teacher: Teacher, left_out: Array) -> Array:
         sample = course.taught_sample(teacher)

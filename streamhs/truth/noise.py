@@ -76,7 +76,7 @@ class NoiseModel(NamedTuple):
         return np.asarray(-log_softmax(self.logits(clues), 1)[np.arange(len(answers)), answers])
 
     @classmethod
-    def fit(cls, clues: Clues, answers: Array, ridge: float) -> Self:
+    def fit(cls, clues: Clues, answers: Array, ridge: float) -> "NoiseModel":
         (n, k), has_pattern = clues.scores.shape, ridge < NO_PATTERN
         is_full = has_pattern and k <= MOST_FULL_CLASSES and n > 0
         is_free = np.full((k, k), is_full) | np.eye(k, dtype=bool)
@@ -88,7 +88,7 @@ class NoiseModel(NamedTuple):
         units[:2] = TRUST_RIDGE**-0.5
         units[cuts[2] : cuts[3]] /= max(float(clues.scores.std()), 1.0) if n else 1
 
-        def model_at(point: Array) -> tuple[Self, Array]:
+        def model_at(point: Array) -> tuple[NoiseModel, Array]:
             trust, offsets, free, by_score, coef = np.split(point * units, cuts[:-1])
             by_label = np.zeros((k, k), np.float32)
             by_label[is_free] = free

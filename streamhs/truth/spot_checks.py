@@ -5,11 +5,13 @@ sample of the other rows. So each sheet with spot checks gives an estimate, and 
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from streamhs.data.reviewed import Reviewed
+from streamhs.model.classes import Label
 from streamhs.support.gaussian import NORMAL, error_interval
 from streamhs.support.types import Array
 
@@ -34,17 +36,22 @@ def estimates(
 
 
 def mistakes(
-    reviewed: Reviewed, given: Array, answers: Array, n_rows: int
-) -> list[tuple[int, int, float | None, int]]:
-    """The commonest: true code, given code, share of all rows if known, and reviewed rows."""
+    reviewed: Reviewed, given: Array, answers: Array, n_rows: int, classes: Sequence[Label]
+) -> list[dict[str, Any]]:
+    """Which classes are mistaken for which, commonest first. Only spot checks tell a share."""
     is_wrong, is_sampled = given != answers, bool(reviewed.is_spot_check.any())
-    weights = sum(_strata(reviewed, n_rows)) if is_sampled else np.ones(len(given))
+    weights = np.sum(_strata(reviewed, n_rows), axis=0) if is_sampled else np.ones(len(given))
     pairs, numbers, counts = np.unique(
         np.column_stack([answers, given])[is_wrong], axis=0, return_inverse=True, return_counts=True
     )
-    shares = np.bincount(numbers.ravel(), np.asarray(weights)[is_wrong], len(pairs))
+    shares = np.bincount(numbers.ravel(), weights[is_wrong], len(pairs))
     return [
-        (*pairs[j].tolist(), float(shares[j]) if is_sampled else None, int(counts[j]))
+        {
+            "true": classes[pairs[j, 0]],
+            "given": classes[pairs[j, 1]],
+            "share": float(shares[j]) if is_sampled else None,
+            "reviewed": int(counts[j]),
+        }
         for j in np.argsort(-shares, kind="stable")[:MOST_MISTAKES]
     ]
 

@@ -9,8 +9,7 @@ from scipy.special import softmax
 
 from streamhs.data.block import Block
 from streamhs.data.votes import Cast, Votes
-from streamhs.kernels.draws import uniforms
-from streamhs.sampling.folds import FoldModels
+from streamhs.sampling.folds import FoldModels, folds_of
 from streamhs.solvers.validation import Calibrated
 from streamhs.support.types import Array
 from streamhs.truth.crowd import FOLDS, Crowd
@@ -22,7 +21,8 @@ LABEL_STRENGTH = 2.0
 DOUBT = 1e-3
 # Rows are worked on so few at a time that they have about this many scores.
 TILE_SCORES = 2**17
-SALT = 0xC20D
+# Of the folds in which annotators are counted.
+SEED = 0xC20D
 
 
 class Prior(NamedTuple):
@@ -52,11 +52,13 @@ class Ballots(NamedTuple):
     def on(self, block: Block) -> Cast:
         rows, annotators, labels = self.votes.on(block.position_array)
         codes = self.codes[labels]
+        if self.codes.min() >= 0:
+            return Cast(rows, annotators, codes)
         return Cast(rows[codes >= 0], annotators[codes >= 0], codes[codes >= 0])
 
     @staticmethod
     def folds(block: Block) -> Array:
-        return np.ceil(FOLDS * uniforms(block.position_array, SALT)).astype(np.intp) - 1
+        return folds_of(block, FOLDS, SEED).astype(np.intp)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Teacher:
 
     def probabilities(self, block: Block) -> Array:
         """(K, n) that each class is a row's true one."""
-        found = np.empty((block.n_rows, self.n_classes), np.float32)
+        found = np.empty((block.n_rows, self.n_classes), np.float32, "F")
         for rows, tile in self.tiles(block):
             found[rows] = self.inferred(self.clues(tile))
         known = np.flatnonzero(np.isin(block.position_array, self.answered))
@@ -90,7 +92,7 @@ class Teacher:
         return np.asarray(softmax(logits, axis=1))
 
     def clues(self, block: Block) -> Clues:
-        scores = np.zeros((block.n_rows, self.n_classes), np.float32)
+        scores = np.zeros((block.n_rows, self.n_classes), np.float32, "F")
         if self.prior:
             scores = np.log(self.prior.probabilities(block) + DOUBT / self.n_classes)
             scores -= scores.mean(axis=1, keepdims=True)
@@ -113,7 +115,7 @@ class Teacher:
             yield (rows := slice(start, start + step)), block.cut(rows)
 
     def one_hot(self, codes: Array) -> Array:
-        return np.asarray(codes[:, None] == np.arange(self.n_classes), np.float32)
+        return np.asarray(codes == np.arange(self.n_classes)[:, None], np.float32).T
 
     def with_columns(self, columns: Array) -> Self:
         if prior := self.prior:

@@ -92,18 +92,20 @@ class Course:
         return Prior(models, calibration, self.passes.pipeline.class_costs)
 
     def tally(self, teacher: Teacher) -> Tally:
-        """One pass."""
+        """One pass, which reads the features only if the teacher has a use for them."""
         assert teacher.ballots
         size = 4 * crowd.FOLDS * len(teacher.ballots.votes.annotators) * teacher.n_classes**2
         job = _TallyVotes(teacher, size <= MATRIX_SHARE * self.passes.plan.memory)
         if self.has_all_rows:
             return self.passes.over(self.sample).run(job)
+        if teacher.prior is None:
+            return self.passes.scan_labels(job)
         return self.passes.run(job, "weighing the annotators")
 
-    def with_crowd(self, teacher: Teacher) -> Teacher:
+    def with_crowd(self, teacher: Teacher, tally: Tally) -> Teacher:
         """The annotators are judged by the teacher's true labels, which then change in turn."""
         assert teacher.ballots
-        tally, precisions = self.tally(teacher), None
+        precisions = None
         if tally.is_mostly_rules:
             precisions = agreed_precisions(teacher.ballots.on(self.sample), *tally.cast.shape)
         return replace(teacher, crowd=Crowd.of(tally, precisions))
@@ -123,7 +125,7 @@ def teacher_for(passes: Passes, models: FoldModels, seed: int = 0) -> Teacher | 
     course = Course.of(passes, seed)
     teacher = replace(course.first_teacher(), prior=course.prior(models, course.sample))
     for _ in range(TALLIES if dataset.votes else 0):
-        teacher = course.with_crowd(teacher)
+        teacher = course.with_crowd(teacher, course.tally(teacher))
         teacher = replace(teacher, prior=course.prior(models, course.taught_sample(teacher)))
     return with_noise(teacher, Answers.of(passes)) if dataset.reviewed else teacher
 
