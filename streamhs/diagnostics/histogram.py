@@ -8,7 +8,7 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.engine.job import Footprint, Job
 from streamhs.kernels.counts import bins_of
-from streamhs.model.linear import Linear
+from streamhs.sampling.folds import FoldModels
 from streamhs.support.types import Array
 
 R = TypeVar("R")
@@ -18,13 +18,13 @@ R = TypeVar("R")
 class CountScores(Job[R]):
     """Counts of shape (2, len(edges) + 1), by class code and by the bin (edge k − 1, edge k]."""
 
-    linear: Linear
+    scorer: FoldModels
     edges: Array
     is_weighted: ClassVar[bool] = False
     """Whether rows count by the user's weights."""
 
     def map(self, block: Block) -> Array:
-        bins = bins_of(self.linear.scores(block.features)[0], self.edges)
+        bins = bins_of(self.scorer.scores(block)[0], self.edges)
         weights = block.user_weights if self.is_weighted else None
         return by_class(bins, block.codes, len(self.edges) + 1, weights)
 

@@ -20,6 +20,7 @@ from streamhs.inputs.opening import Request
 from streamhs.model.fitted import Model
 from streamhs.model.linear import Linear
 from streamhs.sampling.class_pilot import draw_class_pilot
+from streamhs.sampling.folds import FoldModels
 from streamhs.sampling.pilot import draw_pilot
 from streamhs.sampling.whitening import Whitening
 from streamhs.support.errors import BudgetError, InputError
@@ -38,6 +39,10 @@ MODEL_SHARE = 0.75
 class Study:
     model: Model
     passes: Passes
+    fold_models: FoldModels | None = None
+    """They judge the labels in place of a model that has memorised the rows."""
+    may_hide_mistakes: bool = False
+    """Whether it seems to have, and yet must judge them itself."""
 
     @cached_property
     def unmapped(self) -> "Study":
@@ -48,6 +53,11 @@ class Study:
     def linear(self) -> Linear:
         """One for all the jobs, since each would hold a centre as long as the coefficients."""
         return self.model.linear
+
+    @property
+    def scorer(self) -> FoldModels:
+        """What the labels are compared with."""
+        return self.fold_models or FoldModels.of_one(self.linear)
 
     @cached_property
     def weighted_pilot(self) -> Block:
@@ -69,6 +79,11 @@ class Study:
         """The pilot's, on the model's own scale. This and what rests on it is for two classes."""
         job = EachBlock(partial(block_scores, self.linear))
         return np.asarray(np.hstack(self.passes.over(self.pilot).run(job))[0])
+
+    @cached_property
+    def fair_scores(self) -> Array:
+        """The pilot's, from the `scorer`."""
+        return self.fold_models.scores(self.pilot)[0] if self.fold_models else self.scores
 
     @cached_property
     def mean_score(self) -> float:

@@ -18,13 +18,14 @@ from streamhs.data.table_writer import Write, as_arrow, new_table
 from streamhs.diagnostics.audit.evidence import KINDS, Examined, Examiner
 from streamhs.diagnostics.audit.ranking import LowestMargins, Ranked, joined, selected
 from streamhs.diagnostics.audit.survey import Survey, Surveyed, page_rows
+from streamhs.diagnostics.memorising import with_fair_scores
 from streamhs.diagnostics.records import check_count
 from streamhs.diagnostics.study import Study, studying
 from streamhs.files.review import has_answers
 from streamhs.inputs.opening import Request
 from streamhs.model.classes import Label
 from streamhs.model.fitted import Model
-from streamhs.model.linear import Linear
+from streamhs.sampling.folds import FoldModels
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice, progress, warn
 from streamhs.support.paths import PathLike
@@ -134,7 +135,8 @@ def audit(
         )
     with ExitStack() as stack:
         write = None if out is None else stack.enter_context(new_table(out, overwrite))
-        study = stack.enter_context(studying(model, request, memory, n_jobs))
+        study = with_fair_scores(stack.enter_context(studying(model, request, memory, n_jobs)))
+        study.forget_pilot()
         survey = study.passes.run(Survey.of(study, top, rank), "ranking suspects")
         if not survey.has_spread:
             warn("The model gives every row one score, so it cannot tell which labels are wrong.")
@@ -152,7 +154,7 @@ def list_suspects(
 ) -> Audit:
     if top is None:
         examiner = Examiner(study, survey, survey.contradicted)
-        select = partial(_contradicted, study.linear)
+        select = partial(_contradicted, study.scorer)
         parts: Iterable[Examined] = map(
             examiner.examine, study.passes.stream(select, "Listing suspects")
         )
@@ -199,7 +201,7 @@ def _pages(
         if (missing := missing - len(page.margins)) <= 0:
             return
         last = float(page.margins[-1]), int(page.positions[-1])
-        job = LowestMargins(study.linear, min(missing, page_rows(study)), last)
+        job = LowestMargins(study.scorer, min(missing, page_rows(study)), last)
         page = study.passes.run(job, "ranking suspects")
 
 
@@ -220,8 +222,8 @@ def _most_suspect(rows: Examined, rank: str, count: int | None = None) -> Examin
     return selected(rows, np.lexsort(keys)[:count])
 
 
-def _contradicted(linear: Linear, block: Block) -> Block:
-    return block.take(Ranked.of(block, linear).is_contradicted)
+def _contradicted(scorer: FoldModels, block: Block) -> Block:
+    return block.take(Ranked.of(block, scorer).is_contradicted)
 
 
 def _columns(study: Study, rows: Examined) -> dict[str, Array]:

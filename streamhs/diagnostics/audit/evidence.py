@@ -73,7 +73,7 @@ class Examiner:
     """Holds a sample of the rows as neighbours, and a model of the flips fitted to the survey."""
 
     def __init__(self, study: Study, survey: Surveyed, lookups: int) -> None:
-        self._linear, plan = study.linear, study.passes.plan
+        self._scorer, plan = study.scorer, study.passes.plan
         counts = np.array(study.passes.class_counts) + 0.5
         self._shares = counts / counts.sum()
         self._distance_bytes = min(plan.memory // 64, DISTANCE_BYTES)
@@ -119,10 +119,10 @@ class Examiner:
         """`advance` is told how many more rows are done."""
 
         if not block.n_rows:
-            nothing = np.zeros((len(self._linear.coef), 0)), np.zeros((0, self._count), int)
+            nothing = np.zeros((self._scorer.n_scores, 0)), np.zeros((0, self._count), int)
             return self._judge(block, *nothing)
         nearest, parts = self._nearest(block, advance), []
-        for rows, scores in self._linear.score_tiles(block.features):
+        for rows, scores in self._scorer.score_tiles(block):
             tile, found = block.cut(rows), nearest[rows]
             parts += [self._judge(tile.cut(p), scores[:, p], found[p]) for p in _parts(tile.n_rows)]
         return joined(parts)

@@ -18,7 +18,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from streamhs.data.block import Block
-from streamhs.model.linear import Linear
+from streamhs.sampling.folds import FoldModels
 from streamhs.support.types import Array
 
 # Beside the label's own score, only this many of the best others are held for a row.
@@ -53,8 +53,8 @@ class Contest(NamedTuple):
         return cls(classes.astype(np.int32), np.take_along_axis(scores, classes, 0).astype(float))
 
     @classmethod
-    def of_block(cls, block: Block, linear: Linear) -> Self:
-        tiles = linear.score_tiles(block.features)
+    def of_block(cls, block: Block, scorer: FoldModels) -> Self:
+        tiles = scorer.score_tiles(block)
         parts = [cls.of(scores, block.codes[rows]) for rows, scores in tiles]
         return cls(*map(np.hstack, zip(*parts, strict=True)))
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.engine.job import Footprint, Job
-from streamhs.model.linear import Linear, predicted_codes
+from streamhs.model.linear import predicted_codes
+from streamhs.sampling.folds import FoldModels
 from streamhs.support.types import Array
 
 T = TypeVar("T", bound=tuple[Any, ...])
@@ -45,9 +46,9 @@ class Ranked(NamedTuple):
     is_contradicted: Array
 
     @classmethod
-    def of(cls, block: Block, linear: Linear) -> Self:
+    def of(cls, block: Block, scorer: FoldModels) -> Self:
         positions, parts = block.position_array, []
-        for rows, scores in linear.score_tiles(block.features):
+        for rows, scores in scorer.score_tiles(block):
             codes = block.codes[rows]
             is_contradicted = predicted_codes(scores) != codes
             parts.append(cls(margins_of(scores, codes), positions[rows], is_contradicted))
@@ -68,13 +69,13 @@ class Ranked(NamedTuple):
 class LowestMargins(Job[Ranked]):
     """One page of the ranking."""
 
-    linear: Linear
+    scorer: FoldModels
     count: int
     last: tuple[float, int] | None = None
     """The margin and position at which the page before ended."""
 
     def map(self, block: Block) -> Ranked:
-        rows = Ranked.of(block, self.linear)
+        rows = Ranked.of(block, self.scorer)
         return (rows if self.last is None else rows.after(*self.last)).first(self.count)
 
     def combine(self, earlier: Ranked, later: Ranked) -> Ranked:

@@ -79,11 +79,11 @@ class Survey(Job[Surveyed]):
         if top is not None and rank == "evidence":
             spare = SPARE_PRODUCTS // (sampled * products_per_pair(study))
             count = n if n <= sampled else max(SHORTLIST_PER_SUSPECT * top, spare)
-        return cls(LowestMargins(study.linear, min(count, n, page_rows(study))), sampled / n)
+        return cls(LowestMargins(study.scorer, min(count, n, page_rows(study))), sampled / n)
 
     def map(self, block: Block) -> tuple[Ranked, int, Array, list[Block]]:
-        rows, counts = Ranked.of(block, self.lowest.linear), np.zeros(0, int)
-        if len(self.lowest.linear.coef) == 1:
+        rows, counts = Ranked.of(block, self.lowest.scorer), np.zeros(0, int)
+        if self.lowest.scorer.n_scores == 1:
             bits = rows.margins.clip(-1e38, 1e38).astype(np.float32).view(np.uint32)
             counts = np.bincount(2 * (bits >> DROPPED_BITS) + block.codes, minlength=2 * BINS)
         sample = block.take(uniforms(rows.positions, SEED) <= self.sampled_share)
@@ -100,7 +100,7 @@ class Survey(Job[Surveyed]):
         samples.clear()
         # In random order, any start of the sample is a fair one, and repeated rows tie fairly.
         sample = sample.take(np.argsort(uniforms(sample.position_array, SEED + 1), kind="stable"))
-        contest = Contest.of_block(sample, self.lowest.linear)
+        contest = Contest.of_block(sample, self.lowest.scorer)
         return Surveyed(shortlist, contradicted, counts.reshape(-1, 2).T, sample, contest)
 
     def footprint(self, block_rows: int) -> Footprint:

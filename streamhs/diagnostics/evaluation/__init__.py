@@ -95,7 +95,7 @@ def counting_job(study: Study, threshold: float | None = None) -> Job[Any]:
     if (k := len(study.model.classes)) == 2:
         return TraceCurves.of(study, threshold)
     affordable = study.passes.plan.memory // BUDGET_PER_PAIR
-    return CountConfusion(study.linear, min(k * k, study.passes.n_rows, affordable))
+    return CountConfusion(study.scorer, min(k * k, study.passes.n_rows, affordable))
 
 
 def summarise(

@@ -8,7 +8,8 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.engine.job import Footprint, Job, added
 from streamhs.kernels.matrix import FEWEST_PRODUCT_ROWS, tile_bytes
-from streamhs.model.linear import Linear, predicted_codes
+from streamhs.model.linear import predicted_codes
+from streamhs.sampling.folds import FoldModels
 from streamhs.support.types import Array
 
 TOP = 5
@@ -38,17 +39,17 @@ class Confusion(NamedTuple):
 
 @dataclass(frozen=True)
 class CountConfusion(Job[Confusion]):
-    linear: Linear
+    scorer: FoldModels
     most_pairs: int
     """Beyond this many pairs of classes, the rarest are forgotten."""
 
     def map(self, block: Block) -> Confusion:
         from scipy.sparse import csr_array  # Slow to import, and fitting does not need it.
 
-        codes, k = block.codes, len(self.linear.coef)
+        codes, k = block.codes, self.scorer.n_scores
         weights = np.ones(block.n_rows, int) if block.user_weights is None else block.user_weights
         predictions, ahead = np.empty((2, block.n_rows), np.int32)
-        for rows, scores in self.linear.score_tiles(block.features):
+        for rows, scores in self.scorer.score_tiles(block):
             predictions[rows] = predicted_codes(scores)
             # A tie counts against the label, so a model without an opinion gains nothing.
             own = np.take_along_axis(scores, codes[None, rows].astype(np.intp), 0)
@@ -77,6 +78,6 @@ class CountConfusion(Job[Confusion]):
         return totals._replace(is_whole=False)
 
     def footprint(self, block_rows: int) -> Footprint:
-        k, d = self.linear.coef.shape
+        k, d = self.scorer.linears[0].coef.shape
         result = BYTES_PER_PAIR * self.most_pairs + 32 * k
         return Footprint(result, max(3 * result, tile_bytes(k, min(d, FEWEST_PRODUCT_ROWS), 8)))

@@ -55,12 +55,12 @@ class TraceCurves(CountScores[Curves]):
         cuts[-1] *= threshold is not None
         edges = [cuts]
         for code in (0, 1):
-            scores = np.sort(study.scores[study.pilot.codes == code])
+            scores = np.sort(study.fair_scores[study.pilot.codes == code])
             ranks = np.linspace(0, len(scores) - 1, min(len(scores), QUANTILES))
             edges.append(scores[ranks.round().astype(int)])
         # A bin that holds one value alone tells real ties from rows that merely share a bin.
         edges.append(np.nextafter(edges[-1], -np.inf))
-        return cls(study.linear, np.unique(np.concatenate(edges)), cuts)
+        return cls(study.scorer, np.unique(np.concatenate(edges)), cuts)
 
     def finish(self, combined: Array) -> Curves:
         *tables, chosen = (self._table(combined, cut) for cut in self.cuts)

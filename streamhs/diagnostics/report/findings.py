@@ -11,6 +11,7 @@ from streamhs.diagnostics.audit.survey import Survey
 from streamhs.diagnostics.drift.full_pass import Drift, TallyRows, judged
 from streamhs.diagnostics.evaluation import CountAgreement, Evaluation, counting_job, summarise
 from streamhs.diagnostics.histogram import CountScores
+from streamhs.diagnostics.memorising import with_fair_scores
 from streamhs.diagnostics.records import DELTA
 from streamhs.diagnostics.report.shapes import Curve, Shapes, shapes_of
 from streamhs.diagnostics.row_ids import leaking_ids
@@ -104,6 +105,7 @@ class Findings:
 
 
 def gather(study: Study, epsilon: float | None, top: int) -> Findings:
+    study = with_fair_scores(study)
     has_two = len(study.model.classes) == 2
     jobs: dict[str, Job[Any]] = {
         "counts": counting_job(study),
@@ -117,7 +119,7 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
     if study.model.summary and not study.model.feature_map:
         jobs["drift"] = TallyRows.of(study.model)
     size = study.model.coef.size
-    is_fair = study.pilot.n_rows >= FAIR_ROWS_PER_COEFFICIENT * size
+    is_fair = study.pilot.n_rows >= FAIR_ROWS_PER_COEFFICIENT * size and not study.fold_models
     is_cheap = size <= BASELINE_FEATURES if has_two else is_fair and size <= BASELINE_COEFFICIENTS
     if is_cheap and np.count_nonzero(study.passes.class_counts) > 1:
         jobs["baseline"] = CountAgreement(_logistic_baseline(study))
@@ -208,11 +210,11 @@ class _CountMargins(CountScores[Margins]):
     @classmethod
     def of(cls, study: Study) -> Self:
         """Equal bins over nearly all the scores, with an edge on the boundary."""
-        low, high = np.quantile(study.scores / study.unit, [0.0005, 0.9995])
+        low, high = np.quantile(study.fair_scores / study.unit, [0.0005, 0.9995])
         low, high = min(low, -0.25), max(high, 0.25)
         step = (high - low) / SHOWN_BINS
         edges = step * np.arange(np.floor(low / step), np.ceil(high / step) + 1)
-        return cls(study.linear, study.unit * edges[1:-1], edges)
+        return cls(study.scorer, study.unit * edges[1:-1], edges)
 
     def finish(self, combined: Array) -> Margins:
         return Margins(self.shown_edges, combined)
