@@ -52,14 +52,18 @@ def audit(
     out: PathLike | None = None,
     overwrite: bool = False,
     rank: str = "evidence",
+    spot_checks: int = 0,
 ) -> auditing.Audit:
     """The `top` rows whose labels are most likely wrong, and each class's flip rate.
 
     `top=None` gives every row that the model contradicts. With `out`, a .csv, .parquet or .zarr,
     the rows are streamed there and the result keeps only the most suspect few.
     `rank="evidence"` also asks the nearest rows, and `"margin"` goes by the model alone.
+    `spot_checks` adds that many random rows, whose answers tell the error on true labels.
+    Where the model has memorised the rows, each is judged by a model that did not see it.
     """
-    return run_on_last_step(auditing.audit, clf, X, y, top, out, overwrite, rank, out=out)
+    options = top, out, overwrite, rank, spot_checks
+    return run_on_last_step(auditing.audit, clf, X, y, *options, out=out)
 
 
 def certify(

@@ -73,6 +73,9 @@ def audit(
     rank: Rank = "evidence",
     overwrite: Overwrite = False,
     json: AsJson = False,
+    spot_checks: Annotated[
+        int, typer.Option(help="Add this many random rows, whose answers tell the true error.")
+    ] = 0,
 ) -> None:
     """List the rows whose labels are probably wrong, and estimate each class's flip rate."""
     keep_inputs(out, model, *data, *reading.files)
@@ -84,22 +87,32 @@ def audit(
     check_table_target(out, overwrite)
     loaded, request = load_model(model), reading.request(data)
     with running.started():
-        result = find_suspects(
-            loaded, request, running.memory, running.threads, top, out, overwrite, rank
-        )
+        options = top, out, overwrite, rank, spot_checks
+        result = find_suspects(loaded, request, running.memory, running.threads, *options)
     order = "in row order" if top is None else "most suspect first"
-    lines = {"Suspects": f"{out}: {result.listed} rows, {order}"}
+    n_suspects = sum(result.listed_kinds.values())
+    lines = {"Suspects": f"{out}: {n_suspects} rows, {order}"}
     for kind, count in result.listed_kinds.items():
         lines[f"  {kind}"] = f"{count}. {ADVICE[kind]}" if count else "0"
+    if spot_checks:
+        lines["Spot checks"] = (
+            f"{result.listed - n_suspects} random rows follow. Answer every row, repeating a label "
+            "that is right, and fit with --reviewed."
+        )
     lines["Contradicted"] = f"{result.contradicted} of {result.rows_read} labels"
-    lines["Probably flipped"] = f"about {result.expected_flips:.0f} labels, clustered ones aside"
-    if not result.has_rates:
-        lines["Probably flipped"] = "cannot be told from overlap or a curved boundary"
+    if result.held_out_folds:
+        lines["Contradicted"] += ", by models that did not see them"
+    basis = "left, by the spot checks" if result.is_spot_checked else "(systematic ones aside)"
+    lines["Wrong labels"] = f"{result.wrong_labels_in_words} {basis}"
+    if result.has_rates and result.wrong_label_range[0] and not result.is_spot_checked:
+        lines["Probably flipped"] = f"about {result.expected_flips:.0f} labels"
+    if result.review:
+        lines["Next round"] = result.review.advice
     worst = result.rows[:LISTED].tolist()
     lines |= {"Most suspect rows": ", ".join(map(str, worst)) or "none", "Note": result.caution}
     record = {"output": out, "rows": result.rows_read, "most_suspect": worst} | as_json(result)
     print_result(record, json, lines)
-    if result.has_rates and not json:
+    if result.has_rates and result.wrong_label_range[0] and not json:
         _print_flip_rates(result)
 
 

@@ -17,9 +17,11 @@ def check_share(name: str, value: object, below: float = 1.0) -> float:
     return float(value)
 
 
-def check_count(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name}={value!r} cannot be used. It must be a whole number, 1 or more.")
+def check_count(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(
+            f"{name}={value!r} cannot be used. It must be a whole number, {least} or more."
+        )
     return int(value)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,6 +28,9 @@ from streamhs.support.errors import BudgetError, InputError
 from streamhs.support.sizes import format_size
 from streamhs.support.types import Array
 
+if TYPE_CHECKING:
+    from streamhs.truth.teacher import Teacher
+
 # The pilot only places grids and units, so it needs no seed of the user's.
 SEED = 0
 # A feature has a name, a coefficient, a centre and its moments. A term is text in several lists.
@@ -43,6 +47,8 @@ class Study:
     """They judge the labels in place of a model that has memorised the rows."""
     may_hide_mistakes: bool = False
     """Whether it seems to have, and yet must judge them itself."""
+    teacher: "Teacher | None" = None
+    """What the rows' answers or votes say of the true labels."""
 
     @cached_property
     def unmapped(self) -> "Study":
@@ -117,6 +123,11 @@ class Study:
     def looks_like_training(self) -> bool:
         """Whether the data has just as many rows of each class as the model was fitted to."""
         return self.model.training.get("class_counts") == list(self.passes.class_counts)
+
+    @property
+    def has_training_size(self) -> bool:
+        """A weaker sign of the same, which corrected labels leave as it is."""
+        return self.model.training.get("rows") == self.passes.n_rows
 
     def forget_pilot(self) -> None:
         for name in ("pilot", "weighted_pilot", "unmapped"):

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import bdtrc
 
 from streamhs.data.block import Block
-from streamhs.diagnostics.audit.flips import Contest, fit_flips
+from streamhs.diagnostics.audit.flips import Contest, KnownFlips, fit_flips
+from streamhs.diagnostics.audit.judge import Judge
 from streamhs.diagnostics.audit.ranking import joined, margins_of
 from streamhs.diagnostics.audit.survey import Surveyed, bin_middles, products_per_pair
 from streamhs.diagnostics.study import Study
@@ -24,12 +25,14 @@ ISOLATED, CLUSTERED, BORDERLINE = range(3)
 
 # Fewer are asked where the sample has only a handful of rows for each class.
 NEIGHBOURS, FEWEST_NEIGHBOURS = 20, 3
-# The neighbours' part in the ranking. It decides among the rows that the model is equally sure
-# of, and cannot hide a patch of wrong labels that vouch for each other.
-NEIGHBOURS_PART = 0.25
+# The neighbours' part in the ranking. It decides among the rows that the model is equally sure of.
+NEIGHBOURS_PART = 0.4
+# A patch of wrong labels vouches for itself. So where the model gives a label less than about the
+# first of these probabilities, its neighbours' labels fade to the second, which only breaks ties.
+FADING_BELOW, FAINTEST_VOTE = 0.03, 1e-5
 # In the ranking, the i-th nearest row has a vote of 1 / (i + this).
 VOTE_DECAY = 5
-# A label's record changes its odds by at most this factor, so that it cannot bury a plain slip.
+# A label's record changes the belief in it by at most this factor, so that it cannot bury a plain slip.
 MOST_TRUST = 3
 # Neighbours form a cluster if the model gives their support less than this chance.
 CLUSTER_CHANCE = 1e-4
@@ -41,8 +44,8 @@ MOST_PRODUCTS, FEWEST_REFERENCE_ROWS = 2**39, 4096
 PROBED_ROWS = 2000
 # So small a share of them in clusters hardly changes the floors.
 FEW_CLUSTERED = 0.05
-# With more isolated rows than this for each estimated flip, no rates are given.
-ISOLATED_PER_FLIP = 2
+# With more lone labels beyond overlap than this for each estimated flip, no rates are given.
+SURPRISES_PER_FLIP = 2
 # A thread searches for this many rows at a time, with a table of distances of at most this size.
 PART_ROWS, DISTANCE_BYTES = 512, 16 * MIB
 
@@ -67,13 +70,15 @@ class Totals(NamedTuple):
     """How many of the contradicted labels are of each kind."""
     flips: float
     rates: tuple[float | None, ...]
+    plain_flips: float
+    """Those of the flips that are among the isolated rows."""
 
 
 class Examiner:
     """Holds a sample of the rows as neighbours, and a model of the flips fitted to the survey."""
 
     def __init__(self, study: Study, survey: Surveyed, lookups: int) -> None:
-        self._scorer, plan = study.scorer, study.passes.plan
+        self._judge, plan = Judge.of(study), study.passes.plan
         counts = np.array(study.passes.class_counts) + 0.5
         self._shares = counts / counts.sum()
         self._distance_bytes = min(plan.memory // 64, DISTANCE_BYTES)
@@ -86,15 +91,19 @@ class Examiner:
             codes, bins = survey.margin_counts.nonzero()
             rows = Contest.of_margins(bin_middles()[bins], codes)
             sizes = survey.margin_counts[codes, bins]
-        self.flips = fit_flips(rows, sizes, self._shares)
+        is_taught = self._judge.teacher is not None
+        self.flips = (
+            KnownFlips.of(len(counts)) if is_taught else fit_flips(rows, sizes, self._shares)
+        )
         self._trust = _trust_by_label(contest, len(counts))
 
         size = MOST_PRODUCTS // (max(lookups, 1) * products_per_pair(study))
         plan.make_room()
         self._adopt_neighbours(sample, contest, max(size, FEWEST_REFERENCE_ROWS))
         plan.make_room()
-        probed = np.flatnonzero(contest.predictions != sample.codes)[:PROBED_ROWS]
-        fitted, chances = self.flips, self._flips_in(contest)[probed]
+        is_open = ~np.isin(sample.position_array, self._judge.answered)
+        probed = np.flatnonzero((contest.predictions != sample.codes) & is_open)[:PROBED_ROWS]
+        fitted, chances = self.flips, self._flips_in(contest)[probed] * (not is_taught)
         # The part of the floors that is due to clusters may be no flips at all. Without it,
         # more clusters stand out, so they are looked for once more.
         for _ in range(2):
@@ -105,26 +114,34 @@ class Examiner:
                 break
 
         flips = self._flips_in(rows) * sizes * unclustered(probe.codes)[rows.codes[0]]
-        is_known = self.flips.is_measurable & (unclustered(probe.predictions) > 0.5)
+        n_flips = float(flips.sum() / max(sizes.sum(), 1) * study.passes.n_rows)
+        stands_for = survey.contradicted / max(len(probed), 1)
         kinds = np.bincount(probe.kinds if len(probed) else [BORDERLINE], minlength=len(KINDS))
-        kinds = np.rint(kinds / kinds.sum() * survey.contradicted).astype(int)
-        n_flips = float(flips.sum() / sizes.sum() * study.passes.n_rows)
+        kinds = np.diff(np.rint(kinds.cumsum() / kinds.sum() * survey.contradicted), prepend=0)
+        plain = stands_for * float(probe.flip_probabilities @ (probe.kinds == ISOLATED))
+
+        is_known = self.flips.is_measurable & (unclustered(probe.predictions) > 0.5)
         # People err mostly on ambiguous rows, which no floor shows. A rate would be far too low.
-        is_known &= kinds[ISOLATED] <= ISOLATED_PER_FLIP * (n_flips + 1)
+        truth = self.flips.truth(contest)[0, probed]
+        is_surprising = (truth < BEYOND_OVERLAP * self._shares[probe.codes]) & (probe.support < 0.5)
+        is_known &= stands_for * is_surprising.sum() <= SURPRISES_PER_FLIP * (n_flips + 1)
+        is_known &= survey.has_spread and not study.may_hide_mistakes
         self.totals = Totals(
-            kinds, n_flips, _rates(rows, sizes, flips, is_known & survey.has_spread)
+            kinds.astype(int), n_flips, _rates(rows, sizes, flips, is_known), plain
         )
 
     def examine(self, block: Block, advance: Callable[[int], None] = lambda _: None) -> Examined:
         """`advance` is told how many more rows are done."""
 
         if not block.n_rows:
-            nothing = np.zeros((self._scorer.n_scores, 0)), np.zeros((0, self._count), int)
-            return self._judge(block, *nothing)
+            nothing = np.zeros((self._judge.models.n_scores, 0)), np.zeros((0, self._count), int)
+            return self._weighed(block, *nothing)
         nearest, parts = self._nearest(block, advance), []
-        for rows, scores in self._scorer.score_tiles(block):
+        for rows, scores in self._judge.score_tiles(block):
             tile, found = block.cut(rows), nearest[rows]
-            parts += [self._judge(tile.cut(p), scores[:, p], found[p]) for p in _parts(tile.n_rows)]
+            parts += [
+                self._weighed(tile.cut(p), scores[:, p], found[p]) for p in _parts(tile.n_rows)
+            ]
         return joined(parts)
 
     def _flips_in(self, rows: Contest) -> Array:
@@ -142,7 +159,7 @@ class Examiner:
         count = int(np.clip(typical_class // 2, FEWEST_NEIGHBOURS, NEIGHBOURS))
         self._count = max(min(count, neighbours.n_rows - 1), 1)
 
-    def _judge(self, block: Block, scores: Array, nearest: Array) -> Examined:
+    def _weighed(self, block: Block, scores: Array, nearest: Array) -> Examined:
         codes, contest = block.codes, Contest.of(scores, block.codes)
         truth, predictions = self.flips.truth(contest), predicted_codes(scores)
         votes = self._labels[nearest] == contest.codes[:, :, None]
@@ -153,23 +170,27 @@ class Examiner:
         nearby_truth = (self._likely_shares[nearest] * is_label).sum(axis=2)
         expected = self.flips.label_probabilities(nearby_truth.mean(axis=1), codes).clip(0, 1)
         chance = bdtrc(supporters - 1, self._count, expected)
-        is_contradicted = predictions != codes
-        is_clustered = is_contradicted & (support >= 0.5) & (chance < CLUSTER_CHANCE)
-        flips = self.flips.flip_probabilities(truth[0], codes) * ~is_clustered
-        is_beyond_overlap = (flips >= 0.5) | (truth[0] < BEYOND_OVERLAP * self._shares[codes])
-        is_isolated = is_contradicted & (support < 0.5) & is_beyond_overlap
-        kinds = np.select([is_isolated, is_clustered], [ISOLATED, CLUSTERED], BORDERLINE)
-
-        say = 1 / (np.arange(self._count) + VOTE_DECAY)
-        say /= say.sum()
-        suggestions = contest.best_rival(_blended(truth, votes @ say))
-        # A neighbour's label may be wrong too, so the model casts half of its vote.
-        belief = _blended(truth[0], (votes[0] + nearby_truth) @ say / 2)
-        trusted = belief * self._trust[codes]
+        is_shared = (predictions != codes) & (support >= 0.5)
+        flips = self.flips.flip_probabilities(truth[0], codes)
+        if (
+            self._judge.teacher
+        ):  # It knows which clusters are mistakes, and needs no second opinion.
+            is_clustered, beliefs, belief = is_shared, truth, truth[0]
+        else:
+            is_clustered = is_shared & (chance < CLUSTER_CHANCE)
+            flips = flips * ~is_clustered
+            say = 1 / (np.arange(self._count) + VOTE_DECAY)
+            say /= say.sum()
+            beliefs = _blended(truth, votes @ say)
+            # A neighbour's label may be wrong too, so the model casts at least half of its vote.
+            part = truth[0] / (truth[0] + FADING_BELOW) / 2 + FAINTEST_VOTE
+            nearby = part * (votes[0] @ say) + (1 - part) * (nearby_truth @ say)
+            belief = _blended(truth[0], nearby) * self._trust[codes]
+        kinds = np.select([is_clustered, flips >= 0.5], [CLUSTERED, ISOLATED], BORDERLINE)
         return Examined(
             *(block.position_array, codes, predictions.astype(codes.dtype)),
             *(margins_of(scores, codes), flips, kinds.astype(np.uint8), support),
-            *(suggestions, trusted / (trusted + 1 - belief)),
+            *(contest.best_rival(beliefs), belief),
         )
 
     def _nearest(self, block: Block, advance: Callable[[int], None]) -> Array:
@@ -196,11 +217,14 @@ def _blended(models: Array, neighbours: Array) -> Array:
 
 
 def _trust_by_label(sample: Contest, n_classes: int) -> Array:
-    """A factor on each label's odds of being right, by Bayes' rule. A typical label has 1.
+    """A factor on the belief in each label. A typical label has 1.
 
     It is how much more often the label is given to rows predicted as its class than to others.
     A label that people or rules fall back on when unsure says less than one given with care.
+    Of two labels, it would tell little but which is the rarer.
     """
+    if n_classes == 2:
+        return np.ones(2)
     codes, predictions = sample.codes[0], sample.predictions
     given, predicted, both = (
         np.bincount(each, minlength=n_classes)

@@ -18,7 +18,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from streamhs.data.block import Block
-from streamhs.sampling.folds import FoldModels
+from streamhs.diagnostics.audit.judge import Judge
 from streamhs.support.types import Array
 
 # Beside the label's own score, only this many of the best others are held for a row.
@@ -53,8 +53,8 @@ class Contest(NamedTuple):
         return cls(classes.astype(np.int32), np.take_along_axis(scores, classes, 0).astype(float))
 
     @classmethod
-    def of_block(cls, block: Block, scorer: FoldModels) -> Self:
-        tiles = scorer.score_tiles(block)
+    def of_block(cls, block: Block, judge: Judge) -> Self:
+        tiles = judge.score_tiles(block)
         parts = [cls.of(scores, block.codes[rows]) for rows, scores in tiles]
         return cls(*map(np.hstack, zip(*parts, strict=True)))
 
@@ -99,6 +99,17 @@ class FlipModel:
 
     def scaled(self, factors: Array) -> Self:
         return replace(self, floors=self.floors * factors)
+
+
+class KnownFlips(FlipModel):
+    """For scores that are the log-probabilities of the true label, given the row's label too."""
+
+    @classmethod
+    def of(cls, n_classes: int) -> Self:
+        return cls(1.0, np.zeros(n_classes), np.zeros(n_classes), np.ones(n_classes, bool))
+
+    def flip_probabilities(self, truth: Array, codes: Array) -> Array:
+        return 1 - truth
 
 
 def fit_flips(contest: Contest, counts: Array, shares: Array) -> FlipModel:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from streamhs.data.block import Block
+from streamhs.diagnostics.audit.judge import Judge
 from streamhs.engine.job import Footprint, Job
 from streamhs.model.linear import predicted_codes
-from streamhs.sampling.folds import FoldModels
 from streamhs.support.types import Array
 
 T = TypeVar("T", bound=tuple[Any, ...])
@@ -46,9 +46,10 @@ class Ranked(NamedTuple):
     is_contradicted: Array
 
     @classmethod
-    def of(cls, block: Block, scorer: FoldModels) -> Self:
-        positions, parts = block.position_array, []
-        for rows, scores in scorer.score_tiles(block):
+    def of(cls, block: Block, judge: Judge) -> Self:
+        positions = block.position_array
+        parts = [cls(np.zeros(0), positions[:0], np.zeros(0, bool))]
+        for rows, scores in judge.score_tiles(block):
             codes = block.codes[rows]
             is_contradicted = predicted_codes(scores) != codes
             parts.append(cls(margins_of(scores, codes), positions[rows], is_contradicted))
@@ -69,13 +70,13 @@ class Ranked(NamedTuple):
 class LowestMargins(Job[Ranked]):
     """One page of the ranking."""
 
-    scorer: FoldModels
+    judge: Judge
     count: int
     last: tuple[float, int] | None = None
     """The margin and position at which the page before ended."""
 
     def map(self, block: Block) -> Ranked:
-        rows = Ranked.of(block, self.scorer)
+        rows = Ranked.of(self.judge.unanswered(block), self.judge)
         return (rows if self.last is None else rows.after(*self.last)).first(self.count)
 
     def combine(self, earlier: Ranked, later: Ranked) -> Ranked:

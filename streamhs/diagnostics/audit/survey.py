@@ -8,6 +8,7 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.diagnostics.audit.flips import MOST_RIVALS, Contest
+from streamhs.diagnostics.audit.judge import Judge
 from streamhs.diagnostics.audit.ranking import LowestMargins, Ranked
 from streamhs.diagnostics.study import SEED, Study
 from streamhs.engine.job import Footprint, Job
@@ -79,14 +80,15 @@ class Survey(Job[Surveyed]):
         if top is not None and rank == "evidence":
             spare = SPARE_PRODUCTS // (sampled * products_per_pair(study))
             count = n if n <= sampled else max(SHORTLIST_PER_SUSPECT * top, spare)
-        return cls(LowestMargins(study.scorer, min(count, n, page_rows(study))), sampled / n)
+        return cls(LowestMargins(Judge.of(study), min(count, n, page_rows(study))), sampled / n)
 
     def map(self, block: Block) -> tuple[Ranked, int, Array, list[Block]]:
-        rows, counts = Ranked.of(block, self.lowest.scorer), np.zeros(0, int)
-        if self.lowest.scorer.n_scores == 1:
+        sample = block.take(uniforms(block.position_array, SEED) <= self.sampled_share)
+        block = self.lowest.judge.unanswered(block)
+        rows, counts = Ranked.of(block, self.lowest.judge), np.zeros(0, int)
+        if self.lowest.judge.models.n_scores == 1:
             bits = rows.margins.clip(-1e38, 1e38).astype(np.float32).view(np.uint32)
             counts = np.bincount(2 * (bits >> DROPPED_BITS) + block.codes, minlength=2 * BINS)
-        sample = block.take(uniforms(rows.positions, SEED) <= self.sampled_share)
         contradicted = int(np.count_nonzero(rows.is_contradicted))
         return rows.first(self.lowest.count), contradicted, counts, [sample] * (sample.n_rows > 0)
 
@@ -100,7 +102,7 @@ class Survey(Job[Surveyed]):
         samples.clear()
         # In random order, any start of the sample is a fair one, and repeated rows tie fairly.
         sample = sample.take(np.argsort(uniforms(sample.position_array, SEED + 1), kind="stable"))
-        contest = Contest.of_block(sample, self.lowest.scorer)
+        contest = Contest.of_block(sample, self.lowest.judge)
         return Surveyed(shortlist, contradicted, counts.reshape(-1, 2).T, sample, contest)
 
     def footprint(self, block_rows: int) -> Footprint:

@@ -1,7 +1,8 @@
 """The plots, as Matplotlib figures that touch no pyplot state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from streamhs.support.terminal import printable
 SIZE = (4.6, 3.3)
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#a5adb8", "#1c2430"
+PALE_BLUE = "#a9d3ec"
 USAGE_COLOURS = LinearSegmentedColormap.from_list(
     "usage", [(0, "#eef4f9"), (0.499, BLUE), (0.501, "#f5b183"), (1, "#a33b00")]
 )
@@ -92,9 +94,11 @@ def _errors(axes: Axes, findings: Findings) -> None:
 def _margins(axes: Axes, findings: Findings) -> None:
     assert findings.margins is not None
     edges, counts = findings.margins
-    for label, row, colour in zip(findings.model.classes, counts, (ORANGE, BLUE), strict=True):
+    for label, row, colour in zip(
+        short_names(findings.model.classes), counts, (ORANGE, BLUE), strict=True
+    ):
         axes.stairs(row, edges, fill=True, color=colour, alpha=0.25, linewidth=0)
-        axes.stairs(row, edges, color=colour, label=f"Labelled {_short(label)}")
+        axes.stairs(row, edges, color=colour, label=f"Labelled {label}")
     axes.axvline(0, color=INK, linewidth=0.8, linestyle="--")
     axes.set_ylim(0.7, 2 * counts.max())
     axes.set(yscale="log", xlabel="Score, in standard deviations", ylabel="Rows")
@@ -160,17 +164,30 @@ def _certificate(axes: Axes, findings: Findings) -> None:
 
 def _weights(axes: Axes, findings: Findings) -> None:
     names, weights = zip(*findings.weights, strict=True)
-    axes.barh(range(len(names)), weights, 0.72, color=[BLUE if w > 0 else ORANGE for w in weights])
-    axes.set_yticks(range(len(names)), map(_short, names), **LITERAL)
+    # Bars that are written on are pale.
+    rising = PALE_BLUE if findings.favoured and len(findings.model.classes) > 2 else BLUE
+    axes.barh(
+        range(len(names)), weights, 0.72, color=[rising if w > 0 else ORANGE for w in weights]
+    )
+    axes.set_yticks(range(len(names)), short_names(names), **LITERAL)
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.invert_yaxis()
     axes.set_xlabel("Importance" if findings.model.feature_map else "Standardised weight")
+    if len(findings.model.classes) > 2:
+        for row, name in enumerate(short_names(findings.favoured, NAME_LENGTH - 6)):
+            place = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
+            axes.annotate(f"for {name}", (0, row), color=INK, size="small", **place, **LITERAL)
+    elif findings.favoured:
+        for name, colour in zip(short_names(findings.model.classes), (ORANGE, BLUE), strict=True):
+            axes.plot([], [], "s", color=colour, label=f"For {name}")
+        _legend(axes)
 
 
 def _curve(curve: Curve, axes: Axes, findings: Findings) -> None:
     classes, has_many = findings.model.classes, len(findings.model.classes) > 2
-    for code, effects, style in zip(curve.classes, curve.effects, LINE_STYLES, strict=False):
-        axes.plot(curve.values, effects, label=f" {_short(classes[code])}", **style)
+    names = short_names([classes[code] for code in curve.classes])
+    for name, effects, style in zip(names, curve.effects, LINE_STYLES, strict=False):
+        axes.plot(curve.values, effects, label=f" {name}", **style)
     axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
     foot = np.zeros_like(curve.deciles)
     axes.plot(curve.deciles, foot, "|", color=INK, ms=12, transform=axes.get_xaxis_transform())
@@ -182,7 +199,7 @@ def _curve(curve: Curve, axes: Axes, findings: Findings) -> None:
         axes.xaxis.set(major_formatter=FuncFormatter(lambda v, _: f"{v:g}"))
     else:
         axes.xaxis.set(major_locator=MaxNLocator(4))
-    axes.set_xlabel(_short(curve.name), **LITERAL)
+    axes.set_xlabel(short_names([curve.name])[0], **LITERAL)
     axes.set_ylabel("Effect on the score")
     if has_many:
         _legend(axes)
@@ -215,7 +232,15 @@ def _percentages() -> FuncFormatter:
     return FuncFormatter(lambda share, _: percentage(share))
 
 
-def _short(name: object) -> str:
-    """Keeps both ends, since long names often differ only in their last letters."""
-    text, half = plain(name), NAME_LENGTH // 2
-    return text if len(text) <= NAME_LENGTH else f"{text[:half]}…{text[1 - half :]}"
+def short_names(names: Sequence[object], length: int = NAME_LENGTH) -> list[str]:
+    """Long names lose their middles, but those that would then look alike keep where they differ."""
+    texts, half = list(map(plain, names)), length // 2
+    short = [t if len(t) <= length else f"{t[:half]}…{t[1 - half :]}" for t in texts]
+    for name in set(short):
+        alike = [j for j, other in enumerate(short) if other == name]
+        if len({texts[j] for j in alike}) > 1:
+            start = max(len(commonprefix([texts[j] for j in alike])) - 2, 4)
+            rests = short_names([texts[j][start:] for j in alike], length)
+            for j, rest in zip(alike, rests, strict=True):
+                short[j] = f"{texts[j][:4]}…{rest}"
+    return short

@@ -7,11 +7,12 @@ import numpy as np
 
 from streamhs.boundaries.learning import Outlook, outlook
 from streamhs.diagnostics.audit import Audit, list_suspects
+from streamhs.diagnostics.audit.review import spot_check_results
 from streamhs.diagnostics.audit.survey import Survey
 from streamhs.diagnostics.drift.full_pass import Drift, TallyRows, judged
 from streamhs.diagnostics.evaluation import CountAgreement, Evaluation, counting_job, summarise
+from streamhs.diagnostics.fair_scores import with_fair_scores
 from streamhs.diagnostics.histogram import CountScores
-from streamhs.diagnostics.memorising import with_fair_scores
 from streamhs.diagnostics.records import DELTA
 from streamhs.diagnostics.report.shapes import Curve, Shapes, shapes_of
 from streamhs.diagnostics.row_ids import leaking_ids
@@ -20,8 +21,9 @@ from streamhs.diagnostics.theory.certificate import Certificate, evidence_job, j
 from streamhs.diagnostics.theory.soft_margin import MeasureMargins, SoftMargins
 from streamhs.engine.job import Job, Together
 from streamhs.kernels.losses import Loss
+from streamhs.model.classes import Label
 from streamhs.model.fitted import Model
-from streamhs.model.linear import Linear
+from streamhs.model.linear import Linear, predicted_codes
 from streamhs.solvers.objective import Objective
 from streamhs.solvers.problem import Problem
 from streamhs.support.types import Array
@@ -81,6 +83,10 @@ class Findings:
     """For a model with a feature map, whose `weights` are the importance of the user's columns."""
     outlook: Outlook | None = None
     """For a flat model that leaves much behind."""
+    favoured: list[Label] = field(default_factory=list, repr=False)
+    """For a flat model: the class that each of `weights` counts for, as its feature rises."""
+    spot_checks: dict[str, Any] | None = None
+    """The error on true labels and the share of wrong ones, from these rows' or else the fit's."""
 
     @property
     def validation(self) -> dict[str, Any] | None:
@@ -98,6 +104,15 @@ class Findings:
         return Errors(
             held["error"], held["interval"], held["logistic_error"], held["majority_error"]
         )
+
+    @property
+    def mistakes(self) -> list[dict[str, Any]]:
+        review = self.audit.review
+        return review.mistakes if review else self.model.training.get("mistakes", [])
+
+    @property
+    def annotators(self) -> list[dict[str, Any]]:
+        return list(self.model.training.get("annotators", []))
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -136,17 +151,19 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
     weights, curves = _shapes(study)
     ids = leaking_ids(study.passes.dataset, study.unmapped.pilot)
     row_ids, better = list(map(study.feature_name, ids)), _outlook(study)
+    favoured = [] if study.model.feature_map else _favoured(study)
     study.forget_pilot()  # The audit holds a sample of its own.
+    audit = list_suspects(study, found["survey"], top, "evidence")
     return Findings(
         model=study.model,
         margins=found.get("margins"),
         weights=weights,
         is_baseline_fair=is_fair and logistic is not None,
         data=study.passes.dataset.name,
-        looks_like_training=study.looks_like_training,
+        looks_like_training=study.looks_like_training or _is_reviewed_training(study),
         evaluation=evaluation,
         logistic_error=logistic,
-        audit=list_suspects(study, found["survey"], top, "evidence"),
+        audit=audit,
         certificate=certificate,
         epsilon_source=source,
         soft_margins=found.get("soft_margins"),
@@ -154,7 +171,15 @@ def gather(study: Study, epsilon: float | None, top: int) -> Findings:
         drift=_drift(study, found.get("drift")),
         curves=curves,
         outlook=better,
+        favoured=favoured,
+        spot_checks=spot_check_results(study, audit.review),
     )
+
+
+def _is_reviewed_training(study: Study) -> bool:
+    """Answers and votes change the counts of the classes between a fit and its report."""
+    has_evidence = study.teacher or study.model.training.keys() & {"mistakes", "annotators"}
+    return bool(has_evidence) and study.has_training_size
 
 
 def _drift(study: Study, tallied: Any) -> Drift | None:
@@ -192,6 +217,11 @@ def _heaviest_weights(study: Study) -> list[tuple[str, float]]:
     columns, effects = (values[:SHOWN_WEIGHTS] for values in study.heaviest[:2])
     effects = effects / study.unit if len(study.model.coef) == 1 else effects
     return list(zip(map(study.feature_name, columns.tolist()), effects.tolist(), strict=True))
+
+
+def _favoured(study: Study) -> list[Label]:
+    coef = study.model.coef[:, study.heaviest.columns[:SHOWN_WEIGHTS]]
+    return [study.model.classes[code] for code in predicted_codes(coef).tolist()]
 
 
 def _logistic_baseline(study: Study) -> Linear:

@@ -1,8 +1,10 @@
 """The findings in plain words."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from streamhs.diagnostics.evaluation import ClassResult
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.findings import UNSTATED, Errors, Findings
 from streamhs.diagnostics.theory.certificate import EXCESSIVE_ERROR
@@ -12,8 +14,15 @@ Tone = Literal["good", "mixed", "bad"]
 
 # A class that loses this share of its rows to one other may not be distinct from it.
 OFTEN_CONFUSED = 0.2
-# The estimate of all flips is stated if it is this many times the labels that stand out.
-FAR_MORE = 1.25
+# A class is rare with less than this part of an even share of the rows, and is then mostly missed
+# with a recall below the second number.
+RARE_PART, POOR_RECALL = 0.5, 0.5
+# Fewer rows than this say too little about a class's recall.
+FEWEST_ROWS = 10
+UNSEEN = (
+    "Systematic mistakes come on top: a model learns and repeats them, so they are invisible "
+    "without a review."
+)
 
 
 @dataclass(frozen=True)
@@ -24,22 +33,29 @@ class Statement:
 
 
 def verdict(findings: Findings) -> list[Statement]:
-    return [_on_error(findings), _on_labels(findings), _on_guarantee(findings)]
+    error = _with_recall(_with_true_error(_on_error(findings), findings), findings)
+    return [error, _on_labels(findings), _on_guarantee(findings)]
 
 
 def key_figures(findings: Findings) -> dict[str, dict[str, str]]:
     """For the first two topics of the verdict, the numbers to see at a glance."""
     held = findings.held_out_errors if findings.looks_like_training else None
-    errors, kinds = held or findings.errors, findings.audit.contradicted_kinds
+    errors, audit, checks = held or findings.errors, findings.audit, findings.spot_checks or {}
+    rare = _worst_rare_class(findings)
     shares = {
+        "Error on true labels": checks.get("true_error"),
         "Held-out error" if held else "Error": errors.model,
         "Logistic regression": None if findings.model.feature_map else errors.logistic,
         "Majority class": errors.majority,
+        "Recall, rare class": rare.recall if rare else None,
     }
-    names = {"isolated": "Look wrong", "clustered": "In clusters", "borderline": "Borderline"}
+    labels = {"May be wrong": audit.wrong_labels_in_words}
+    if (wrong := checks.get("wrong_labels")) is not None:
+        labels = {"Wrong, by spot checks": percentage(wrong)}
+    labels |= {kind.capitalize(): f"{count:,}" for kind, count in audit.contradicted_kinds.items()}
     return {
         "Error": {name: percentage(share) for name, share in shares.items() if share is not None},
-        "Labels": {name: f"{kinds[kind]:,}" for kind, name in names.items()},
+        "Labels": labels,
     }
 
 
@@ -66,11 +82,21 @@ def next_steps(findings: Findings) -> list[str]:
             "Improve the model before the labels: check the features and the options of the fit. "
             "A weak model accuses labels that are right.",
         ]
-    if kinds["isolated"]:
+    if (rare := _worst_rare_class(findings)) and (rare.recall or 0) < POOR_RECALL:
+        lower = "predict with another --threshold, or " * (len(findings.model.classes) == 2)
         steps.append(
-            "Review the isolated suspects: write them to a CSV file with streamhs audit, fill in "
-            "its corrected column, and fit again with --corrections."
+            f"To find more of {quoted(rare.label)}, {lower}fit with --class-weight balanced."
         )
+    if review := findings.audit.review:
+        steps.append(review.advice)
+    elif findings.audit.wrong_label_range[1] != 0 and "mistakes" not in findings.model.training:
+        steps.append(
+            "Review the top suspects and some random rows: write them to a CSV file with streamhs "
+            "audit --top 300 --spot-checks 200, fill in its corrected column, and fit again with "
+            "--reviewed."
+        )
+    if poor := [a["annotator"] for a in findings.annotators if a["is_no_better_than_chance"]]:
+        steps.append(f"Look into {listing(map(quoted, poor), 3)}, who did no better than chance.")
     if kinds["clustered"]:
         steps.append(
             "Look at a few clustered suspects. If their labels are right, the true boundary is not "
@@ -83,14 +109,19 @@ def next_steps(findings: Findings) -> list[str]:
         )
     if findings.looks_like_training and not findings.validation:
         steps.append("Evaluate the model on rows that it was not fitted to.")
-    if not steps and kinds["borderline"]:
-        steps.append("No label stands out. To lower the error, try more rows or better features.")
+    if not steps and findings.audit.contradicted:
+        steps.append("To learn whether another round would pay, add --reviewed with the sheets.")
     return steps or ["Nothing here calls for a change."]
 
 
 def _on_error(findings: Findings) -> Statement:
     errors, held = findings.errors, findings.held_out_errors
     text = f"The model disagrees with {percentage(errors.model)} of these labels"
+    if findings.audit.held_out_folds:
+        text = (
+            "The model may have memorised these rows, so this page judges each by a model like it "
+            f"that did not see it. Those disagree with {percentage(errors.model)} of the labels"
+        )
     commonest = "commoner" if len(findings.model.classes) == 2 else "commonest"
     baseline = "logistic regression" + " on the same curves" * bool(findings.model.feature_map)
     if findings.row_ids:
@@ -104,8 +135,12 @@ def _on_error(findings: Findings) -> Statement:
         return Statement("Error", "mixed", text)
     if findings.looks_like_training and held:
         tone, words = _compared(held, commonest, baseline)
-        text += f", which look like its training rows, and with {percentage(held.model)} of "
-        return Statement("Error", tone, f"{text}those held out in the fit. {words}")
+        if not findings.audit.held_out_folds:
+            text += ", which look like its training rows"
+        against = (findings.validation or {}).get("against", "")
+        basis = f", measured against {against}" if against.startswith("true") else ""
+        text += f". On rows held out in the fit, its error was {percentage(held.model)}{basis}."
+        return Statement("Error", tone, f"{text} {words}")
 
     tone, words = _compared(errors, commonest, baseline)
     text += f". {words}"
@@ -114,7 +149,7 @@ def _on_error(findings: Findings) -> Statement:
             f" On rows held out in the fit, it erred on {percentage(held.model)} and logistic "
             f"regression on {percentage(held.logistic)}."
         )
-    if findings.looks_like_training:
+    if findings.looks_like_training and not findings.audit.held_out_folds:
         text += " These look like its training rows, so new rows may fare worse."
     return Statement("Error", tone, text)
 
@@ -134,19 +169,61 @@ def _compared(errors: Errors, commonest: str, baseline: str) -> tuple[Tone, str]
     )
 
 
+def _with_true_error(error: Statement, findings: Findings) -> Statement:
+    if (checks := findings.spot_checks or {}).get("true_error") is None:
+        return error
+    found = _with_interval(checks["true_error"], checks["true_interval"])
+    return replace(
+        error, text=f"By the spot checks, it errs on {found} of true labels. {error.text}"
+    )
+
+
+def _with_recall(error: Statement, findings: Findings) -> Statement:
+    """A low error can hide that a rare class is mostly missed."""
+    if (rare := _worst_rare_class(findings)) is None or (recall := rare.recall) is None:
+        return error
+    share = rare.rows / sum(result.rows for result in findings.evaluation.per_class)
+    text = (
+        f"{error.text} Its recall is {percentage(recall)} for {quoted(rare.label)}, which has only "
+        f"{percentage(share)} of the rows."
+    )
+    is_spoiled = error.tone == "good" and recall < POOR_RECALL
+    return Statement(error.topic, "mixed" if is_spoiled else error.tone, text)
+
+
+def _worst_rare_class(findings: Findings) -> ClassResult | None:
+    present = [result for result in findings.evaluation.per_class if result.rows]
+    even = sum(result.rows for result in present) / len(present)
+    per_row = even * len(present) / findings.evaluation.rows  # Rows count by their weights.
+    rare = [result for result in present if FEWEST_ROWS * per_row <= result.rows < RARE_PART * even]
+    return min(rare, key=lambda result: result.recall or 0, default=None)
+
+
 def _on_labels(findings: Findings) -> Statement:
     audit, kinds = findings.audit, findings.audit.contradicted_kinds
+    low, high = audit.wrong_label_range
+    if (checks := findings.spot_checks or {}).get("wrong_labels") is not None:
+        found = _with_interval(checks["wrong_labels"], checks["wrong_labels_interval"])
+        text = f"By the spot checks, {found} of the labels were wrong as given."
+        if audit.review:
+            text += f" The review has mended {audit.review.changed:,} of them."
+        return Statement("Labels", "mixed", f"{text} {audit.contradicted:,} are suspects now.")
+    if high is None:
+        text = (
+            "The model fits these labels so well that it may have memorised the wrong ones, so "
+            f"their number is {audit.wrong_labels_in_words}."
+        )
+        return Statement("Labels", "bad", text)
     if not audit.contradicted:
-        return Statement("Labels", "good", "The model contradicts none of the labels.")
+        return Statement("Labels", "good", f"The model contradicts none of the labels. {UNSEEN}")
     if sum(result.precision is not None for result in findings.evaluation.per_class) == 1:
         text = "The model predicts one class for every row, so it cannot single out wrong labels."
         return Statement("Labels", "bad", text)
-    text = f"The model contradicts {counted(audit.contradicted, 'label')}"
-    if isolated := kinds["isolated"]:
-        share = percentage(isolated / audit.rows_read)
-        text += f", and about {isolated:,} ({share} of the rows) look wrong."
-    else:
-        text += ", but none stands out as a slip."
+    text = f"{counted(audit.contradicted, 'label is', 'labels are')} contradicted."
+    if low:
+        text += (
+            f" At least about {low:,} ({percentage(low / audit.rows_read)} of the rows) look wrong."
+        )
     if kinds["clustered"]:
         text += f" About {kinds['clustered']:,} lie in clusters, and may be right or wrong."
     if kinds["borderline"]:
@@ -154,9 +231,11 @@ def _on_labels(findings: Findings) -> Statement:
             f" For about {kinds['borderline']:,}, wrong labels and overlapping classes cannot be "
             "told apart."
         )
-    if isolated and audit.has_rates and audit.expected_flips > FAR_MORE * isolated:
-        text += f" With those that hide there, about {audit.expected_flips:,.0f} may be wrong."
-    return Statement("Labels", "mixed", text)
+    return Statement("Labels", "mixed", f"{text} {UNSEEN}")
+
+
+def _with_interval(share: float, interval: Sequence[float]) -> str:
+    return f"{percentage(share)} (95% interval: {' to '.join(map(percentage, interval))})"
 
 
 def _on_guarantee(findings: Findings) -> Statement:
