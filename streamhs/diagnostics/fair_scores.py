@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamhs.diagnostics.records import percentage
-from streamhs.diagnostics.study import SEED, Study
+from streamhs.diagnostics.study import SEED, Study, vocabulary_bytes
 from streamhs.engine.passes import Passes
 from streamhs.model.linear import predicted_codes
 from streamhs.sampling.split_keys import with_split_keys
@@ -28,10 +28,12 @@ NEAR_ENOUGH = 0.9
 WIDE_GAP = 2 / 3
 # Models that are fitted to a smaller share of the training rows than this are too poor to judge.
 FEWEST_ROWS = 0.5
+# The fits need the rest of the budget.
+VOCABULARY_SHARE = 0.3
 
 
 def with_fair_scores(study: Study) -> Study:
-    """It gets fold models if the rows are memorised, and a teacher if they have answers or votes."""
+    """With fold models if the rows are memorised, and a teacher if they have answers or votes."""
     dataset = study.passes.dataset
     has_evidence, is_memorised = bool(dataset.reviewed or dataset.votes), _is_memorised(study)
     if is_memorised:
@@ -54,8 +56,10 @@ def _with_fold_models(study: Study) -> Study:
             "has memorised their wrong labels and hides them: give all of its training rows."
         )
         return replace(study, may_hide_mistakes=True)
-    study = _keyed(study)
     try:
+        held = vocabulary_bytes(study.model)
+        study.passes.plan.require_state(held, len(study.model.classes), VOCABULARY_SHARE)
+        study = _keyed(study)
         fold_models = cross_fit(_with_costs(study), _as_fit(study), SEED)
     except BudgetError as error:
         warn(f"{finding}, and may hide wrong ones, but there is no room to fit it again. {error}")

@@ -154,12 +154,17 @@ def studying(
         yield Study(model, replace(passes, plan=_beside_vocabulary(passes.plan, model)))
 
 
+def vocabulary_bytes(model: Model) -> int:
+    if not (encoder := model.schema.encoder):
+        return 0
+    n_terms = sum(len(column.terms) for column in encoder.columns)
+    return BYTES_PER_FEATURE * encoder.n_features + BYTES_PER_TERM * n_terms
+
+
 def _beside_vocabulary(plan: MemoryPlan, model: Model) -> MemoryPlan:
     """A model of encoded text can fill much of the budget, which then feeds fewer threads."""
-    if not (encoder := model.schema.encoder):
+    if not (held := vocabulary_bytes(model)):
         return plan
-    n_terms = sum(len(column.terms) for column in encoder.columns)
-    held = BYTES_PER_FEATURE * encoder.n_features + BYTES_PER_TERM * n_terms
     if held > MODEL_SHARE * plan.memory:
         need = format_size(held / MODEL_SHARE + 1)
         raise BudgetError(

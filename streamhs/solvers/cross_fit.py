@@ -11,7 +11,7 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.engine.gather import Gather
-from streamhs.engine.memory_plan import STATE
+from streamhs.engine.memory_plan import BLOCKS, STATE
 from streamhs.engine.passes import Passes
 from streamhs.kernels.losses import Loss
 from streamhs.model.linear import Linear
@@ -32,6 +32,8 @@ from streamhs.support.types import Array
 # More folds make models that are nearer to the whole one, and each costs a fit and its memory.
 FOLDS_IN_MEMORY, FEWEST_FOLDS = 5, 3
 MOST_PASSES = 20
+# Points that are held at once: by one descent at a time, and by those that share the passes.
+VECTORS_IN_MEMORY, VECTORS_FOR_PASSES = 24, 40
 STAGE = "held-out scores"
 
 
@@ -71,6 +73,9 @@ def _fitted(folds: list[Fold], recipe: Recipe | None, passes: Passes, start: Fit
         assert recipe
     frame = frame_for(passes, pilot, seed)
     problem, objective = Problem(passes, pilot, frame), smooth_objective(recipe)
+    vectors = VECTORS_IN_MEMORY if passes.in_memory or len(folds) == 1 else VECTORS_FOR_PASSES
+    n_bytes = vectors * problem.origin.nbytes
+    passes.plan.require_state(n_bytes, len(passes.classes), STATE + BLOCKS / 2)
     whole, *earlier = map(frame.point, _unstacked(start.linear, k))
 
     rows = passes.rows_in_memory if passes.in_memory else pilot

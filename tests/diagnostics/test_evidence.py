@@ -89,9 +89,8 @@ def test_repeated_rows_are_neighbours_but_a_row_is_not_its_own(halfspace):
     y = np.sign(X[:, 0])
     y[7] = 1
     audit = streamhs.audit(halfspace([1]), X, y, top=1)
-    assert audit.to_arrow().select(
-        ["row", "kind", "neighbour_support", "suggested"]
-    ).to_pylist() == [{"row": 7, "kind": "isolated", "neighbour_support": 0, "suggested": -1}]
+    found = audit.to_arrow().select(["row", "neighbour_support", "suggested"])
+    assert found.to_pylist() == [{"row": 7, "neighbour_support": 0, "suggested": -1}]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +122,14 @@ def test_an_unknown_rank_is_refused(halfspace):
         streamhs.audit(halfspace([1, 0]), *Oracle(2).sample(10)[:2], rank="loss")
 
 
+def test_a_far_patch_of_wrong_labels_ranks_above_overlap(halfspace):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((4000, 2))
+    flipped = X[:, 0] > 1.8
+    y = np.where((X[:, 0] + random.logistic(scale=0.15, size=4000) > 0) != flipped, 1, -1)
+    assert ranking_quality(streamhs.audit(halfspace([1, 0]), X, y, top=4000), flipped) > 0.9
+
+
 def fallen_back(rows):
     """Three classes that overlap. Labellers who are unsure give class 0."""
     random = np.random.default_rng(0)
@@ -140,10 +147,11 @@ def test_a_label_that_labellers_fall_back_on_is_doubted_sooner(monkeypatch):
     assert with_record > ranking_quality(streamhs.audit(clf, X, y, top=4000), y != truth) + 0.03
 
 
-def test_no_rate_is_given_where_it_would_miss_most_isolated_rows(many_scores):
+def test_no_rate_is_given_where_it_would_miss_most_wrong_labels(many_scores):
     random = np.random.default_rng(0)
     X = 4 * np.eye(3)[random.integers(3, size=6000)] + random.standard_normal((6000, 3))
     y = (X + random.gumbel(size=X.shape)).argmax(axis=1)
     audit = streamhs.audit(many_scores(np.eye(3)), X, y)
-    assert audit.contradicted_kinds["isolated"] > 50 > audit.expected_flips
+    assert audit.expected_flips < 50 < audit.wrong_label_range[1]
+    assert ((audit.kinds == "isolated") == (audit.probabilities >= 0.5)).all()
     assert audit.flip_rates == (None, None, None)

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from markupsafe import escape
 from matplotlib.figure import Figure
 from scipy.special import ndtr
 
@@ -53,7 +54,7 @@ def test_the_verdict_matches_the_findings(report, page):
     assert error.tone == guarantee.tone == "good"
     assert "better than logistic regression" in error.text and "training rows" in error.text
     assert "cannot be told apart" in labels.text
-    assert page.index(error.text) < page.index("<img")
+    assert page.index(escape(error.text)) < page.index("<img")
     assert report.findings.margins.counts.sum() == 20_000
 
 

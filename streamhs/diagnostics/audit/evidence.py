@@ -32,7 +32,7 @@ NEIGHBOURS_PART = 0.4
 FADING_BELOW, FAINTEST_VOTE = 0.03, 1e-5
 # In the ranking, the i-th nearest row has a vote of 1 / (i + this).
 VOTE_DECAY = 5
-# A label's record changes the belief in it by at most this factor, so that it cannot bury a plain slip.
+# A label's record changes the belief in it by at most this factor, so it cannot bury a slip.
 MOST_TRUST = 3
 # Neighbours form a cluster if the model gives their support less than this chance.
 CLUSTER_CHANCE = 1e-4

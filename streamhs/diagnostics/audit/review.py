@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.diagnostics.study import SEED, Study
+from streamhs.diagnostics.study import Study
 from streamhs.engine.passes import Passes
 from streamhs.model.linear import predicted_codes
 from streamhs.support.events import notice
@@ -21,6 +21,8 @@ from streamhs.truth.teaching import Answers, is_still_learning
 TELLING_ANSWERS = 200
 # This many times the expected need of candidates, and a few more, leaves enough spot checks.
 SPARE_FACTOR, SPARE_ROWS = 2, 32
+# Not a seed that users choose, since they may have drawn rows of their own with it.
+DRAW_SEED = 0x5907C4EC
 
 
 class SpotChecks:
@@ -30,13 +32,13 @@ class SpotChecks:
         self._passes, self._count, stored = passes, count, passes.dataset.n_rows
         need = (SPARE_FACTOR * count + SPARE_ROWS) * stored / max(passes.n_rows - n_excluded, 1)
         size = min(math.ceil(need), stored) if count else 0
-        self._candidates = np.random.default_rng(SEED).choice(stored, size, replace=False)
+        self._candidates = np.random.default_rng(DRAW_SEED).choice(stored, size, replace=False)
 
     def exclude(self, positions: Array) -> None:
         self._candidates = self._candidates[~np.isin(self._candidates, positions)]
 
     def blocks(self, most_rows: int) -> Iterator[Block]:
-        """Rows of weight 0 are dropped as they are read, and further candidates make up for them."""
+        """Rows of weight 0 are dropped as they are read, and other candidates make up for them."""
         missing, left = self._count, self._candidates
         while missing and len(left):
             batch, left = np.split(left, [min(missing, most_rows)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from os.path import commonprefix
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -233,13 +233,15 @@ def _percentages() -> FuncFormatter:
 
 
 def short_names(names: Sequence[object], length: int = NAME_LENGTH) -> list[str]:
-    """Long names lose their middles, but those that would then look alike keep where they differ."""
+    """Long names lose their middles. Those that would then look alike keep where they differ."""
     texts, half = list(map(plain, names)), length // 2
     short = [t if len(t) <= length else f"{t[:half]}…{t[1 - half :]}" for t in texts]
     for name in set(short):
         alike = [j for j, other in enumerate(short) if other == name]
         if len({texts[j] for j in alike}) > 1:
-            start = max(len(commonprefix([texts[j] for j in alike])) - 2, 4)
+            letters = zip_longest(*(texts[j] for j in alike))
+            shared = next(k for k, column in enumerate(letters) if len(set(column)) > 1)
+            start = max(shared - 2, 4)
             rests = short_names([texts[j][start:] for j in alike], length)
             for j, rest in zip(alike, rests, strict=True):
                 short[j] = f"{texts[j][:4]}…{rest}"
