@@ -18,8 +18,9 @@ from bench.harness import GIB, Options, Record, seconds
 from bench.rounds import rounds
 from bench.stores import rows_in
 from streamhs.engine.cluster.connection import connected
-from streamhs.engine.cluster.scheduler import LARGEST_TASK, TASKS_PER_THREAD
+from streamhs.engine.cluster.graph import TASKS_PER_THREAD
 from streamhs.engine.gather import Gather
+from streamhs.engine.memory_plan import LARGEST_TASK
 from streamhs.engine.schedulers import Threads
 from streamhs.engine.task_graph import Work
 
@@ -86,7 +87,7 @@ def _seconds_for_a_task(folder: Path) -> float:
     streamhs.generate(store, spans * 2**10, 8)
     with (
         patch("streamhs.engine.memory_plan.rows_per_chunk", return_value=2**10),
-        patch("streamhs.engine.cluster.scheduler.TASKS_PER_THREAD", spans),
+        patch("streamhs.engine.cluster.graph.TASKS_PER_THREAD", spans),
         connected(None, 1, None),
         rounds(store) as one_round,
     ):

@@ -2,9 +2,9 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from streamhs.data.block import Block
 
@@ -48,6 +48,37 @@ class Job(ABC, Generic[R]):
 
     def footprint(self, block_rows: int) -> Footprint:
         return Footprint()
+
+
+class LaneJob(Job[R]):
+    """Every lane of a wave starts from the job's state, and their results make the next state."""
+
+    @property
+    @abstractmethod
+    def state(self) -> Any:
+        """All that changes from one wave to the next."""
+
+    @abstractmethod
+    def with_state(self, state: Any) -> Self:
+        """With None, it is only the part that stays the same, which is sent to workers once."""
+
+    @abstractmethod
+    def for_wave(self, lanes: int, n_rows: int, leg_bytes: int) -> Self:
+        """For a wave of this size, whose blocks have up to `leg_bytes`."""
+
+    @abstractmethod
+    def map_lane(self, blocks: Iterable[Block]) -> Any: ...
+
+    @abstractmethod
+    def after(self, combined: Any) -> Self:
+        """With the state that a wave leads to."""
+
+    @abstractmethod
+    def kept(self, combined: Any) -> list[Any]:
+        """What the caller gets of a wave, beside the state."""
+
+    def map(self, block: Block) -> Any:
+        return self.map_lane([block])
 
 
 class TrainingJob(Job[R]):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from streamhs.data.dataset import Dataset
-from streamhs.engine.task_graph import Lane, Reads, Span
+from streamhs.engine.task_graph import Lane, Leg, Reads, Span
 
 
 @dataclass
@@ -24,8 +24,9 @@ class Ledger:
 
     def count(self, reads: Reads) -> None:
         touched = self.dataset.features.rows_touched
-        for read in reads:
-            if isinstance(read, Lane):
+        parts = (read.legs if isinstance(read, Lane) else [read] for read in reads)
+        for read in (read for part in parts for read in part):
+            if isinstance(read, Leg):
                 spans, is_verified = read.spans, read.verifies
                 counts = list(map(read.rows_from, range(len(spans))))
             else:

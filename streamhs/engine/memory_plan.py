@@ -50,6 +50,8 @@ MAPPED_ALONE_FROM = 3 * MIB
 REMOTE_THREADS = 8
 # Where results are so large that fewer threads would fit, the tree gets fewer leaves.
 FEWEST_THREADS = 4
+# A lost task is redone whole, so none should read much more than this.
+LARGEST_TASK = 1024 * MIB
 # Below this budget, the freed memory that the allocator keeps could overrun it.
 TIGHT_BELOW = 400 * MIB
 
@@ -172,7 +174,9 @@ class MemoryPlan:
         threads, leaf_spans = room // most, 1
         if threads < FEWEST_THREADS:
             threads = 1 << (room // least).bit_length() - 1
-            leaf_spans = -(-n_spans // threads)
+            # Each leaf can be a task on a cluster, so the tree keeps the levels that still fit.
+            levels = (room // threads - least) // result
+            leaf_spans = -(-n_spans // max(threads, 1 << min(levels, n_spans.bit_length())))
         thread_bytes = self.thread_bytes + most
         threads = min(threads, self.max_threads)
         return replace(self, thread_bytes=thread_bytes, max_threads=threads, leaf_spans=leaf_spans)

@@ -15,12 +15,12 @@ from streamhs.data.mapper import Mapper
 from streamhs.data.pipeline import CodeCache, Pipeline, SamplePipeline
 from streamhs.data.weights import LARGEST_WEIGHT
 from streamhs.engine.gather import Gather, SumWeights
-from streamhs.engine.job import EachBlock, Job
+from streamhs.engine.job import EachBlock, Job, LaneJob
 from streamhs.engine.journal import Journal
 from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import WORKING_SET, MemoryPlan, wanted_threads
 from streamhs.engine.schedulers import Scheduler, Threads
-from streamhs.engine.task_graph import Reads, Span, Work
+from streamhs.engine.task_graph import Lane, Reads, Span, Wave, Work
 from streamhs.kernels.csr import places_of, sparse
 from streamhs.model.classes import Label
 from streamhs.model.feature_map import FeatureMap
@@ -30,6 +30,7 @@ from streamhs.support.sizes import MIB
 from streamhs.support.types import Array
 
 R = TypeVar("R")
+L = TypeVar("L", bound=LaneJob[Any])
 
 # Rows in memory are cut finer than a store, so that a small sample still feeds every thread.
 SAMPLE_BLOCK_BYTES = 4 * MIB
@@ -129,6 +130,17 @@ class Passes:
             vouched = ledger.vouches_for(spans)
             self.journal.record(job, spans, result, ledger.is_verified, spans_verified=vouched)
         return result  # type: ignore[no-any-return]
+
+    def step(self, job: L, lanes: list[list[Lane]], advance: Advance) -> tuple[L, list[Any]]:
+        """The job after some waves of lanes, and what it kept of them. No journal is asked."""
+        waves = [Wave.of(wave, job, self.plan) for wave in lanes]
+        work = Work(job, self.pipeline, self.plan.block_rows, verify=False)
+        state, kept = self.scheduler.step(work, waves, advance)
+        if not self.in_memory:
+            self.plan.make_room()
+        for wave in lanes:
+            self.ledger.count(wave)
+        return job.with_state(state), kept
 
     def take(self, positions: Array) -> Block:
         """The rows at these rising positions."""

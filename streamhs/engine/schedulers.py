@@ -1,14 +1,16 @@
 """Where the tasks of a pass run: on local threads, or on a dask cluster."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import dask.threaded
 
 from streamhs.data.dataset import Dataset
+from streamhs.engine.job import LaneJob
 from streamhs.engine.memory_plan import MemoryPlan, wanted_threads
-from streamhs.engine.task_graph import Reads, Work, build_graph
+from streamhs.engine.task_graph import Reads, Wave, Work, build_graph
 from streamhs.support.events import Advance, notice
 from streamhs.support.forks import active_client
 from streamhs.support.sizes import MIB, format_size
@@ -24,7 +26,14 @@ class Scheduler(Protocol):
     def slots(self) -> int:
         """How many tasks can run at once."""
 
+    @property
+    def waves_at_once(self) -> int:
+        """How many it pays to give to `step`. That changes no result."""
+
     def reduce(self, work: Work, spans: Reads, plan: MemoryPlan, advance: Advance) -> Any: ...
+
+    def step(self, work: Work, waves: Sequence[Wave], advance: Advance) -> tuple[Any, list[Any]]:
+        """The state of a `LaneJob` after these waves, and what it keeps of them."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class Threads:
     slots: int
     spare: int = 0
     """The bytes that they may use beyond the budget."""
+    waves_at_once = 1
 
     def reduce(self, work: Work, spans: Reads, plan: MemoryPlan, advance: Advance) -> Any:
         abandoned = threading.Event()
@@ -45,6 +55,22 @@ class Threads:
             return dask.threaded.get(graph.tasks, graph.root, num_workers=threads)
         finally:
             abandoned.set()  # After an error or Ctrl-C, running tasks stop at their next span.
+
+    def step(self, work: Work, waves: Sequence[Wave], advance: Advance) -> tuple[Any, list[Any]]:
+        return step_in_turn(self, work, waves, advance)
+
+
+def step_in_turn(
+    scheduler: Scheduler, work: Work, waves: Sequence[Wave], advance: Advance
+) -> tuple[Any, list[Any]]:
+    """`step`, with each wave as a pass that is merged in this process."""
+    job, kept = work.job, []
+    assert isinstance(job, LaneJob)
+    for wave in waves:
+        own = replace(work, job=job.for_wave(*wave.shape), leaf_spans=wave.plan.leaf_spans)
+        if (total := scheduler.reduce(own, wave.lanes, wave.plan, advance)) is not None:
+            job, kept = job.after(total), kept + job.kept(total)
+    return job.state, kept
 
 
 def choose_scheduler(

@@ -6,7 +6,7 @@ tasks can be sized to suit the threads or workers without changing a bit of the 
 
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,7 +18,8 @@ from streamhs.data.block import Block, Positions
 from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import NoColumns
 from streamhs.engine.gather import Gather
-from streamhs.engine.job import Job
+from streamhs.engine.job import Job, LaneJob
+from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.kernels.matrix import NotFiniteError
 from streamhs.support.events import Advance
 from streamhs.support.types import Array
@@ -44,14 +45,12 @@ class Span(NamedTuple):
         return [self.wanted[top : top + size] for top in range(0, self.n_rows, size)]
 
 
-class Lane(NamedTuple):
+class Leg(NamedTuple):
     """Runs of rows from several spans, which a job is given as one block.
 
-    Each span is cut into runs that are dealt to `turns` lanes in rotation. This is lane `turn`.
+    Each span is cut into runs that are dealt to `turns` legs in rotation. This is leg `turn`.
     """
 
-    start: int
-    """Its number in the pass."""
     spans: list[Span]
     run_rows: int
     turns: int
@@ -81,6 +80,32 @@ class Lane(NamedTuple):
         return (self.turn + index) % self.turns * self.run_rows
 
 
+class Lane(NamedTuple):
+    """Legs that one task steps through in turn."""
+
+    start: int
+    """Its number in the pass."""
+    legs: list[Leg]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(leg.n_rows for leg in self.legs)
+
+
+class Wave(NamedTuple):
+    lanes: list[Lane]
+    shape: tuple[int, int, int]
+    """As `LaneJob.for_wave` takes it."""
+    plan: MemoryPlan
+
+    @classmethod
+    def of(cls, lanes: list[Lane], job: LaneJob[Any], plan: MemoryPlan) -> "Wave":
+        sizes = [leg.n_rows for lane in lanes for leg in lane.legs]
+        shape = len(lanes), sum(sizes), max(sizes) * plan.row_bytes
+        footprint = job.for_wave(*shape).footprint(plan.block_rows)
+        return cls(lanes, shape, plan.for_job(footprint, len(lanes)))
+
+
 Reads = Sequence[Span] | Sequence[Lane]
 
 
@@ -106,12 +131,12 @@ class Work:
         if len(spans) > self.leaf_spans:
             middle = len(spans) // 2
             earlier = self.fold(spans[:middle], spans[middle])
-            return _joined(self.job.add, earlier, self.fold(spans[middle:], following))
+            return joined(self.job.add, earlier, self.fold(spans[middle:], following))
         total = None
         reads: list[Span | Lane] = [*spans]
         for span, upcoming in zip(reads, [*reads[1:], following], strict=True):
             if isinstance(span, Lane):
-                total = _joined(self.job.add, total, self.map_lane(*self._gathered(span)))
+                total = joined(self.job.add, total, self.map_lane(map(self._gathered, span.legs)))
                 continue
             for block in self._blocks(span, upcoming):
                 try:
@@ -121,7 +146,7 @@ class Work:
                     # The bad value may be damage that no checksum has been asked about yet.
                     self.pipeline.dataset.features.verify(span.start, span.stop)
                     raise self.pipeline.dataset.explain_not_finite(block) from None
-                total = _joined(self.job.add, total, result)
+                total = joined(self.job.add, total, result)
                 del block, result  # The next span needs their memory.
         return total
 
@@ -129,16 +154,19 @@ class Work:
         dataset = self.pipeline.dataset.holding(span.start, dict(zip(names, chunks, strict=True)))
         return replace(self, pipeline=replace(self.pipeline, dataset=dataset)).fold([span])
 
-    def map_lane(self, *parts: list[Block] | None) -> Any:
-        blocks = [block for part in parts for block in part or []]
+    def map_lane(self, legs: Iterable[Block | None]) -> Any:
+        assert isinstance(self.job, LaneJob)
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.job.map(Block.joined(blocks)) if blocks else None
+            return self.job.map_lane(filter(None, legs))
 
-    def _gathered(self, lane: Lane) -> Iterator[list[Block] | None]:
-        for span in lane.spans if lane.verifies else []:
+    def map_computed_leg(self, *parts: list[Block] | None) -> Any:
+        return self.map_lane([_as_block(parts)])
+
+    def _gathered(self, leg: Leg) -> Block | None:
+        for span in leg.spans if leg.verifies else []:
             self.pipeline.dataset.features.verify(span.start, span.stop)
         gathering = replace(self, job=Gather(), verify=False)
-        return (gathering.fold([part]) for part in lane.parts())
+        return _as_block(gathering.fold([part]) for part in leg.parts())
 
     def _blocks(self, span: Span, upcoming: Span | Lane | None) -> Iterator[Any]:
         if self.abandoned is not None and self.abandoned.is_set():
@@ -153,7 +181,12 @@ class Work:
             self.advance(span.n_rows * max(dataset.row_bytes, 1))
 
 
-def _joined(combine: Callable[[Any, Any], Any], earlier: Any, later: Any) -> Any:
+def _as_block(parts: Iterable[list[Block] | None]) -> Block | None:
+    blocks = [block for part in parts for block in part or []]
+    return Block.joined(blocks) if blocks else None
+
+
+def joined(combine: Callable[[Any, Any], Any], earlier: Any, later: Any) -> Any:
     """Spans whose rows all have weight 0 give no result."""
     if earlier is None or later is None:
         return later if earlier is None else earlier
@@ -188,7 +221,7 @@ def build_graph(work: Work, spans: Reads, bounds: Array, spans_per_task: int) ->
             middle = len(part) // 2
             key = (f"combine-{name}", part[middle].start)
             halves = TaskRef(add(part[:middle])), TaskRef(add(part[middle:]))
-            tasks[key] = Task(key, partial(_joined, work.job.combine), *halves)
+            tasks[key] = Task(key, partial(joined, work.job.combine), *halves)
         return key
 
     return Graph(tasks, add(spans), leaves)
@@ -213,8 +246,9 @@ def _lazy_reader(work: Work, bounds: Array, tasks: dict[Any, Any]) -> Callable[[
     def reading_task(key: Any, part: Reads) -> Task:
         if isinstance(read := part[0], Span):
             return span_task(key, hollow, read)
-        spans, gathering = {(*key, s.start): s for s in read.parts()}, replace(hollow, job=Gather())
+        (leg,) = read.legs
+        spans, gathering = {(*key, s.start): s for s in leg.parts()}, replace(hollow, job=Gather())
         tasks.update({own: span_task(own, gathering, span) for own, span in spans.items()})
-        return Task(key, hollow.map_lane, *map(TaskRef, spans))
+        return Task(key, hollow.map_computed_leg, *map(TaskRef, spans))
 
     return reading_task

@@ -94,13 +94,13 @@ def test_lanes_hold_each_row_once_and_decode_again_only_to_mix(
     with open_passes(request, "32MB", 1) as passes:
         passes = passes.coded(read_labels(passes).for_training(None))
         deal = Deal.of(passes, lanes, 256, 10)
-    every = [lane for wave in deal.waves(0, 0) for lane in wave]
-    dealt = [np.concatenate([part.wanted for part in lane.parts()]) for lane in every]
+    every = [leg for wave in deal.waves(0, 0) for lane in wave for leg in lane.legs]
+    dealt = [np.concatenate([part.wanted for part in leg.parts()]) for leg in every]
     assert (deal.readings > 1) == (is_sorted and is_compressed)
     assert np.array_equal(np.sort(np.concatenate(dealt)), np.arange(ROWS))
-    assert list(map(len, dealt)) == [lane.n_rows for lane in every]
+    assert list(map(len, dealt)) == [leg.n_rows for leg in every]
     assert max(map(len, dealt)) < 0.55 * passes.plan.working_rows
-    assert sorted(span for lane in every if lane.verifies for span in lane.spans) == passes.spans
+    assert sorted(span for leg in every if leg.verifies for span in leg.spans) == passes.spans
 
 
 def test_lanes_cost_little_accuracy_and_threads_change_no_bit(store, streamed, truth):

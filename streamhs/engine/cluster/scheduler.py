@@ -2,28 +2,28 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Self
 
 import dask
 import distributed
-from dask.task_spec import Task, TaskRef
 
 from streamhs.data.dataset import Dataset
 from streamhs.engine.cluster.admission import Admission, version_fault, version_probe
+from streamhs.engine.cluster.graph import ClusterGraph, ignore
+from streamhs.engine.cluster.placement import Placement
 from streamhs.engine.memory_plan import MemoryPlan
-from streamhs.engine.task_graph import Graph, Reads, Span, Work, build_graph
+from streamhs.engine.schedulers import step_in_turn
+from streamhs.engine.task_graph import Reads, Wave, Work
 from streamhs.support.errors import ClusterError
 from streamhs.support.events import Advance, warn
-from streamhs.support.sizes import MIB
 
-# A task costs the scheduler milliseconds, and a lost one is redone whole.
-TASKS_PER_THREAD = 2
-LARGEST_TASK = 1024 * MIB
+# These many waves are one graph. Only then does a state come back, to be checked or saved.
+WAVES_AT_ONCE = 8
 POLL_SECONDS = 0.25
 
 # Both can be set in dask's configuration. A warning comes after a fifth of either.
@@ -35,12 +35,15 @@ STALL_TIMEOUT = ("streamhs.stall-timeout", "600s")
 class Cluster:
     client: Any
     admission: Admission
-    slots: int = 1
+    placement: Placement = field(default_factory=Placement)
+    waves_at_once: int = WAVES_AT_ONCE
     _checked: set[str] = field(default_factory=set)
 
     @classmethod
     def checked(cls, client: Any, dataset: Dataset) -> Self:
         cluster = cls(client, Admission([reader for reader in dataset.readers if not reader.lazy]))
+        if dataset.is_lazy:  # Each wave needs its own copy of the graph that computes the chunks.
+            cluster.waves_at_once = 1
         with cluster._asking_scheduler():
             found = client.run_on_scheduler(
                 version_probe(), callback_timeout=_seconds(WORKER_TIMEOUT)
@@ -50,15 +53,40 @@ class Cluster:
         cluster._wait_for_a_worker()
         return cluster
 
+    @property
+    def slots(self) -> int:
+        return self.placement.slots
+
     def reduce(self, work: Work, spans: Reads, plan: MemoryPlan, advance: Advance) -> Any:
+        graph = self._new_graph()
+        return self._computed(graph, graph.of_pass(work, spans, plan), advance)
+
+    def step(self, work: Work, waves: Sequence[Wave], advance: Advance) -> tuple[Any, list[Any]]:
+        if work.pipeline.dataset.is_lazy:
+            return step_in_turn(self, work, waves, advance)
+        graph = self._new_graph()
+        return self._computed(graph, graph.of_waves(work, waves), advance)  # type: ignore[no-any-return]
+
+    def _new_graph(self) -> ClusterGraph:
         self._check_new_workers()
-        graph, marks = self._graph(work, spans, plan)
-        with self._asking_scheduler():
-            root, *done = self.client.get(graph.tasks, [graph.root, *marks], sync=False)
-        pending = dict(zip(done, marks.values(), strict=True))
+        return ClusterGraph(self.admission, self.placement)
+
+    def _computed(self, graph: ClusterGraph, key: Any, advance: Advance) -> Any:
+        with (
+            self._asking_scheduler(),
+            dask.annotate(workers=defaultdict(list, graph.workers).__getitem__),
+            dask.annotate(allow_other_workers=True),
+            # dask would warn that a large model is data, which workers should load themselves.
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
+        ):
+            root, *done = self.client.get(graph.tasks, [key, *graph.marks], sync=False)
+        pending = dict(zip(done, graph.marks.values(), strict=True))
+        graph.tasks.clear()  # They hold a copy of the job.
         try:
             self._wait(root, pending, advance)
-            return root.result(timeout=_seconds(STALL_TIMEOUT))
+            value, timings = root.result(timeout=_seconds(STALL_TIMEOUT))
+            self.placement.learn(timings)
+            return value
         except ClusterError:
             raise
         except Exception as error:
@@ -78,7 +106,7 @@ class Cluster:
             return
         # An adaptive cluster starts a worker only once a task is waiting for one.
         with self._asking_scheduler():
-            demand = self.client.submit(_ignore, None, pure=False)
+            demand = self.client.submit(ignore, None, pure=False)
         waiting = _Patience(WORKER_TIMEOUT, "The cluster has no workers")
         try:
             while not self._check_new_workers():
@@ -86,24 +114,6 @@ class Cluster:
                 time.sleep(POLL_SECONDS)
         finally:
             demand.release()
-
-    def _graph(self, work: Work, spans: Reads, plan: MemoryPlan) -> tuple[Graph, dict[Any, int]]:
-        """The graph, and a mark for each reading task with the bytes that it covers."""
-        first = spans[0]
-        rows = first.stop - first.start if isinstance(first, Span) else max(first.n_rows, 1)
-        span_bytes = plan.row_bytes * rows
-        spans_per_task = min(
-            -(-len(spans) // (TASKS_PER_THREAD * self.slots)), LARGEST_TASK // span_bytes
-        )
-        graph = build_graph(work, spans, plan.bounds, max(spans_per_task, 1))
-        # Holding on to a reading task would keep its result on the worker; its mark is tiny.
-        marks = {}
-        for key, n_bytes in graph.leaves.items():
-            task, mark = graph.tasks[key], (f"done-{key[0]}", key[1])
-            guarded = partial(self.admission.guarded, plan.max_threads, task.func)
-            graph.tasks[key] = Task(key, guarded, *task.args)
-            graph.tasks[mark], marks[mark] = Task(mark, _ignore, TaskRef(key)), n_bytes
-        return graph, marks
 
     def _wait(self, root: Any, pending: dict[Any, int], advance: Advance) -> None:
         stalled = _Patience(STALL_TIMEOUT, "No task of the pass has finished")
@@ -142,8 +152,7 @@ class Cluster:
 
     def _check_new_workers(self) -> bool:
         """Check each worker once, and say whether there are any."""
-        workers = self._workers()
-        self.slots = max(sum(workers.values()), 1)
+        workers = self.placement.threads = self._workers()
         if new := sorted(set(workers) - self._checked):
             self._ask(new, version_probe(), version_fault, WORKER_TIMEOUT)
             self._ask(new, self.admission.fault, lambda fault: fault, STALL_TIMEOUT)
@@ -203,7 +212,3 @@ def _seconds(setting: tuple[str, str]) -> float:
         raise ClusterError(
             f"{setting[0]} is {value!r} in dask's configuration. Give a time, such as 60s."
         ) from None
-
-
-def _ignore(_: Any) -> None:
-    return None

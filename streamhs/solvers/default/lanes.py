@@ -1,4 +1,4 @@
-"""Deals the rows into lanes that fit in memory and each have a fair share of every class."""
+"""Deals the rows into lanes, whose legs each fit in memory and have a fair share of each class."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,15 +8,16 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.engine.job import Job
+from streamhs.engine.memory_plan import LARGEST_TASK
 from streamhs.engine.passes import Passes
-from streamhs.engine.task_graph import Lane, Span
+from streamhs.engine.task_graph import Lane, Leg, Span
 from streamhs.support.types import Array
 
-# A lane is read in runs of rows: this many for each class, within these limits.
+# A leg is read in runs of rows: this many for each class, within these limits.
 RUNS_PER_CLASS, FEWEST_RUNS, MOST_RUNS = 4, 256, 4096
 # Where the classes are mixed already, rows may still drift with time or place.
 MIXED_RUNS = 8
-# Whole spans will do for a lane if its classes' shares are this near the true ones, in χ².
+# Whole spans will do for a leg if its classes' shares are this near the true ones, in χ².
 FAIR_SHARES = 0.05
 # Lanes drift apart until they are merged, so an epoch has at least this many waves.
 FEWEST_WAVES = 16
@@ -24,11 +25,13 @@ FEWEST_WAVES = 16
 
 @dataclass(frozen=True)
 class Deal:
-    """Spans form groups, each spread over the data. A group's runs are dealt to `turns` lanes."""
+    """Spans form groups, each spread over the data. A group's runs are dealt to `turns` legs."""
 
     spans: list[Span]
     lanes: int
     """In a wave."""
+    legs: int
+    """In a lane."""
     groups: int
     turns: int
     run_rows: int
@@ -42,39 +45,49 @@ class Deal:
         is_decoded = reader.rows_touched(0, spans[0].stop, 1) > 1
         shares = np.divide(passes.class_counts, passes.n_rows)
         imbalance = passes.scan_labels(ClassImbalanceByChunk(shares, span_rows)) / passes.n_rows
-        # A lane is held twice while it is joined, and with several lanes two threads should fit.
-        room = max(passes.plan.working_rows // (2 if lanes == 1 or is_decoded else 4), 1)
-        wanted = max(stored // (lanes * FEWEST_WAVES), fewest_rows)
-        if is_decoded:  # Small lanes would decode each span many times.
-            wanted = max(wanted, span_rows, int(imbalance / FAIR_SHARES * span_rows))
-        lane_rows = min(room, wanted)
+        # A leg is held twice while it is joined, and threads should fit for several lanes.
+        share = 2 if lanes == 1 else 4 if lanes <= 4 else 8
+        room = max(passes.plan.working_rows // share, 1)
+        wanted = leg_rows = max(stored // (lanes * FEWEST_WAVES), fewest_rows)
+        if is_decoded:  # Small legs would decode each span many times.
+            whole = max(span_rows, int(imbalance / FAIR_SHARES * span_rows))
+            room, leg_rows = (
+                max(room, min(whole, passes.plan.working_rows // 2)),
+                max(wanted, whole),
+            )
+        leg_rows = min(room, leg_rows)
 
-        needed = int(imbalance * span_rows / lane_rows / FAIR_SHARES) + 1
+        needed = int(imbalance * span_rows / leg_rows / FAIR_SHARES) + 1
         runs = min(max(RUNS_PER_CLASS * len(passes.class_counts), FEWEST_RUNS), MOST_RUNS)
         runs = MIXED_RUNS if imbalance <= FAIR_SHARES else runs
-        turns = min(-(-stored // lane_rows), -(-runs * span_rows // lane_rows))
+        turns = min(-(-stored // leg_rows), -(-runs * span_rows // leg_rows))
         if is_decoded:
-            turns = max(min(turns, needed, most_readings), -(-span_rows // lane_rows))
-        groups = -(-len(spans) // max(turns * lane_rows // span_rows, 1))
+            turns = max(min(turns, needed, most_readings), -(-span_rows // leg_rows))
+        groups = -(-len(spans) // max(turns * leg_rows // span_rows, 1))
         run_rows = -(-span_rows // (turns * max(round(runs * groups / len(spans)), 1)))
-        return cls(spans, lanes, groups, turns, run_rows, turns if is_decoded else 1)
+        # Long lanes spare merges. But dask would compute all of a lane's chunks before its task.
+        longest = min(wanted, LARGEST_TASK // passes.plan.row_bytes) * groups * turns // stored
+        legs = 1 if lanes == 1 or passes.dataset.is_lazy else max(longest, 1)
+        return cls(spans, lanes, legs, groups, turns, run_rows, turns if is_decoded else 1)
 
     def __len__(self) -> int:
         """The waves in an epoch."""
-        return -(-self.groups * self.turns // self.lanes)
+        return -(-self.groups * self.turns // (self.lanes * self.legs))
 
     def waves(self, epoch: int, seed: int) -> Iterator[list[Lane]]:
         """They hold every row once, in another order in each epoch."""
         order = np.random.default_rng([seed, epoch]).permutation(self.groups * self.turns)
         unverified = set(range(self.groups if epoch == 0 else 0))
+
+        def leg(number: int) -> Leg:
+            group, turn = divmod(number, self.turns)
+            verifies = group in unverified
+            unverified.discard(group)
+            return Leg(self.spans[group :: self.groups], self.run_rows, self.turns, turn, verifies)
+
         for numbers in np.array_split(order, len(self)):
-            wave = []
-            for number in numbers.tolist():
-                group, turn = divmod(number, self.turns)
-                dealing = self.spans[group :: self.groups], self.run_rows, self.turns, turn
-                wave.append(Lane(number, *dealing, verifies=group in unverified))
-                unverified.discard(group)
-            yield wave
+            lanes = np.array_split(numbers, min(self.lanes, len(numbers)))
+            yield [Lane(int(lane[0]), list(map(leg, lane.tolist()))) for lane in lanes]
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
-"""The job that takes a wave's steps. Each block that it is given is one lane."""
+"""The job that takes a wave's steps."""
 
 import operator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.job import Footprint, Job
+from streamhs.engine.job import Footprint, LaneJob
 from streamhs.engine.memory_plan import BLOCKS, WORKING_SET
 from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.solvers.default.learner import Learner
@@ -27,39 +28,56 @@ class Learned(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step(Job[Learned]):
+class Step(LaneJob[Learned]):
     learners: tuple[Learner, ...]
     class_counts: Array
     """Of all the rows."""
     batch_rows: int
     seed: tuple[int, ...]
     held_out: HeldOut | None = None
+    keeps_held: bool = True
     lanes: int = 1
     wave_rows: int = 0
-    lane_bytes: int = 0
+    leg_bytes: int = 0
+
+    @property
+    def state(self) -> list[tuple[Any, ...]]:
+        return [learner.stored() for learner in self.learners]
+
+    def with_state(self, state: Any) -> Self:
+        state = state or [[None] * len(values) for values in self.state]
+        pairs = zip(self.learners, state, strict=True)
+        return replace(self, learners=tuple(learner.restored(values) for learner, values in pairs))
+
+    def for_wave(self, lanes: int, n_rows: int, leg_bytes: int) -> Self:
+        return replace(self, lanes=lanes, wave_rows=n_rows, leg_bytes=leg_bytes)
 
     def footprint(self, block_rows: int) -> Footprint:
         sizes = [learner.nbytes for learner in self.learners]
         # A lane's result is its own copy of the learners, so one of those needs no room.
-        return Footprint(sum(sizes), max(2 * self.lane_bytes - sum(sizes) // 4, 0), EXTRA_SHARE)
+        return Footprint(sum(sizes), max(2 * self.leg_bytes - sum(sizes) // 4, 0), EXTRA_SHARE)
 
-    def map(self, block: Block) -> Learned:
-        is_held = np.zeros(block.n_rows, bool)
-        if self.held_out:
-            is_held = self.held_out.roles(block) != Role.TRAINING
-        held = self.held_out.kept_of(block, is_held) if self.held_out else block.take(is_held)
-        random = np.random.default_rng([*self.seed, int(block.positions[0])])
-        order = random.permutation(np.flatnonzero(~is_held))
-        if not len(order):
-            return Learned(None, [held])
-        shifts, n_rows = self._shifts(block.codes[order]), float(self.class_counts.sum())
-        wave = self.lanes, self.wave_rows
-        learners = [learner.in_lane(*wave) for learner in self.learners]
-        for index in np.array_split(order, max(round(len(order) / self.batch_rows), 1)):
-            batch = learners[0].batch(block, index)
-            learners = [learner.step(batch, shifts, n_rows) for learner in learners]
+    def map_lane(self, blocks: Iterable[Block]) -> Learned:
+        wave, n_rows = (self.lanes, self.wave_rows), float(self.class_counts.sum())
+        learners, held, n_learned = [learner.in_lane(*wave) for learner in self.learners], [], 0
+        for block in blocks:
+            is_held = np.zeros(block.n_rows, bool)
+            if self.held_out:
+                is_held = self.held_out.roles(block) != Role.TRAINING
+            if self.keeps_held:
+                held.append(
+                    (self.held_out.kept_of if self.held_out else Block.take)(block, is_held)
+                )
+            random = np.random.default_rng([*self.seed, int(block.positions[0])])
+            order = random.permutation(np.flatnonzero(~is_held))
+            if len(order):
+                learners = self._stepped(learners, block, order, n_rows)
+            n_learned += len(order)
+            del block  # The next one needs its memory.
+        if not n_learned:
+            return Learned(None, held)
         pairs = zip(learners, self.learners, strict=True)
-        return Learned([own.sums(before, len(order), *wave) for own, before in pairs], [held])
+        return Learned([own.sums(before, n_learned, *wave) for own, before in pairs], held)
 
     def combine(self, earlier: Learned, later: Learned) -> Learned:
         return _joined(operator.add, earlier, later)
@@ -72,11 +90,26 @@ class Step(Job[Learned]):
             return list(self.learners)
         return [old.merged(sums) for old, sums in zip(self.learners, learned.sums, strict=True)]
 
+    def after(self, combined: Learned) -> Self:
+        return replace(self, learners=tuple(self.merged(combined)))
+
+    def kept(self, combined: Learned) -> list[Block]:
+        return combined.held
+
+    def _stepped(
+        self, learners: list[Learner], block: Block, order: Array, n_rows: float
+    ) -> list[Learner]:
+        shifts = self._shifts(block.codes[order])
+        for index in np.array_split(order, max(round(len(order) / self.batch_rows), 1)):
+            batch = learners[0].batch(block, index)
+            learners = [learner.step(batch, shifts, n_rows) for learner in learners]
+        return learners
+
     def _shifts(self, codes: Array) -> Array:
-        """What to add to each score in a lane with these labels.
+        """What to add to each score in a block with these labels.
 
         Rows picked by their class follow the same model with other offsets, as in a case-control
-        study. So a lane of sorted data that lacks some classes does not unlearn them.
+        study. So a block of sorted data that lacks some classes does not unlearn them.
         """
         counts = self.class_counts
         found, expected = np.bincount(codes, None, len(counts)), counts * len(codes) / counts.sum()

@@ -231,21 +231,20 @@ class Stepped(State):
             self._restore(saved)
         is_saved, saved_at, done = bool(saved), time.monotonic(), self.waves - epoch * size
         del saved
-        counts, unrecorded = np.array(passes.class_counts), replace(passes, journal=None)
+        counts, waves = np.array(passes.class_counts), islice(deal.waves(epoch, seed), done, None)
+        checks = [size // 4, size // 2, size] if epoch == 0 else [size]
         title = f"{'Epoch' if passes.in_memory else 'Pass'} {self.passes_made + 1}: stepping"
         n_bytes = passes.dataset.n_rows * passes.plan.row_bytes * (size - done) // size
         with progress(title, n_bytes) as advance:
-            for number, wave in islice(enumerate(deal.waves(epoch, seed), 1), done, None):
-                sizes = [lane.n_rows for lane in wave]
-                shape = len(wave), sum(sizes), max(sizes) * passes.plan.row_bytes
-                steps = tuple(self.learners), counts, self.batch_rows, (seed, epoch), self.held_out
-                if learned := unrecorded.run(job := Step(*steps, *shape), "", wave, advance):
-                    self.learners = job.merged(learned)
-                    self.held_rows = self.held_rows + learned.held * (epoch == 0)
-                del job, steps, learned
-                self.waves += 1
-                passes.plan.make_room()
-                if is_due := number == size or (epoch == 0 and number in (size // 4, size // 2)):
+            while done < size:
+                count = min(passes.scheduler.waves_at_once, *(n - done for n in checks if n > done))
+                steps = counts, self.batch_rows, (seed, epoch), self.held_out, epoch == 0
+                job = Step(tuple(self.learners), *steps)
+                job, held = passes.step(job, list(islice(waves, count)), advance)
+                self.learners, self.held_rows = list(job.learners), self.held_rows + held
+                del job, held
+                self.waves, done = self.waves + count, done + count
+                if is_due := done in checks:
                     self.held_rows = [Block.joined(self.held_rows)] if self.held_rows else []
                     if self.held_rows and self.held_rows[0].n_rows:
                         self._check(self.held(Role.CHOOSING), passes.n_rows)

@@ -10,8 +10,10 @@ from streamhs.data.reader import Reader
 from streamhs.engine import schedulers
 from streamhs.engine.blas import one_blas_thread
 from streamhs.engine.cluster.admission import Admission
-from streamhs.engine.cluster.scheduler import Cluster
+from streamhs.engine.cluster.graph import ClusterGraph
+from streamhs.engine.cluster.placement import Placement, Timing
 from streamhs.engine.gather import Checksum
+from streamhs.engine.job import EachBlock
 from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.passes import Passes
@@ -36,15 +38,37 @@ def passes_over(source, memory, scheduler):
     return Passes(Pipeline(dataset), MemoryPlan.of(dataset, memory), scheduler, Ledger(dataset))
 
 
-@pytest.mark.parametrize(("chunk_rows", "most_tasks"), [(2**16, 6500), (2**6, 800)])
+@pytest.mark.parametrize(("chunk_rows", "most_tasks"), [(2**16, 2800), (2**6, 400)])
 def test_many_chunks_make_few_small_tasks_on_a_hundred_workers(chunk_rows, most_tasks):
-    cluster = Cluster(None, Admission([]), slots=100)
-    passes = passes_over(Zeros(chunk_rows), 10**9, cluster)
+    graph = ClusterGraph(Admission([]), Placement({f"worker {n}": 1 for n in range(100)}))
+    passes = passes_over(Zeros(chunk_rows), 10**9, None)
     work = Work(Checksum(), passes.pipeline, passes.plan.block_rows, verify=False)
-    graph, marks = cluster._graph(work, passes.spans, passes.plan)
+    graph.of_pass(work, passes.spans, passes.plan)
     assert len(graph.tasks) < most_tasks
-    assert sum(marks.values()) == CHUNKS * chunk_rows * 256
-    assert len(pickle.dumps(graph.tasks[next(iter(graph.leaves))])) < 5000
+    assert sum(graph.marks.values()) == CHUNKS * chunk_rows * 256
+    assert max(len(pickle.dumps(task)) for task in graph.tasks.values()) < 5000
+
+
+def test_a_large_job_is_sent_once_and_no_worker_hands_it_on_more_than_twice():
+    graph = ClusterGraph(Admission([]), Placement({f"worker {n}": 1 for n in range(100)}))
+    passes, job = passes_over(Zeros(2**8), 10**9, None), EachBlock(np.ones(10**6).dot)
+    graph.of_pass(Work(job, passes.pipeline, 2**16, verify=False), passes.spans, passes.plan)
+    assert sum(len(pickle.dumps(task)) for task in graph.tasks.values()) < 1.2 * 8 * 10**6
+    takers = {key: set() for key in graph.tasks if key[0].startswith(("orders", "copy"))}
+    for key, task in graph.tasks.items():
+        for source in task.dependencies & takers.keys():
+            takers[source] |= {graph.workers[key]} - {graph.workers[source]}
+    assert max(map(len, takers.values())) == 2
+
+
+def test_a_slow_worker_sits_out_most_waves_and_returns_once_it_is_quick():
+    placement, used = Placement(dict.fromkeys("abcd", 1)), []
+    for seconds in [10] * 12 + [1] * 12:
+        workers = [worker for worker, _ in placement.places(4, 1)]
+        placement.learn([Timing(w, 100, seconds if w == "b" else 1) for w in workers])
+        used.append("b" in workers)
+    assert sum(used[:12]) == 2
+    assert all(used[-3:])
 
 
 def test_threads_get_a_few_tasks_each_and_any_number_gives_one_result(monkeypatch):

@@ -1,0 +1,228 @@
+"""The graph that a cluster is sent for a pass, or for several waves.
+
+It computes the same tree as threads do. A large job or state leaves the client once, and workers
+hand it on to each other. They also merge each wave, so only the last state comes back.
+"""
+
+import pickle
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import cloudpickle
+import distributed
+from dask.task_spec import Task, TaskRef
+
+from streamhs.engine.cluster.admission import Admission
+from streamhs.engine.cluster.placement import Placement, Timing
+from streamhs.engine.job import LaneJob
+from streamhs.engine.memory_plan import LARGEST_TASK, MemoryPlan
+from streamhs.engine.task_graph import Reads, Wave, Work, build_graph, joined
+
+# A task costs the scheduler milliseconds, and a lost one is redone whole.
+TASKS_PER_THREAD = 2
+# Anything smaller is copied into each task, and a task combines up to SMALL_INPUTS such results.
+LARGE_BYTES, SMALL_INPUTS = 2**16, 8
+# Progress is shown by about this many of the tasks that run at once.
+MARKS_AT_ONCE = 4
+
+Tree = int | tuple["Tree", "Tree"]
+"""A reading task's number, or the two halves of a sum."""
+
+
+class Timed(NamedTuple):
+    value: Any
+    timings: list[Timing]
+
+
+class Orders(NamedTuple):
+    """What all the tasks of a graph share."""
+
+    work: Work
+    admission: Admission
+    threads: int
+
+
+@dataclass
+class ClusterGraph:
+    admission: Admission
+    placement: Placement
+    tasks: dict[Any, Any] = field(default_factory=dict)
+    workers: dict[Any, str] = field(default_factory=dict)
+    """Where each task should run."""
+    marks: dict[Any, int] = field(default_factory=dict)
+    """Tiny tasks that each end when this many more bytes are read. Holding one keeps no result."""
+    _name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def of_pass(self, work: Work, spans: Reads, plan: MemoryPlan) -> Any:
+        """Add the tasks of a pass, and give the key of its `Timed` result."""
+        if work.pipeline.dataset.is_lazy:
+            return self._of_lazy_pass(work, spans, plan)
+        tree, parts = self._split(spans, plan)
+        places = self.placement.places(len(parts), plan.max_threads)
+        orders = self._sent(Orders(work, self.admission, plan.max_threads), places)
+        leaves = [
+            self._add("read", worker, partial(_read, part), orders[worker])
+            for part, (worker, _) in zip(parts, places, strict=True)
+        ]
+        self._mark(leaves, parts, plan)
+        return self._summed(tree, leaves, orders, work.job.footprint(plan.block_rows).result)
+
+    def of_waves(self, work: Work, waves: Sequence[Wave]) -> Any:
+        """Add the tasks of some waves. The `Timed` result is the last state and what is kept."""
+        job, threads = work.job, min(wave.plan.max_threads for wave in waves)
+        assert isinstance(job, LaneJob)
+        splits = [self._split(wave.lanes, wave.plan) for wave in waves]
+        all_places = [self.placement.places(len(parts), threads) for _, parts in splits]
+        stateless = Orders(replace(work, job=job.with_state(None)), self.admission, threads)
+        orders = self._sent(stateless, [place for places in all_places for place in places])
+        size, head, kept = job.footprint(work.block_rows).result, all_places[0][0][0], []
+        state = self._add("state", head, pickle.loads, cloudpickle.dumps(job.state))
+        for wave, (tree, parts), places in zip(waves, splits, all_places, strict=True):
+            states, leaves = self._handed_on(state, size, places), []
+            for number, (part, (worker, _)) in enumerate(zip(parts, places, strict=True)):
+                # An idle worker takes over tasks that are ready. A slow one must find none.
+                waits = self.placement.slowness and number and places[number - 1] == places[number]
+                inputs = orders[worker], states[worker], *([TaskRef(leaves[-1])] if waits else [])
+                step = partial(_step, part, wave.shape, wave.plan.leaf_spans)
+                leaves.append(self._add("read", worker, step, *inputs))
+            self._mark(leaves, parts, wave.plan)
+            total = TaskRef(self._summed(tree, leaves, orders, size))
+            kept.append(TaskRef(self._add("keep", head, _keep, orders[head], total)))
+            state = self._add("merge", head, _merge, orders[head], TaskRef(state), total)
+        return self._add("collect", head, _collect, TaskRef(state), *kept)
+
+    def _of_lazy_pass(self, work: Work, spans: Reads, plan: MemoryPlan) -> Any:
+        """dask places these tasks, beside the chunks that it computes for them."""
+        graph = build_graph(work, spans, plan.bounds, 1)
+        self.tasks.update(graph.tasks)
+        for key, n_bytes in graph.leaves.items():
+            guarded = partial(self.admission.guarded, plan.max_threads, self.tasks[key].func)
+            self.tasks[key] = Task(key, guarded, *self.tasks[key].args)
+            self.marks[self._add("done", "", ignore, TaskRef(key))] = n_bytes
+        return self._add("collect", "", partial(Timed, timings=[]), TaskRef(graph.root))
+
+    def _add(self, kind: str, worker: str, function: Callable[..., Any], *inputs: Any) -> Any:
+        key = f"{kind}-{self._name}", len(self.tasks)
+        self.tasks[key] = Task(key, function, *inputs)
+        if worker:
+            self.workers[key] = worker
+        return key
+
+    def _split(self, reads: Reads, plan: MemoryPlan) -> tuple[Tree, list[Reads]]:
+        """The top of the tree, and the reads below each of its ends."""
+        fitting = LARGEST_TASK // max(plan.row_bytes * reads[0].n_rows, 1)
+        fair = -(-len(reads) // (TASKS_PER_THREAD * self.placement.slots))
+        size, parts = max(min(fair, fitting), plan.leaf_spans), []
+
+        def halved(part: Reads) -> Tree:
+            if len(part) > size:
+                return halved(part[: len(part) // 2]), halved(part[len(part) // 2 :])
+            parts.append(part)
+            return len(parts) - 1
+
+        return halved(reads), parts
+
+    def _sent(self, orders: Orders, places: list[tuple[str, int]]) -> dict[str, Any]:
+        """For each worker, an input that gives its tasks the orders."""
+        pickled = cloudpickle.dumps(orders)
+        if len(pickled) < LARGE_BYTES:
+            return {worker: Task(None, pickle.loads, pickled) for worker, _ in places}
+        first = self._add("orders", places[0][0], pickle.loads, pickled)
+        return self._handed_on(first, len(pickled), places)
+
+    def _handed_on(self, key: Any, size: int, places: list[tuple[str, int]]) -> dict[str, Any]:
+        """Each worker's copy of a value that the first has. None sends a large one over twice."""
+        workers = list(dict.fromkeys(worker for worker, _ in places))
+        if size < LARGE_BYTES:
+            return dict.fromkeys(workers, TaskRef(key))
+        copies = [TaskRef(key)]
+        for index, worker in enumerate(workers[1:], 1):
+            source = copies[(index - 1) // 2]
+            has_children = 2 * index + 1 < len(workers)
+            copy = TaskRef(self._add("copy", worker, _same, source)) if has_children else source
+            copies.append(copy)
+        return dict(zip(workers, copies, strict=True))
+
+    def _mark(self, leaves: list[Any], parts: list[Reads], plan: MemoryPlan) -> None:
+        stride = max(self.placement.slots // MARKS_AT_ONCE, 1)
+        for first in range(0, len(leaves), stride):
+            n_rows = sum(read.n_rows for part in parts[first : first + stride] for read in part)
+            self.marks[self._add("done", "", ignore, TaskRef(leaves[first]))] = (
+                n_rows * plan.row_bytes
+            )
+
+    def _summed(self, tree: Tree, leaves: list[Any], orders: dict[str, Any], size: int) -> Any:
+        """The key of a tree's sum. Large results are added in pairs, over many links at once."""
+        if isinstance(tree, int):
+            return leaves[tree]
+        inputs: list[Any] = []
+
+        def top(node: Tree, room: int) -> Tree:
+            if room > 1 and not isinstance(node, int):
+                return top(node[0], room // 2), top(node[1], room // 2)
+            inputs.append(self._summed(node, leaves, orders, size))
+            return len(inputs) - 1
+
+        combine = partial(_combine, top(tree, SMALL_INPUTS if size < LARGE_BYTES else 2))
+        worker = self.workers.get(inputs[0], "")
+        return self._add("combine", worker, combine, orders[worker], *map(TaskRef, inputs))
+
+
+def ignore(_: Any) -> None:
+    return None
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _read(reads: Reads, orders: Orders) -> Timed:
+    def timed() -> Timed:
+        started, value = time.monotonic(), orders.work.fold(reads)
+        worker, n_rows = distributed.get_worker().address, sum(read.n_rows for read in reads)
+        return Timed(value, [Timing(worker, n_rows, time.monotonic() - started)])
+
+    return orders.admission.guarded(orders.threads, timed)  # type: ignore[no-any-return]
+
+
+def _step(
+    lanes: Reads, shape: Any, leaf_spans: int, orders: Orders, state: Any, *_: Timed
+) -> Timed:
+    job = _lane_job(orders).with_state(state).for_wave(*shape)
+    return _read(lanes, orders._replace(work=replace(orders.work, job=job, leaf_spans=leaf_spans)))
+
+
+def _combine(tree: Tree, orders: Orders, *inputs: Timed) -> Timed:
+    def total(node: Tree) -> Any:
+        if isinstance(node, int):
+            return inputs[node].value
+        return joined(orders.work.job.combine, *map(total, node))
+
+    return Timed(total(tree), list(_timings(inputs)))
+
+
+def _merge(orders: Orders, state: Any, total: Timed) -> Any:
+    if total.value is None:
+        return state
+    return _lane_job(orders).with_state(state).after(total.value).state
+
+
+def _keep(orders: Orders, total: Timed) -> Timed:
+    return Timed([] if total.value is None else _lane_job(orders).kept(total.value), total.timings)
+
+
+def _collect(state: Any, *kept: Timed) -> Timed:
+    return Timed((state, [item for part in kept for item in part.value]), list(_timings(kept)))
+
+
+def _lane_job(orders: Orders) -> LaneJob[Any]:
+    assert isinstance(orders.work.job, LaneJob)
+    return orders.work.job
+
+
+def _timings(results: Sequence[Timed]) -> Iterator[Timing]:
+    return (timing for result in results for timing in result.timings)

@@ -1,0 +1,68 @@
+"""Which worker gets which task.
+
+Left to itself, dask would queue tasks that share a large input on the worker that has it, and
+would give a slow worker a lane in every wave. A place is only a wish: if that worker is lost, or
+another falls idle, dask moves the task.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from statistics import median_low
+from typing import NamedTuple
+
+# Smaller differences in pace, and those over a shorter time, may be chance.
+CLEARLY_SLOWER, SHORTEST_SECONDS = 1.5, 0.2
+# The slowness of a worker that got no task is raised to this power, so that it gets another try.
+FORGETTING = 0.85
+
+
+class Timing(NamedTuple):
+    worker: str
+    n_rows: int
+    seconds: float
+
+
+@dataclass
+class Placement:
+    threads: dict[str, int] = field(default_factory=dict)
+    """Of each worker."""
+    slowness: dict[str, float] = field(default_factory=dict)
+    """How many times longer than most a worker took for a row, where that was clearly longer."""
+
+    @property
+    def slots(self) -> int:
+        return max(sum(self.threads.values()), 1)
+
+    def places(self, n_tasks: int, most_threads: int) -> list[tuple[str, int]]:
+        """A worker and a thread for each of some equal tasks, so that the last ends soonest.
+
+        Neighbours stay together, so that most results are combined where they were made.
+        """
+        ends = [
+            (self.slowness.get(worker, 1.0), thread, worker)
+            for worker, threads in self.threads.items()
+            for thread in range(min(threads, most_threads))
+        ] or [(1.0, 0, "")]
+        heapq.heapify(ends)
+        counts: Counter[tuple[str, int]] = Counter()
+        for _ in range(n_tasks):
+            end, thread, worker = ends[0]
+            heapq.heapreplace(ends, (end + self.slowness.get(worker, 1.0), thread, worker))
+            counts[worker, thread] += 1
+        # The first worker also merges the results.
+        return sorted(counts.elements(), key=lambda place: (place[0] in self.slowness, place))
+
+    def learn(self, timings: list[Timing]) -> None:
+        rows: Counter[str] = Counter()
+        seconds: dict[str, float] = defaultdict(float)
+        for timing in timings:
+            rows[timing.worker] += timing.n_rows
+            seconds[timing.worker] += timing.seconds
+        if max(seconds.values(), default=0) < SHORTEST_SECONDS:
+            return
+        paces = {worker: seconds[worker] / max(rows[worker], 1) for worker in rows}
+        usual = median_low(paces.values())
+        found = {worker: slowness**FORGETTING for worker, slowness in self.slowness.items()}
+        found |= {worker: pace / usual for worker, pace in paces.items()}
+        self.slowness = {worker: ratio for worker, ratio in found.items() if ratio > CLEARLY_SLOWER}
