@@ -129,7 +129,7 @@ def test_weights_decide_which_labels_count(n):
 def test_a_store_gives_the_same_bits_on_any_threads_and_after_a_resume(
     large, fitted, tmp_path, monkeypatch
 ):
-    store, learn, calls = write_store(tmp_path / "s.zarr", *large), Step.map, []
+    store, learn, calls = write_store(tmp_path / "s.zarr", *large), Step.map_lane, []
     model = streamed(n_jobs=3, checkpoint=tmp_path / "fit.db")
 
     def interrupted(*arguments):
@@ -138,7 +138,7 @@ def test_a_store_gives_the_same_bits_on_any_threads_and_after_a_resume(
             raise KeyboardInterrupt
         return learn(*arguments)
 
-    monkeypatch.setattr(Step, "map", interrupted)
+    monkeypatch.setattr(Step, "map_lane", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(store)
     np.testing.assert_array_equal(model.fit(store).coef_, fitted.coef_)

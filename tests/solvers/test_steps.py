@@ -115,7 +115,7 @@ def test_lanes_cost_little_accuracy_and_threads_change_no_bit(store, streamed, t
 def test_a_resumed_fit_has_the_same_bits_from_a_checkpoint_of_one_state(
     store, streamed, tmp_path, monkeypatch, stop_at
 ):
-    learn, calls, model = Step.map, [], small(checkpoint=tmp_path / "fit.db")
+    learn, calls, model = Step.map_lane, [], small(checkpoint=tmp_path / "fit.db")
 
     def interrupted(*arguments):
         calls.append(1)
@@ -123,7 +123,7 @@ def test_a_resumed_fit_has_the_same_bits_from_a_checkpoint_of_one_state(
             raise KeyboardInterrupt
         return learn(*arguments)
 
-    monkeypatch.setattr(Step, "map", interrupted)
+    monkeypatch.setattr(Step, "map_lane", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(store)
     model.fit(store)
