@@ -16,11 +16,10 @@ import pyarrow.parquet
 import streamhs
 from bench.harness import Options, Record, best_seconds
 from bench.processes import measured
-from bench.release import Version, compared, versions
+from bench.release import RELEASE, Version, compared, versions
 from streamhs.storage.targets import require_free_space
 
 FEATURES = 32
-RELEASE = "387607a"
 TURNS = 5
 
 

@@ -1,9 +1,12 @@
-"""A fit, for other columns and classes."""
+"""A fit or some rows, for other columns and classes."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from streamhs.data.block import Block
+from streamhs.kernels.csr import CsrMatrix
+from streamhs.kernels.dense import DenseMatrix
 from streamhs.model.linear import Linear
 from streamhs.model.probabilities import Calibration
 from streamhs.model.softmax import SoftmaxCalibration
@@ -35,3 +38,19 @@ def rearranged(fit: Fit, columns: Array, classes: Array) -> Fit:
     # What a search chose for fewer classes is no guide.
     recipe = fit.recipe if classes.min() >= 0 else None
     return replace(fit, linear=linear, calibration=calibration, recipe=recipe)
+
+
+def rearranged_rows(rows: Block, columns: Array, classes: Array) -> Block:
+    """The same for rows, which hold 0 in the new columns."""
+    X, codes = rows.features, _new_places(classes).astype("u1" if len(classes) <= 256 else "u2")
+    if isinstance(X, CsrMatrix):
+        X = X.renumbered(_new_places(columns), len(columns))
+    else:
+        X = DenseMatrix(np.where(columns >= 0, X.to_array()[:, columns], 0).astype(X.dtype))
+    return rows._replace(features=X, codes=codes[rows.codes])
+
+
+def _new_places(old_places: Array) -> Array:
+    places = np.empty(old_places.max() + 1, np.int32)
+    places[old_places[old_places >= 0]] = np.flatnonzero(old_places >= 0)
+    return places

@@ -73,5 +73,10 @@ class Fit:
     """What answers and votes showed, for the model's account."""
 
     @property
+    def error(self) -> float:
+        """The most that its held-out error is likely to be, or a guess where none was measured."""
+        return self.recipe.error if self.recipe else 0.25
+
+    @property
     def is_cut_short(self) -> bool:
         return self.stop_reason.startswith((PASS_LIMIT, "not converged", "stalled"))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from streamhs.solvers.default.candidate import Blend, Candidate, blended
 from streamhs.solvers.default.selection import CLEARLY, Outcome, blend_shares, choose, lags
 from streamhs.solvers.problem import length_of
 from streamhs.solvers.result import Round
+from streamhs.support.types import Array
 
 # Logistic regression needs the fewest rows where it is the right model, so it is kept alone unless
 # the robust model wins clearly, or may well cost this share less.
@@ -44,17 +46,6 @@ class State(ABC):
     def with_held_rows(self, passes: Passes, blend: Blend, max_passes: int) -> Blend:
         """The same candidates, once the held-out rows have joined the training."""
 
-    @abstractmethod
-    def add(self, passes: Passes, batch: Block, counts: np.ndarray) -> tuple[Blend, Blend]:
-        """Learn from a stream's rows, which `counts` include, and which cannot be read again.
-
-        Returns the selected candidates without the choosing rows, and with all that they can have.
-        """
-
-    @abstractmethod
-    def fade(self, factor: float) -> None:
-        """Make the rows so far count this much."""
-
     @property
     def n_scores(self) -> int:
         n_classes = len(self.held_out.choosing)
@@ -81,3 +72,26 @@ class State(ABC):
 
     def blend(self, shares: list[float]) -> Blend:
         return [(share, fit) for share, fit in zip(shares, self.fits, strict=True) if share]
+
+
+class StreamState(State):
+    """A state that can also learn from batches."""
+
+    @abstractmethod
+    def add(self, passes: Passes, batch: Block, counts: Array) -> tuple[Blend, Blend]:
+        """Learn from a stream's rows, which `counts` include, and which cannot be read again.
+
+        Returns the selected candidates without the choosing rows, and with all that they can have.
+        """
+
+    @abstractmethod
+    def fade(self, factor: float) -> None:
+        """Make the rows so far count this much."""
+
+    @abstractmethod
+    def kept_rows(self) -> Block:
+        """A weighted sample of all the rows that it has learned from."""
+
+    def with_columns(self, columns: Array) -> Self | None:
+        """For more columns, each with its place among the old ones or −1, if it can take them."""
+        return None

@@ -1,6 +1,5 @@
 """The second mechanism, for models that no sample can carry: steps, and then full passes."""
 
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -31,7 +30,6 @@ from streamhs.solvers.default.selection import (
     with_best_ridge,
 )
 from streamhs.solvers.default.sparse_steps import BATCH_ROWS, SparseLearner
-from streamhs.solvers.default.stand_ins import reweighted, thinned_by_class, topped_up
 from streamhs.solvers.default.state import State
 from streamhs.solvers.default.step import Step
 from streamhs.solvers.objective import Objective
@@ -43,10 +41,8 @@ from streamhs.support.events import notice, progress
 from streamhs.support.types import Array
 from streamhs.support.wording import counted
 
-DEBUG = os.environ.get("DEBUG")
-Q = float(os.environ.get("Q", MILD_Q))
-EPOCH_GAIN = float(os.environ.get("EG", 0.01))
-MOST_EPOCHS = 5
+# Another epoch is taken while the last took this share off the held-out loss, up to this many.
+EPOCH_GAIN, MOST_EPOCHS = 0.01, 5
 # The first ridge expects the scores to have this variance.
 FIRST_VARIANCE = 10.0
 # Rows to choose with, and as many to report with. Sparse rows say little each.
@@ -73,10 +69,6 @@ class Stepped(State):
     is_warm: bool = False
     stepped: Candidate | None = None
     """The one of `fits` that steps alone reached."""
-    stand_ins: Block | None = None
-    """In a stream: earlier rows, for the classes that a batch lacks."""
-    capacity: int = 0
-    """In a stream: the most stand-ins, and the most choosing rows."""
 
     @classmethod
     def first(cls, problem: Problem, settings: Settings, earlier: Candidate | None) -> Self:
@@ -128,10 +120,8 @@ class Stepped(State):
             if can_descend:
                 break
             self.fits = self._descended(problem, self.fits, self.held_out, max_passes)
-            if (
-                all(fit.is_converged for fit in self.fits)
-                or self.passes_made + deal.readings + len(self.fits) > max_passes
-            ):
+            has_passes = self.passes_made + deal.readings + len(self.fits) <= max_passes
+            if all(fit.is_converged for fit in self.fits) or not has_passes:
                 return self.blend(self.shares())
 
         stepped, self.learners = self.fits[-1], self.learners[-1:]
@@ -169,48 +159,10 @@ class Stepped(State):
             final = list(zip(shares, later, strict=True))
         for share, fit in blend:
             if fit is self.stepped:
-                (learner,) = self._swept(
-                    self.learners, rows, np.array(passes.class_counts), self.epochs
-                )
+                counts = np.array(passes.class_counts)
+                (learner,) = self._swept(self.learners, rows, counts, self.epochs)
                 final.append((share, fit._replace(point=self.frame.point(learner.linear))))
         return final
-
-    def add(self, passes: Passes, batch: Block, counts: Array) -> tuple[Blend, Blend]:
-        assert self.stand_ins is not None
-        # A sparse column's first rows are met by a model that knows nothing of it.
-        sweeps, self.waves = 2 if isinstance(self.frame, SparseFrame) else 1, self.waves + 1
-        random = np.random.default_rng([self.held_out.seed, self.waves])
-        # A sample of the rows waits to choose and to calibrate. Those that it lets go are learned.
-        is_offered = self.held_out.roles(batch) == Role.CHOOSING
-        offered = Block.joined([*self.held_rows, batch.take(is_offered)])
-        held, is_held = thinned_by_class(offered, self.capacity, random)
-        let_go = offered.take(~is_held)
-        let_go = let_go._replace(factors=np.ones(let_go.n_rows, np.float32))
-        rows, self.held_rows = Block.joined([batch.take(~is_offered), let_go]), [held]
-        if rows.n_rows:
-            self.learners = self._swept(
-                self.learners, topped_up(rows, self.stand_ins, counts, random), counts, sweeps
-            )
-            joined = Block.joined([self.stand_ins, rows])
-            self.stand_ins = thinned_by_class(joined, self.capacity, random)[0]
-        self.history = []
-        self._check(held if held.n_rows else batch, None)
-        self.fits = list(map(self._candidate, self.learners))
-        shares = self.shares() if 4 * held.n_rows >= self.capacity else [0.0, 1.0]
-        # The model that is shown has met the waiting rows too, though the state has not.
-        waiting = held._replace(factors=np.ones(held.n_rows, np.float32))
-        final = [
-            (share, self._candidate(self._swept([learner], waiting, counts, sweeps)[0]))
-            for share, learner in zip(shares, self.learners, strict=True)
-            if share
-        ]
-        return self.blend(shares), final
-
-    def fade(self, factor: float) -> None:
-        assert self.stand_ins is not None
-        self.learners = [learner.faded(factor) for learner in self.learners]
-        self.stand_ins = reweighted(self.stand_ins, factor)
-        self.held_rows = [reweighted(rows, factor) for rows in self.held_rows]
 
     def _swept(
         self, learners: list[Learner], rows: Block, counts: Array, times: int
@@ -380,10 +332,8 @@ def _first_fits(problem: Problem, held_out: HeldOut) -> list[Candidate]:
         return fit.with_objective(ridge=fit.objective.ridge * factor)
 
     logistic = with_best_ridge(logistic, attempt, outcome)
-    robust = with_best_ridge(
-        robust.with_objective(ridge=logistic.objective.ridge / 3), attempt, outcome
-    )
-    return [logistic, robust]
+    robust = robust.with_objective(ridge=logistic.objective.ridge / RIDGE_FACTOR)
+    return [logistic, with_best_ridge(robust, attempt, outcome)]
 
 
 def _advise_on_lanes(passes: Passes, lanes: int) -> None:

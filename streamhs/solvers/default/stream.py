@@ -2,36 +2,30 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
-from streamhs.kernels.csr import places_of, sparse
-from streamhs.kernels.dense import DenseMatrix
 from streamhs.kernels.losses import Loss
-from streamhs.kernels.matrix import Matrix
 from streamhs.model.linear import Linear
-from streamhs.sampling.held_out import HeldOut, Role
-from streamhs.sampling.sparse_frame import SparseFrame
-from streamhs.solvers.default.candidate import MILD_Q, Candidate
-from streamhs.solvers.default.search import has_bands
-from streamhs.solvers.default.selection import RIDGE_FACTOR
-from streamhs.solvers.default.solver import candidates_of, frame_for, objection_to, solve
-from streamhs.solvers.default.sparse_steps import SparseLearner
+from streamhs.sampling.held_out import Role
+from streamhs.solvers.default.candidate import Candidate
+from streamhs.solvers.default.search import PLAIN_RIDGE
+from streamhs.solvers.default.solver import frame_for, objection_to, solve
 from streamhs.solvers.default.stand_ins import reweighted, shortages, thinned_by_class
-from streamhs.solvers.default.state import State
-from streamhs.solvers.default.stepped import FIRST_VARIANCE, Stepped
-from streamhs.solvers.default.summarised import CHOOSING_SHARE, LEARNING, Summarised, can_carry
-from streamhs.solvers.default.summary import blocks_of
+from streamhs.solvers.default.state import StreamState
+from streamhs.solvers.default.stepped import Stepped
+from streamhs.solvers.default.stream_state import first_state, has_outgrown
 from streamhs.solvers.default.track_record import TrackRecord
 from streamhs.solvers.objective import Objective
-from streamhs.solvers.problem import Problem, length_of, normalised, prior_offsets
-from streamhs.solvers.rearranging import rearranged
+from streamhs.solvers.problem import Problem, length_of, prior_offsets
+from streamhs.solvers.rearranging import rearranged, rearranged_rows
 from streamhs.solvers.recipe import Recipe
 from streamhs.solvers.result import STREAMING, Fit
-from streamhs.solvers.room import require_model, require_steps
+from streamhs.solvers.room import require_model
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.used_columns import on_used_columns
 from streamhs.solvers.validation import calibration_for
@@ -49,10 +43,6 @@ ROWS_PER_CLASS = 64
 NEGLIGIBLE_SHARE = 1 / 8
 # A class that has not come yet is given one row of this weight, so that its score is low.
 ABSENT_WEIGHT = 1e-3
-# A column has outgrown its frame if this share of a wave's values are this many times the usual.
-OUTGROWN_SHARE, OUTGROWN = 0.01, 30
-# What is assumed of a model that was never validated.
-UNKNOWN_ERROR = 0.25
 
 
 @dataclass(frozen=True)
@@ -78,7 +68,7 @@ class Stream:
     mean_weight: float = 1.0
     waiting: tuple[Block, ...] = ()
     pilot: Block | None = None
-    state: State | None = None
+    state: StreamState | None = None
     shown: Fit | None = None
     """The model to use, while `fit` is an earlier one without the pilot's rows."""
     has_grown: bool = False
@@ -96,9 +86,8 @@ class Stream:
         dataset, width = passes.dataset, 0 if passes.dataset.is_sparse else passes.n_features
         dtype = None if dataset.is_sparse else np.result_type(dataset.dtype, np.float32)
         # An update holds the rows that are kept beside as many new ones, and they may be widened.
-        room = (
-            passes.plan.working_rows * dataset.dtype.itemsize // (dtype or dataset.dtype).itemsize
-        )
+        widening = (dataset.dtype if dtype is None else dtype).itemsize // dataset.dtype.itemsize
+        room = passes.plan.working_rows // widening
         capacity = min(max(KEPT_ROWS, KEPT_ROWS_PER_FEATURE * width), max(room // 2, 8))
         return cls(settings, capacity, dtype, counts, earlier, counts, counts)
 
@@ -124,8 +113,8 @@ class Stream:
             stream = stream._restarted(stream.pilot, wave, passes)
         elif stream.state is None:
             return stream._with_pilot(wave, passes)
-        elif _has_outgrown(stream.state, wave):
-            stream = stream._restarted(stream._kept_rows(), wave, passes)
+        elif has_outgrown(stream.state.frame, wave):
+            stream = stream._restarted(stream._kept_rows(stream.state), wave, passes)
         stream = stream._after_test(wave, passes)
         is_uneven = shortages(wave, stream.faded_counts).sum() > UNEVEN_SHARE * wave.n_rows
         if is_uneven and not is_full and isinstance(stream.state, Stepped):
@@ -136,12 +125,7 @@ class Stream:
     def grown(self, passes: Passes, columns: Array, classes: Array) -> Self:
         """For more columns or classes, each with its place among the old ones, or −1."""
         require_model(passes, len(classes))
-        codes = places_of(classes[classes >= 0], len(self.counts))
-        codes = np.flatnonzero(classes >= 0)[codes].astype(np.uint8 if len(classes) < 256 else "u2")
-
-        def moved(rows: Block) -> Block:
-            return rows._replace(features=_with_columns(rows, columns), codes=codes[rows.codes])
-
+        moved = partial(rearranged_rows, columns=columns, classes=classes)
         counts, earlier, faded = (
             np.where(classes >= 0, old[classes], 0)
             for old in (self.counts, self.earlier_counts, self.faded_counts)
@@ -149,22 +133,11 @@ class Stream:
         fit, shown = (old and rearranged(old, columns, classes) for old in (self.fit, self.shown))
         stream = replace(self, counts=counts, earlier_counts=earlier, faded_counts=faded)
         stream = replace(stream, fit=fit, shown=shown, waiting=tuple(map(moved, self.waiting)))
-        state = copy(self.state)
-        if state is None:
+        if self.state is None:
             return replace(stream, pilot=self.pilot and moved(self.pilot))
-        if (
-            isinstance(state, Stepped)
-            and isinstance(state.frame, SparseFrame)
-            and classes.min() >= 0
-        ):
-            state.frame = state.frame.with_columns(columns)
-            frame = state.frame.for_steps()
-            learners: list[SparseLearner] = state.learners  # type: ignore[assignment]
-            state.learners = [learner.with_columns(frame, columns) for learner in learners]
-            state.stand_ins = state.stand_ins and moved(state.stand_ins)
-            state.held_rows = list(map(moved, state.held_rows))
+        if classes.min() >= 0 and (state := self.state.with_columns(columns)):
             return replace(stream, state=state)
-        return replace(stream, state=None, pilot=moved(self._kept_rows()), has_grown=True)
+        return replace(stream, state=None, pilot=moved(self._kept_rows(self.state)), has_grown=True)
 
     @property
     def earlier_rows(self) -> float:
@@ -178,12 +151,9 @@ class Stream:
         n_rows, mean = self.n_rows + rows.n_rows, self.mean_weight
         if self.state is None:  # After that, a state's sums are in this unit.
             mean = (mean * self.n_rows + float(rows.weights.sum(dtype=float))) / n_rows
-        numbered = (
-            np.ones(rows.n_rows, "f4"),
-            range(self.n_rows, n_rows),
-            rows.weights.astype(float),
-        )
-        waiting = *self.waiting, Block.joined([Block(rows.features, rows.codes, *numbered)])
+        ones, positions = np.ones(rows.n_rows, np.float32), range(self.n_rows, n_rows)
+        rows = Block(rows.features, rows.codes, ones, positions, rows.weights.astype(float))
+        waiting = *self.waiting, Block.joined([rows])  # A copy lets go of the batch.
         counts = self.counts + np.bincount(rows.codes, minlength=len(self.counts))
         return replace(self, counts=counts, n_rows=n_rows, mean_weight=mean, waiting=waiting)
 
@@ -250,40 +220,17 @@ class Stream:
         sample = sample.scaled(np.full(sample.n_rows, 1 / sample.weights.mean(dtype=float)))
         passes, seed = _over(passes, sample), self.settings.random_state
         problem = Problem(passes, sample, frame_for(passes, sample, seed))
-        choosing = np.full(len(self.counts), CHOOSING_SHARE)
-        held_out, robust = HeldOut(0 * choosing, choosing, seed), _robust_start(self.fit, problem)
-        before = np.maximum(self.faded_counts - _counts(coming, len(choosing)), 0)
-        error = self.fit.recipe.error if self.fit.recipe else UNKNOWN_ERROR
-        record = TrackRecord.of(before, error)
-        stream = replace(self, pilot=None, shown=None, has_grown=False, record=record)
-        is_from_model = kept is None or self.earlier_rows > 0
-        # Without its rows, only the variances of steps can say which sparse columns a model knows.
-        if can_carry(problem, 2 * self.capacity) and (self.dtype is not None or not is_from_model):
-            if is_from_model:
-                state = Summarised.at(problem, held_out, self.capacity, [robust])
-                state.stand_for(before, error, sample)
-                return replace(stream, state=state)
-            state = Summarised.at(problem.on(sample), held_out, self.capacity, [])
-            return replace(stream, state=state)._after(kept, passes)
-        require_steps(passes)
-        # Steps meet each row only once, and under a stronger loss would be slow to trust it.
-        ridge = robust.objective.ridge * RIDGE_FACTOR ** round(
-            (robust.objective.q - MILD_Q) / MILD_Q
-        )
-        robust = robust.with_objective(q=MILD_Q, ridge=ridge)
-        fits = [robust.with_objective(q=0.0, ridge=RIDGE_FACTOR * ridge), robust]
-        steps = Stepped.at(problem, held_out._replace(choosing=choosing / 2), fits, before.sum())
-        steps.capacity, random = max(self.capacity // 4, 2), np.random.default_rng(seed)
-        earlier = sample.take(np.empty(0, int)) if kept is None else self._in_units(kept)
-        steps.stand_ins = thinned_by_class(earlier, steps.capacity, random)[0]
-        return replace(stream, state=steps)
+        before = np.maximum(self.faded_counts - _counts(coming, len(self.counts)), 0)
+        kept = self._in_units(kept) if kept and not self.earlier_rows else None
+        state = first_state(problem, self.fit, kept, before, self.capacity, seed)
+        record = TrackRecord.of(before, self.fit.error)
+        return replace(self, state=state, record=record, pilot=None, shown=None, has_grown=False)
 
     def _after_test(self, wave: Block, passes: Passes) -> Self:
         """After a wave without any surplus of mistakes, unless the rule is expected to change."""
         assert self.fit is not None and self.record is not None
-        if self.settings.half_life or (
-            self.dtype is not None and isinstance(self.state, Summarised)
-        ):
+        can_memorise = self.dtype is None or isinstance(self.state, Stepped)
+        if self.settings.half_life or not can_memorise:
             return self._after(wave, passes)
         record, trusted = self.record.tested(self.fit.linear, wave, self.settings.random_state)
         return replace(self, record=record)._after(trusted, passes)
@@ -304,33 +251,17 @@ class Stream:
             recipe = Recipe(tunings, max(round(total), 1), error, self.dtype is None)
         elif state.n_scores == 1:  # Its calibration is for scores of the size that they had.
             linear = linear.scaled(length_of(state.frame.point(self.fit.linear)))
-        history = [final[-1][1].record]
-        calibration = calibration or self.fit.calibration
-        stream = replace(
-            self,
-            fit=Fit(linear.in_float64(), STREAMING, history, None, calibration, recipe),
-            state=state,
-        )
-        if len(state.fits) == 1 and total >= 2 * self.earlier_rows:
-            stream = stream._with_logistic()
-        return stream
-
-    def _with_logistic(self) -> Self:
-        """Once the new rows outnumber an earlier model's, they get a logistic model to judge it."""
-        assert self.state is not None
-        state = copy(self.state)
-        plain = Candidate(Objective(Loss.LOGISTIC, 1.0), state.fits[0].point)
+        history, calibration = [final[-1][1].record], calibration or self.fit.calibration
+        fit = Fit(linear.in_float64(), STREAMING, history, None, calibration, recipe)
+        if len(state.fits) > 1 or total < 2 * self.earlier_rows:
+            return replace(self, fit=fit, state=state)
+        # The new rows now outnumber the earlier model's, and get a logistic model to judge it by.
+        plain = Candidate(Objective(Loss.LOGISTIC, PLAIN_RIDGE), state.fits[0].point)
         state.fits = [plain, *state.fits]
-        return replace(self, state=state, earlier_counts=0 * self.earlier_counts)
+        return replace(self, fit=fit, state=state, earlier_counts=0 * self.earlier_counts)
 
-    def _kept_rows(self) -> Block:
-        """A weighted sample of all the rows that the state has learned from."""
-        if isinstance(state := self.state, Summarised):
-            rows = Block.joined(blocks_of(state.parts, LEARNING))
-        else:
-            assert isinstance(state, Stepped) and state.stand_ins is not None
-            rows = state.stand_ins
-        return reweighted(rows, self.mean_weight)
+    def _kept_rows(self, state: StreamState) -> Block:
+        return reweighted(state.kept_rows(), self.mean_weight)
 
     def _has_most_classes(self) -> bool:
         enough = min(ROWS_PER_CLASS, max(self.capacity // (4 * len(self.counts)), 1))
@@ -339,39 +270,6 @@ class Stream:
     def _in_units(self, rows: Block) -> Block:
         """Solvers count in rows, so weights must be about 1."""
         return reweighted(rows, 1 / self.mean_weight)
-
-
-def _robust_start(model: Fit, problem: Problem) -> Candidate:
-    """However clean the rows have been, later labels may not be."""
-    point = problem.frame.point(model.linear)
-    fit = Candidate(Objective(Loss.LOGISTIC, problem.frame.squared_length / FIRST_VARIANCE), point)
-    if model.recipe:
-        fit = max(candidates_of(model, problem), key=lambda pair: pair[0])[1]
-    if has_bands(problem) and not problem.passes.dataset.is_sparse and not fit.objective.width:
-        return Candidate(Objective(Loss.RAMP, width=1.0), normalised(point))
-    return fit if fit.objective.width else fit.with_objective(q=max(fit.objective.q, MILD_Q))
-
-
-def _has_outgrown(state: State, wave: Block) -> bool:
-    """Whether a column has begun to hold values of another size than its frame was made for."""
-    X, frame = wave.features, state.frame
-    if isinstance(X, DenseMatrix):
-        rows = X.thinned(2**18)
-        counts = (np.abs(rows - frame.centre) > OUTGROWN * frame.usual_sizes).sum(axis=0)
-        return bool(counts.max() > max(OUTGROWN_SHARE * len(rows), 4))
-    indices, values = sparse(X).indices, sparse(X).values
-    sizes = np.minimum(np.abs(values), np.abs(values - frame.centre[indices]))
-    counts = np.bincount(indices[sizes > OUTGROWN * frame.usual_sizes[indices]])
-    return bool(counts.max(initial=0) > max(OUTGROWN_SHARE * wave.n_rows, 4))
-
-
-def _with_columns(rows: Block, places: Array) -> Matrix:
-    X = rows.features
-    if isinstance(X, DenseMatrix):
-        return DenseMatrix(np.where(places >= 0, X.to_array()[:, places], 0).astype(X.dtype))
-    moved = np.full(X.shape[1], -1, np.int32)
-    moved[places[places >= 0]] = np.flatnonzero(places >= 0)
-    return sparse(X).renumbered(moved, len(places))
 
 
 def _from_format_2(old: dict[str, Any]) -> Stream:

@@ -24,7 +24,7 @@ from streamhs.solvers.default.selection import (
     lags,
     with_best_ridge,
 )
-from streamhs.solvers.default.state import State
+from streamhs.solvers.default.state import StreamState
 from streamhs.solvers.default.summary import (
     Corrected,
     Correction,
@@ -69,7 +69,7 @@ def reporting_rows(passes: Passes) -> int:
 
 
 @dataclass
-class Summarised(State):
+class Summarised(StreamState):
     capacity: int
     """The rows that may be kept, beside those that report."""
     class_weights: Array
@@ -175,6 +175,9 @@ class Summarised(State):
             )
             for part in self.parts
         ]
+
+    def kept_rows(self) -> Block:
+        return Block.joined(blocks_of(self.parts, LEARNING))
 
     def stand_for(self, counts: Array, error: float, sample: Block) -> None:
         """Take the one fit to be the minimum for these counts of rows, which are not at hand."""
