@@ -26,7 +26,7 @@ TOLERANCE, TOLERANCE_WITHOUT_MATRIX = 0.05, 0.005
 # The curvature changes on the way, so it is estimated again after this many evaluations.
 EVALUATIONS = 30
 # A penalty below this share of the loss changes no prediction to speak of.
-NOTICEABLE = 0.02
+NOTICEABLE = 0.05
 
 
 def negligible_gain(n_coefficients: float, loss: float) -> float:

@@ -57,8 +57,8 @@ def descended(
     # What the held-out rows add is little beside the sampling noise, and still worth having.
     share = 2.0 if held_out and not problem.passes.in_memory else 0.5
     runs = [_Run(problem, fit.objective, fit.point, memory, share) for fit in fits]
-    for run, left_out in zip(runs, folds or [held_out] * len(runs), strict=True):
-        run.left_out = left_out
+    for k, run in enumerate(runs):
+        run.left_out = folds[k] if folds else held_out
     made = 0
     while made < max_passes and (active := [run for run in runs if run.trial is not None]):
         active = active if memory else active[:1]

@@ -144,11 +144,14 @@ def blend_shares(outcomes: Sequence[Outcome], codes: Array) -> Array:
 
 
 def with_best_ridge(
-    first: T, attempt: Callable[[T, float], T], outcome_of: Callable[[T], Outcome]
+    first: T,
+    attempt: Callable[[T, float], T],
+    outcome_of: Callable[[T], Outcome],
+    may_rise: bool = True,
 ) -> T:
     """Lower the ridge while that helps, or else raise it. `attempt` multiplies it by a factor."""
     best, outcome = first, outcome_of(first)
-    for factor in (1 / RIDGE_FACTOR, RIDGE_FACTOR):
+    for factor in [1 / RIDGE_FACTOR] + [RIDGE_FACTOR] * may_rise:
         for _ in range(MOST_MOVES):
             trial = attempt(best, factor)
             if not is_better(tried := outcome_of(trial), outcome):

@@ -246,9 +246,12 @@ class Summarised(StreamState):
             return self._solved_on(training, moved, stage, TRAINING)
 
         first = attempt(fit, 1.0)
-        if fit.objective.width or not first.feels(fit.objective.ridge, self.frame):
+        # While rows are unread, the pilot's choice stands. More rows do not call for more ridge.
+        is_settled = fit.objective.width or self.stand_ins
+        if is_settled or not first.feels(fit.objective.ridge, self.frame):
             return first
-        return with_best_ridge(first, attempt, lambda fit: self.outcome(fit, rows))
+        is_stream = not self.parts[-1].spans
+        return with_best_ridge(first, attempt, lambda fit: self.outcome(fit, rows), is_stream)
 
     def _narrowed(self, training: Problem, fit: Candidate, stage: str, rows: Block) -> Candidate:
         """With a narrower band, for as long as that helps."""

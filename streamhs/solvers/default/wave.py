@@ -90,9 +90,9 @@ class Anchors:
         first, last, X = self.linears[0], self.linears[-1], block.features
         if len(first.coef) == 1 and isinstance(X, DenseMatrix) and block.targets is None:
             coef, offsets = np.vstack([first.coef, last.coef]), np.append(first[1], last[1])
-            rows, objective = (X.to_array(), block.codes, block.weights, roles), self.objectives[-1]
-            model = first.centre, self.inverse_scale, coef, offsets, objective.loss, objective.q
-            gradients, class_weights, reasons = wave_sums(*rows, *model)
+            loss, q = self.objectives[-1].loss, self.objectives[-1].q
+            rows = X.to_array(), block.codes, block.weights, roles, first.centre, self.inverse_scale
+            gradients, class_weights, reasons = wave_sums(*rows, coef, offsets, loss, q)
             return gradients[:, -len(self.linears) :, None], finite(class_weights), reasons
 
         k, d = first.coef.shape
