@@ -14,7 +14,7 @@ from scipy.special import expit
 from bench.harness import Options, Record
 from streamhs import HalfspaceClassifier, source
 
-FEATURES, FRESH_ROWS = 20, 100_000
+FEATURES, FRESH_ROWS = 20, 50_000
 # The rows and the budget. The larger has more rows than its budget can hold.
 SIZES = {"small": (1000, "1GB"), "out of core": (60_000, "32MB")}
 
@@ -93,10 +93,10 @@ def days(random: np.random.Generator, rows: int) -> tuple[Rows, Rows]:
 
 def run(options: Options) -> Iterator[Record]:
     fits = 10 if options.quick else 100
-    for size in SIZES:
-        for case in (copies, oversampling, votes, customers, days):
+    for case in (days, customers, copies, oversampling, votes):
+        for size in SIZES:
             outcomes = [_outcome(case, size, seed) for seed in range(fits)]
-            singly = [_outcome(case, size, seed, is_hidden=True) for seed in range(fits // 5)]
+            singly = [_outcome(case, size, seed, is_hidden=True) for seed in range(fits // 10)]
             means = zip(("reported", "true", "width", "covered"), np.mean(outcomes, 0), strict=True)
             control = {"fits_singly": len(singly), "covered_singly": np.mean(singly, 0)[-1]}
             yield {"case": case.__name__, "size": size, "fits": fits, **dict(means), **control}

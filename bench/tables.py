@@ -445,6 +445,12 @@ TABLES = {
         {"case": "Data", "fits": "Fits", "reported": "Mean reported error", "true": "True error"}
         | {"covered": "Share of intervals that hold it"},
     ),
+    "splits": _plain(
+        "splits",
+        {"case": "Related rows", "size": "Size", "fits": "Fits", "reported": "Mean reported error"}
+        | {"true": "True error", "width": "Interval's width", "covered": "Share that hold it"}
+        | {"covered_singly": "If split singly"},
+    ),
     "sound_batches": _plain(
         "shipping",
         {"sound": "Set", "batches": "Batches", "most_rows": "Rows, from 100 to"}
