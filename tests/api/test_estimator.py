@@ -35,7 +35,7 @@ def checks_that_cannot_be_met(estimator):
         reasons = dict.fromkeys(refused, "OPGD counts rows, so it refuses uneven weights")
         return reasons | {"check_class_weight_classifiers": "OPGD refuses class_weight"}
     reasons = {
-        "auto": "the folds are random, and the copies of a repeated row fall into different ones",
+        "auto": "copies are dealt to folds by their features, and weighted rows by position",
         "convex": "the loss has no minimum, and where descent stops depends on sampled curvature",
     }
     return dict.fromkeys(equivalence, reasons[estimator.solver])
