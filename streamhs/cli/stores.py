@@ -70,6 +70,8 @@ def ingest(
     append: Annotated[
         bool, typer.Option("--append", help="Add the rows to the store, or create it.")
     ] = False,
+    scheduler: Annotated[str | None, typer.Option(help="A dask scheduler to use.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Start this many, on loopback.")] = None,
 ) -> None:
     """Turn files, or a store with an awkward layout, into a fast store."""
     from streamhs.inputs.opening import Request
@@ -77,7 +79,7 @@ def ingest(
     from streamhs.workflows.describe import describe
     from streamhs.workflows.ingest import make_store
 
-    with shown():
+    with Running(memory, None, scheduler, workers).started():
         request = reading.request(files, compression, layout)
         if append:  # To describe the store would read all its labels.
             facts: dict[str, Any] = append_to_store(request, out, memory, overwrite)

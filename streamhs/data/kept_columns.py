@@ -26,15 +26,18 @@ class KeptWriter:
     def __init__(self, store: StoreWriter, compression: str, memory: int) -> None:
         self._store, self._compression, self._memory = store, compression, memory
         self._arrays: list[Appender] = []
+        self.row_bytes = 0
+
+    def expect(self, names: list[str], row_bytes: int) -> None:
+        self._store.attributes["kept"], self.row_bytes = names, row_bytes
+        chunk = (rows_per_chunk(row_bytes, self._memory),)
+        for name in map(kept_array, range(len(names))):
+            self._arrays.append(self._store.array(name, TEXT, chunk, self._compression))
 
     def append(self, columns: Mapping[str, Array]) -> None:
         if columns and not self._arrays:
-            self._store.attributes["kept"] = list(columns)
             lengths = [np.strings.str_len(values).mean() for values in columns.values()]
-            row_bytes = sum(_VALUE_BYTES + _COPIES * int(length) for length in lengths)
-            chunk = (rows_per_chunk(row_bytes, self._memory),)
-            for name in map(kept_array, range(len(columns))):
-                self._arrays.append(self._store.array(name, TEXT, chunk, self._compression))
+            self.expect(list(columns), sum(_VALUE_BYTES + _COPIES * int(n) for n in lengths))
         for array, values in zip(self._arrays, columns.values(), strict=True):
             array.append(values)
 

@@ -74,26 +74,34 @@ def as_arrow(columns: dict[str, Array], for_spreadsheet: bool = False) -> Any:
     return pyarrow.table({name: column(values) for name, values in columns.items()})
 
 
+def store_arrays(
+    store: "StoreWriter", columns: dict[str, Array], most_rows: int = ZARR_CHUNK_ROWS
+) -> list["Appender"]:
+    """An array for each of such columns. Their chunks are powers of two, so they line up."""
+    arrays = []
+    for name, values in columns.items():
+        dtype = np.dtypes.StringDType() if values.dtype.kind in "UO" else values.dtype
+        longest = max(map(len, map(str, values[:1000])), default=0)
+        rows = max(min(ZARR_CHUNK_ROWS, most_rows, _ZARR_CHUNK_BYTES // (longest + 1)), 1)
+        # A kept column's name may be anything, and an array's name is a path.
+        path = re.sub(r"[^\w -]", "_", name)
+        path += f"_{len(arrays) + 1}" if path in store.arrays else ""
+        arrays.append(store.array(path, dtype, (1 << rows.bit_length() - 1,), "zstd"))
+    return arrays
+
+
 def _to_store(store: "StoreWriter") -> Write:
-    arrays: dict[str, Appender] = {}
-    paths: list[str] = []
+    arrays: list[Appender] = []
 
     def write(columns: dict[str, Array]) -> None:
-        for name, values in columns.items():
-            if name not in arrays:
-                dtype = np.dtypes.StringDType() if values.dtype.kind in "UO" else values.dtype
-                longest = max(map(len, map(str, values[:1000])), default=0)
-                rows = max(min(ZARR_CHUNK_ROWS, _ZARR_CHUNK_BYTES // (longest + 1)), 1)
-                # A kept column's name may be anything, and an array's name is a path.
-                paths.append(re.sub(r"[^\w -]", "_", name))
-                paths[-1] += f"_{len(paths)}" if paths[-1] in paths[:-1] else ""
-                arrays[name] = store.array(paths[-1], dtype, (rows,), "zstd")
-            arrays[name].append(_without_nulls(values))
+        arrays[:] = arrays or store_arrays(store, columns)
+        for array, values in zip(arrays, columns.values(), strict=True):
+            array.append(without_nulls(values))
 
     return write
 
 
-def _without_nulls(values: Array) -> Array:
+def without_nulls(values: Array) -> Array:
     return (
         np.where(np.equal(values, np.array(None)), "", values) if values.dtype == object else values
     )

@@ -22,7 +22,7 @@ def block_scores(linear: Linear, block: Block) -> Array:
 class Gather(TrainingJob[Block]):
     """Every row that the pass reads, as one block."""
 
-    key = ("Gather",)
+    key, only_joins = ("Gather",), True
 
     def map(self, block: Block) -> list[Block]:
         block.features.require_finite()

@@ -32,6 +32,9 @@ class Job(ABC, Generic[R]):
     A job is a frozen dataclass of plain values, since it is sent to workers.
     """
 
+    only_joins: ClassVar[bool] = False
+    """Whether combining results leaves them as large, so that workers would do it in vain."""
+
     @abstractmethod
     def map(self, block: Any) -> Any: ...
 
@@ -166,6 +169,7 @@ class EachBlock(Job[list[R]]):
     """A function's value for each block, in order."""
 
     function: Callable[[Block], R]
+    only_joins = True
 
     def map(self, block: Block) -> list[R]:
         return [self.function(block)]

@@ -136,8 +136,7 @@ class Passes:
         waves = [Wave.of(wave, job, self.plan) for wave in lanes]
         work = Work(job, self.pipeline, self.plan.block_rows, verify=False)
         state, kept = self.scheduler.step(work, waves, advance)
-        if not self.in_memory:
-            self.plan.make_room()
+        self.plan.make_room()
         for wave in lanes:
             self.ledger.count(wave)
         return job.with_state(state), kept

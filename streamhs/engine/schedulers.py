@@ -52,9 +52,11 @@ class Threads:
         spans_per_task = -(-len(spans) // (TASKS_PER_THREAD * threads))
         graph = build_graph(work, spans, plan.bounds, spans_per_task)
         try:
-            return dask.threaded.get(graph.tasks, graph.root, num_workers=threads)
+            result = dask.threaded.get(graph.tasks, graph.root, num_workers=threads)
         finally:
             abandoned.set()  # After an error or Ctrl-C, running tasks stop at their next span.
+        graph.release()
+        return result
 
     def step(self, work: Work, waves: Sequence[Wave], advance: Advance) -> tuple[Any, list[Any]]:
         return step_in_turn(self, work, waves, advance)
@@ -77,7 +79,7 @@ def choose_scheduler(
     dataset: Dataset, plan: MemoryPlan, n_jobs: int | None, spare: int
 ) -> Scheduler:
     """The active dask Client if there is one and workers can reach the data, or else threads."""
-    if (client := active_client()) and not _holds_a_worker_thread(client):
+    if client := usable_client():
         if all(reader.portable for reader in dataset.readers):
             from streamhs.engine.cluster.scheduler import Cluster
 
@@ -92,6 +94,12 @@ def choose_scheduler(
             f"To use them all, pass --memory {format_size(need)}."
         )
     return threads
+
+
+def usable_client() -> Any:
+    """The active dask Client, unless waiting for its tasks could block them."""
+    client = active_client()
+    return client if client and not _holds_a_worker_thread(client) else None
 
 
 def _holds_a_worker_thread(client: Any) -> bool:

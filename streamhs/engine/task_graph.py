@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
@@ -23,6 +23,8 @@ from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.kernels.matrix import NotFiniteError
 from streamhs.support.events import Advance
 from streamhs.support.types import Array
+
+T = TypeVar("T")
 
 
 class Span(NamedTuple):
@@ -193,11 +195,27 @@ def joined(combine: Callable[[Any, Any], Any], earlier: Any, later: Any) -> Any:
     return combine(earlier, later)
 
 
+@dataclass
+class _Call:
+    """A task's function, which can be let go of."""
+
+    function: Any
+
+    def __call__(self, *inputs: Any) -> Any:
+        return self.function(*inputs)
+
+
 class Graph(NamedTuple):
     tasks: dict[Any, Any]
     root: Any
     leaves: dict[Any, int]
     """The bytes that each reading task covers."""
+
+    def release(self) -> None:
+        """dask leaves its tasks in reference cycles, which would keep the job alive."""
+        for task in self.tasks.values():
+            if isinstance(call := getattr(task, "func", None), _Call):
+                call.function = None
 
 
 def build_graph(work: Work, spans: Reads, bounds: Array, spans_per_task: int) -> Graph:
@@ -210,21 +228,28 @@ def build_graph(work: Work, spans: Reads, bounds: Array, spans_per_task: int) ->
     else:
 
         def reading_task(key: Any, part: Reads) -> Task:
-            return Task(key, partial(work.fold, part))
+            return Task(key, _Call(partial(work.fold, part)))
 
-    def add(part: Reads) -> Any:
-        if len(part) <= spans_per_task:
-            key = (f"read-{name}", part[0].start)
-            tasks[key] = reading_task(key, part)
-            leaves[key] = row_bytes * sum(span.n_rows for span in part)
-        else:
-            middle = len(part) // 2
-            key = (f"combine-{name}", part[middle].start)
-            halves = TaskRef(add(part[:middle])), TaskRef(add(part[middle:]))
-            tasks[key] = Task(key, partial(joined, work.job.combine), *halves)
+    def leaf(part: Reads) -> Any:
+        key = (f"read-{name}", part[0].start)
+        tasks[key] = reading_task(key, part)
+        leaves[key] = row_bytes * sum(span.n_rows for span in part)
         return key
 
-    return Graph(tasks, add(spans), leaves)
+    def node(*halves: Any) -> Any:
+        key = (f"combine-{name}", len(tasks))
+        tasks[key] = Task(key, _Call(partial(joined, work.job.combine)), *map(TaskRef, halves))
+        return key
+
+    return Graph(tasks, over_tree(spans, spans_per_task, leaf, node), leaves)
+
+
+def over_tree(reads: Reads, size: int, leaf: Callable[[Reads], T], node: Callable[[T, T], T]) -> T:
+    """Walk the top of the tree, down to subtrees of at most `size` reads."""
+    if len(reads) <= size:
+        return leaf(reads)
+    halves = reads[: len(reads) // 2], reads[len(reads) // 2 :]
+    return node(*(over_tree(half, size, leaf, node) for half in halves))
 
 
 def _lazy_reader(work: Work, bounds: Array, tasks: dict[Any, Any]) -> Callable[[Any, Reads], Task]:
@@ -249,6 +274,6 @@ def _lazy_reader(work: Work, bounds: Array, tasks: dict[Any, Any]) -> Callable[[
         (leg,) = read.legs
         spans, gathering = {(*key, s.start): s for s in leg.parts()}, replace(hollow, job=Gather())
         tasks.update({own: span_task(own, gathering, span) for own, span in spans.items()})
-        return Task(key, hollow.map_computed_leg, *map(TaskRef, spans))
+        return Task(key, _Call(hollow.map_computed_leg), *map(TaskRef, spans))
 
     return reading_task

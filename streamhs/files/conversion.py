@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from streamhs.files.columns.catalog import Catalog
 from streamhs.files.columns.precision import FeatureSummary, Mask, misfits
+from streamhs.files.columns.screening import Screen
 from streamhs.files.encode.features import FeatureMaker
 from streamhs.files.encode.learning import learned
 from streamhs.files.formats.detection import Input, Opener, is_hdf5
+from streamhs.files.formats.libsvm import IndexRange
 from streamhs.files.layout import FEATURE_BYTES, Layout
 from streamhs.files.options import ReadOptions
 from streamhs.files.sparse_files import SparseFiles
@@ -43,10 +46,12 @@ def converting(
     labels: bool,
     grows: bool = False,
     on_lacking: OnLacking | None = None,
+    indexes: IndexRange | None = None,
 ) -> Iterator["Conversion"]:
     """With `like`, the rows get that schema's features, and new terms only if it `grows`.
 
     With `labels=False`, a label column is optional and ignored. With `like` too, so is the weight.
+    `indexes` are those of LIBSVM files, if they have been scanned already.
     """
     options, memory = options.beside(like), layout.memory
     if is_hdf5(files[0]):
@@ -57,6 +62,8 @@ def converting(
         yield Conversion(cells, cells.batches, is_sparse)
         return
     opener = Opener(files, options, memory)
+    if indexes:
+        opener.indexes = indexes
     if like and grows:
         like = opener.widened(like)
     if sparse := SparseFiles.of(files, opener, options, layout, like, labels):
@@ -68,6 +75,13 @@ def converting(
     with learned(catalog) as (encoder, batches):
         is_sparse = layout.is_sparse_for_table(catalog.schema.encoded_by(encoder))
         yield Conversion(catalog, batches, is_sparse, encoder)
+
+
+class Findings(NamedTuple):
+    """What a reading of some of the files showed."""
+
+    screen: Screen
+    summary: FeatureSummary
 
 
 class Conversion:
@@ -110,19 +124,60 @@ class Conversion:
 
     def batches(self) -> Generator[Batch]:
         """All the rows, or a StartAgainError once the dtype, the means or the columns change."""
-        source, lacks_means, n_rows = self.source, False, 0
-        summary = self._summary = FeatureSummary(source.dense_width, self.dtype)
+        yield from self.part_batches(may_widen=True)
+        self._conclude()
+
+    def part_batches(self, may_widen: bool = False) -> Generator[Batch]:
+        """The same rows, with no conclusion drawn from them."""
+        summary = self._summary = FeatureSummary(self.source.dense_width, self.dtype)
+        n_rows = 0
         with closing(self._screened()) as batches:
             for batch in filter(lambda batch: batch.n_rows, batches):
                 summary.update(batch.features, batch.missing, batch.weights)
                 n_rows += batch.n_rows
-                if n_rows >= _ROWS_FOR_SPREAD or self._like:  # A model scores each batch at once.
+                # A model scores each batch at once.
+                if may_widen and (n_rows >= _ROWS_FOR_SPREAD or self._like):
                     self._widen_if_needed()
-                # Without means to fill gaps, the rest of this reading only measures them.
-                lacks_means |= self._means is None and batch.missing is not None
-                if not lacks_means:
+                if not self._lacks_means:  # Otherwise the rest of this reading only measures them.
                     yield replace(batch, features=self._features(batch), cells={}, missing=None)
-        if lacks_means:
+
+    @property
+    def can_be_shared(self) -> bool:
+        """Whether each file can be read apart from the others."""
+        source = self.source
+        if isinstance(source, Catalog):
+            return not (source.encoded or source.has_labels_apart)
+        return isinstance(source, SparseFiles)
+
+    def of_files(self, files: Sequence[Input]) -> "Conversion":
+        """A copy that reads only these files. With none, it is small enough to send to workers."""
+        assert isinstance(self.source, Catalog | SparseFiles)
+        part = copy(self)
+        part.source = self.source.of_files(files)
+        part._screened = part.source.batches
+        return part
+
+    @property
+    def findings(self) -> Findings:
+        return Findings(self.source.screen, self._summary)
+
+    def conclude_from(self, parts: Sequence[Findings]) -> None:
+        """End as `batches` does, after copies have read all the files."""
+        screen = self.source.screen = Screen(self.source.screen.options)
+        self._summary = FeatureSummary(self.source.dense_width, self.dtype)
+        for part in parts:
+            screen.absorb(part.screen)
+            self._summary.absorb(part.summary)
+            if screen.n_kept >= _ROWS_FOR_SPREAD:
+                self._widen_if_needed()
+        self._conclude()
+
+    @property
+    def _lacks_means(self) -> bool:
+        return self._means is None and bool(self._summary.n_missing.any())
+
+    def _conclude(self) -> None:
+        if lacks_means := self._lacks_means:
             self._adopt_means()
         self._widen_if_needed()
         if lacks_means:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from streamhs.data.zarr.store_writer import StoreWriter, new_store
 from streamhs.files.label_spool import LabelSpool
@@ -56,18 +56,35 @@ def ingest_files(
                 return
 
 
-def _write(conversion: "Conversion", store: StoreWriter, memory: int) -> None:
-    source = conversion.source
-    options, like = source.options, source.like
-    storing = conversion.dtype, options.compression, memory, conversion.is_sparse
-    writer = RowWriter(store, conversion.schema.n_features, *storing)
+def row_writer(
+    conversion: "Conversion", store: StoreWriter, memory: int, compression: str | None = None
+) -> RowWriter:
+    compression = compression or conversion.source.options.compression
+    storing = conversion.dtype, compression, memory, conversion.is_sparse
+    return RowWriter(store, conversion.schema.n_features, *storing)
+
+
+def spool_for(conversion: "Conversion", file: IO[bytes]) -> LabelSpool:
+    options, like = conversion.source.options, conversion.source.like
     positive = like.positive if like and options.positive is None else options.positive
+    return LabelSpool(file, conversion.source.label_place, positive, options.label_type)
+
+
+def store_attributes(conversion: "Conversion") -> dict[str, Any]:
+    """Once all is read."""
+    n_rows = conversion.source.screen.n_rows
+    return conversion.schema.to_json() | {"labels": None, "source_rows": n_rows}
+
+
+def _write(conversion: "Conversion", store: StoreWriter, memory: int) -> None:
+    source, writer = conversion.source, row_writer(conversion, store, memory)
     with TemporaryFile() as file, closing(conversion.batches()) as batches:
-        spool = LabelSpool(file, source.label_place, positive, options.label_type)
+        spool = spool_for(conversion, file)
         writer.write(batches, spool.append)
         if writer.n_rows < source.screen.n_rows:
             writer.keep_row_numbers()
-        store.attributes |= conversion.schema.to_json()
-        store.attributes |= {"labels": None, "source_rows": source.screen.n_rows}
+        store.attributes |= store_attributes(conversion)
         if source.labels:
-            store.attributes |= spool.write(writer, like is None, options.is_part)
+            stored, attributes = spool.stored(source.like is None, source.options.is_part)
+            spool.write(writer, stored)
+            store.attributes |= attributes

@@ -12,6 +12,7 @@ from streamhs.model.classes import Label, class_key, label_text, label_value
 from streamhs.support.errors import InputError
 from streamhs.support.events import notice
 from streamhs.support.sizes import MIB
+from streamhs.support.types import Array
 from streamhs.support.wording import quoted
 
 # With this many labels, fractions are refused at once, without reading to the end.
@@ -49,20 +50,37 @@ class LabelSpool:
         if self._positive is None and self._is_hopeless():
             self._for_training(f"{self._place}, up to row {rows[-1]:,},")
 
-    def write(self, writer: RowWriter, training: bool, is_part: bool) -> dict[str, Any]:
-        """Write `y`, and return the store's attributes that explain it."""
-        numbers = np.arange(len(self._numbers), dtype=np.int16)
+    def absorb(self, later: "LabelSpool", first_row: int) -> Array:
+        """Count the labels of rows that another process read. Gives our number for each of its."""
+        counts, first_rows = self._census
+        self._spellings |= later._spellings if len(self._spellings) < MAX_DISTINCT else {}
+        numbers = [self._number(label) for label in later._numbers]
+        for theirs, ours in enumerate(numbers):
+            counts[ours] = counts.get(ours, 0) + later._census[0][theirs]
+            first_rows.setdefault(ours, first_row + later._census[1][theirs])
+        return np.array(numbers, np.int16)
+
+    @property
+    def numbers(self) -> Array:
+        return np.arange(len(self._numbers), dtype=np.int16)
+
+    def stored(self, training: bool, is_part: bool) -> tuple[Array, dict[str, Any]]:
+        """What `y` holds for each of `numbers`, and the store's attributes that explain it."""
         if training or self._positive is not None:
             coding = self._for_training(self._place, is_part) if training else self._against_rest()
             values, attributes = coding.stored(self._positive is not None)
-            stored = values[coding.encode(numbers)]
-        else:  # The labels are matched to the model's when the store is read.
-            stored, attributes = numbers, {"labels": list(self._numbers)}
+            return values[coding.encode(self.numbers)], attributes
+        # The labels are matched to the model's when the store is read.
+        return self.numbers, {"labels": list(self._numbers)}
+
+    def write(self, writer: RowWriter, stored: Array) -> None:
         y = writer.column("y", stored.dtype)
         self._file.seek(0)
         while spooled := self._file.read(MIB // 4):
             y.append(stored[np.frombuffer(spooled, np.int16)])
-        return attributes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_file": None}
 
     def _is_hopeless(self) -> bool:
         size, kinds = len(self._numbers), set(map(type, self._numbers))

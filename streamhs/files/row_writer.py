@@ -31,7 +31,7 @@ class RowWriter:
             store, n_features, dtype, compression, memory, is_sparse
         )
         self._is_sparse = is_sparse
-        self._kept = KeptWriter(store, compression, memory)
+        self.kept = KeptWriter(store, compression, memory)
         self._numbers: Appender | None = None
         self._weights: Appender | None = None
 
@@ -52,7 +52,7 @@ class RowWriter:
         for batch in batches:
             if batch.labels:
                 take_labels(batch.labels, batch.numbers)
-            self._kept.append(batch.kept)
+            self.kept.append(batch.kept)
             if batch.numbers[-1] != self.n_rows + batch.n_rows - 1:
                 self.keep_row_numbers()
             if self._numbers is not None:

@@ -63,6 +63,12 @@ class SparseFiles:
     def __post_init__(self) -> None:
         self.screen, self.label_place = Screen(self.options), str(self.options.labels or self.name)
 
+    def of_files(self, files: Sequence[Input]) -> Self:
+        """A copy that reads only these files, into rows as wide as those of all."""
+        opener = self.opener.without_files()
+        tables, n_bytes = opener.open_sparse(self.like, files), sum(file.size for file in files)
+        return replace(self, tables=tables, n_bytes=n_bytes, opener=opener)
+
     def feature_title(self, feature: int) -> str:
         return f"column {feature} (counting from 0)"
 

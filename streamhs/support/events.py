@@ -13,18 +13,39 @@ Advance = Callable[[int], None]
 
 Watcher = Callable[[str, int | None], AbstractContextManager[Advance]]
 
+Said = tuple[Callable[[str], None], str]
+"""`notice` or `warn`, and a message for it."""
+
 logger = logging.getLogger("streamhs")
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+_record: ContextVar[list[Said] | None] = ContextVar("record", default=None)
 
 
 def notice(message: str) -> None:
     """Tell of a choice made on the user's behalf. The command line always shows it."""
-    logger.info(message)
+    if (record := _record.get()) is not None:
+        record.append((notice, message))
+    else:
+        logger.info(message)
 
 
 def warn(message: str) -> None:
     """Tell of something that may spoil the result. Python shows it too."""
-    warnings.warn(message, StreamhsWarning, stacklevel=2)
+    if (record := _record.get()) is not None:
+        record.append((warn, message))
+    else:
+        warnings.warn(message, StreamhsWarning, stacklevel=2)
+
+
+@contextmanager
+def recorded() -> Iterator[list[Said]]:
+    """Collect this thread's notices and warnings, for a worker to send to its client."""
+    record: list[Said] = []
+    token = _record.set(record)
+    try:
+        yield record
+    finally:
+        _record.reset(token)
 
 
 @contextmanager

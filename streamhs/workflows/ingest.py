@@ -11,6 +11,7 @@ from streamhs.data.density import must_be_dense
 from streamhs.data.zarr.store_writer import new_store
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.engine.passes import Passes
+from streamhs.engine.schedulers import usable_client
 from streamhs.files import ingest_files
 from streamhs.files.columns.precision import FeatureSummary, misfits
 from streamhs.files.columns.screening import first_fault
@@ -30,7 +31,13 @@ def make_store(request: Request, target: PathLike, memory: str | int, overwrite:
     paths = locations(request.X)
     if paths and not stores_among(paths) and request.corrections is None:
         options = replace(request.file_options, is_part=True)
-        ingest_files(paths, target, options, parse_memory(memory), overwrite)
+        arguments = paths, target, options, parse_memory(memory), overwrite
+        if client := usable_client():
+            from streamhs.workflows.cluster.ingest import ingest_on_workers
+
+            if ingest_on_workers(client, *arguments):
+                return
+        ingest_files(*arguments)
     else:
         _rewrite(request, target, memory, overwrite)
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamhs.data.table_writer import as_arrow, beside_kept, new_table
+from streamhs.data.table_writer import as_arrow, beside_kept, check_table_target, new_table
 from streamhs.diagnostics.reasons import Explainer
 from streamhs.diagnostics.records import check_count, check_threshold
 from streamhs.inputs.request import Request
@@ -18,6 +18,7 @@ from streamhs.model.linear import predicted_codes
 from streamhs.model.probabilities import Calibration
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.support.errors import InputError
+from streamhs.support.forks import active_client
 from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
 from streamhs.workflows.serve import Lines, is_file_of_few_rows, lines_of_file
@@ -43,6 +44,11 @@ def predict_to_file(
     `explain` adds that many reasons.
     """
     answers, n_rows = Answers.of(model, top, threshold, explain), 0
+    if active_client() and check_table_target(target, overwrite) == "zarr":
+        from streamhs.workflows.cluster.predict import predict_on_workers
+
+        if written := predict_on_workers(model, request, answers, target, memory, overwrite):
+            return written
     with new_table(target, overwrite) as write:
         if is_file_of_few_rows(model, request, memory):
             parts = lines_of_file(model, request, answers, memory)

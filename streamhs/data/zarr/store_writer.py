@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, Self
 
 import numpy as np
 import zarr
@@ -56,6 +56,28 @@ class Appender:
         self._array: Any = None
         self.n_rows = 0
 
+    @classmethod
+    def within(cls, location: str, first_row: int) -> Self:
+        """For an array that was reserved, from the start of a chunk on. End it with `flush`."""
+        array = zarr.open_array(_writable(location), mode="r+", zarr_format=_ZARR_FORMAT)
+        appender = cls(location, array.dtype, array.chunks, "none")
+        appender._array, appender.n_rows = array, first_row
+        return appender
+
+    @property
+    def chunk_rows(self) -> int:
+        return len(self._buffer)
+
+    @property
+    def row_bytes(self) -> int:
+        return self._buffer[:1].nbytes
+
+    def reserve(self, n_rows: int) -> str:
+        """Create it with all its rows, for other processes to write `within` this location."""
+        self._array = self._create(n_rows, n_rows)
+        self._buffered, self.n_rows = 0, n_rows
+        return self._location
+
     def append(self, rows: NDArray[Any]) -> None:
         """Add rows, cast to the array's dtype."""
         while len(rows):
@@ -68,7 +90,7 @@ class Appender:
 
     def flush(self) -> None:
         if self._array is None:
-            self._array = self._create()
+            self._array = self._create(0, self._buffered)
         if self._buffered:
             # `resize` would walk every chunk each time, so the shape is stored only at the end.
             shape = (self.n_rows, *self._buffer.shape[1:])
@@ -81,16 +103,16 @@ class Appender:
         self.flush()
         self._array.resize(self._array.shape)
 
-    def _create(self) -> Any:
+    def _create(self, n_rows: int, known_rows: int) -> Any:
         codecs = {"none": [], "zstd": [ZstdCodec(level=1)], "blosc": [BloscCodec(cname="lz4")]}
         row_shape = self._buffer.shape[1:]
         return zarr.create_array(
             _writable(self._location),
             zarr_format=_ZARR_FORMAT,
             config=WRITE_CONFIG,
-            shape=(0, *row_shape),
+            shape=(n_rows, *row_shape),
             # An array that ends within its first chunk is not padded to a whole one.
-            chunks=(max(self._buffered, 1), *row_shape),
+            chunks=(max(min(known_rows, self.chunk_rows), 1), *row_shape),
             dtype=self._buffer.dtype,
             fill_value=unlikely_value(self._buffer.dtype),
             compressors=[*codecs[self._compression], Crc32cCodec()],  # type: ignore[misc]
@@ -101,8 +123,8 @@ class StoreWriter:
     """The arrays and attributes of a store that is being written."""
 
     def __init__(self, location: str) -> None:
-        self._location = location
-        self._arrays: dict[str, Appender] = {}
+        self.location = location
+        self.arrays: dict[str, Appender] = {}
         self.attributes: dict[str, Any] = {}
         self.groups: dict[str, Callable[[], dict[str, Any]]] = {}
         """For each group of arrays, such as a sparse X: what gives its attributes at the end."""
@@ -110,18 +132,18 @@ class StoreWriter:
     def array(
         self, name: str, dtype: DTypeLike, chunk_shape: tuple[int, ...], compression: str = "none"
     ) -> Appender:
-        self._arrays[name] = Appender(f"{self._location}/{name}", dtype, chunk_shape, compression)
-        return self._arrays[name]
+        self.arrays[name] = Appender(f"{self.location}/{name}", dtype, chunk_shape, compression)
+        return self.arrays[name]
 
     def finish(self) -> None:
-        for array in self._arrays.values():
+        for array in self.arrays.values():
             array.finish()
         for name, attributes in self.groups.items():
-            place = _writable(f"{self._location}/{name}")
+            place = _writable(f"{self.location}/{name}")
             zarr.create_group(place, zarr_format=_ZARR_FORMAT, attributes=attributes())
         # Format 1 has two classes, dense rows of numbers, and no weights or other columns.
         has_new_keys = self.attributes.keys() & {"n_classes", "encoder", "kept"}
-        is_new = "weight" in self._arrays or has_new_keys or self.groups
+        is_new = "weight" in self.arrays or has_new_keys or self.groups
         columns = self.attributes.get("encoder", {}).get("columns", [])
         has_new_kinds = any(column["kind"] not in FORMAT_2_KINDS for column in columns)
         version = (
@@ -130,7 +152,7 @@ class StoreWriter:
         ours = {"creator": "streamhs", "format_version": version}
         # The group is written last, so that what a killed run leaves is not a store.
         zarr.create_group(
-            _writable(self._location), zarr_format=_ZARR_FORMAT, attributes=self.attributes | ours
+            _writable(self.location), zarr_format=_ZARR_FORMAT, attributes=self.attributes | ours
         )
 
 

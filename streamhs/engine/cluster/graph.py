@@ -20,7 +20,8 @@ from streamhs.engine.cluster.admission import Admission
 from streamhs.engine.cluster.placement import Placement, Timing
 from streamhs.engine.job import LaneJob
 from streamhs.engine.memory_plan import LARGEST_TASK, MemoryPlan
-from streamhs.engine.task_graph import Reads, Wave, Work, build_graph, joined
+from streamhs.engine.task_graph import Reads, Wave, Work, build_graph, joined, over_tree
+from streamhs.support.events import recorded
 
 # A task costs the scheduler milliseconds, and a lost one is redone whole.
 TASKS_PER_THREAD = 2
@@ -41,7 +42,8 @@ class Timed(NamedTuple):
 class Orders(NamedTuple):
     """What all the tasks of a graph share."""
 
-    work: Work
+    work: Any
+    """A `Work`, or a function to call."""
     admission: Admission
     threads: int
 
@@ -57,43 +59,57 @@ class ClusterGraph:
     """Tiny tasks that each end when this many more bytes are read. Holding one keeps no result."""
     _name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def of_pass(self, work: Work, spans: Reads, plan: MemoryPlan) -> Any:
-        """Add the tasks of a pass, and give the key of its `Timed` result."""
+    def of_pass(self, work: Work, spans: Reads, plan: MemoryPlan) -> list[Any]:
+        """Add the tasks of a pass, and give the keys of `Timed` results that join to its own."""
         if work.pipeline.dataset.is_lazy:
-            return self._of_lazy_pass(work, spans, plan)
+            return [self._of_lazy_pass(work, spans, plan)]
+        size = work.job.footprint(plan.block_rows).result
+        self._narrow(spans, plan, size)
         tree, parts = self._split(spans, plan)
         places = self.placement.places(len(parts), plan.max_threads)
         orders = self._sent(Orders(work, self.admission, plan.max_threads), places)
-        leaves = [
-            self._add("read", worker, partial(_read, part), orders[worker])
-            for part, (worker, _) in zip(parts, places, strict=True)
-        ]
-        self._mark(leaves, parts, plan)
-        return self._summed(tree, leaves, orders, work.job.footprint(plan.block_rows).result)
+        leaves = self._leaves([partial(_read, part) for part in parts], places, orders)
+        self._mark(leaves, _sizes(parts, plan))
+        # Rows come back over all the links at once, and not through one worker's.
+        return leaves if work.job.only_joins else [self._summed(tree, leaves, orders, size)]
 
     def of_waves(self, work: Work, waves: Sequence[Wave]) -> Any:
         """Add the tasks of some waves. The `Timed` result is the last state and what is kept."""
         job, threads = work.job, min(wave.plan.max_threads for wave in waves)
         assert isinstance(job, LaneJob)
+        size = job.footprint(work.block_rows).result
+        self._narrow(waves[0].lanes, waves[0].plan, size)
         splits = [self._split(wave.lanes, wave.plan) for wave in waves]
         all_places = [self.placement.places(len(parts), threads) for _, parts in splits]
         stateless = Orders(replace(work, job=job.with_state(None)), self.admission, threads)
         orders = self._sent(stateless, [place for places in all_places for place in places])
-        size, head, kept = job.footprint(work.block_rows).result, all_places[0][0][0], []
+        head, kept = all_places[0][0][0], []
         state = self._add("state", head, pickle.loads, cloudpickle.dumps(job.state))
         for wave, (tree, parts), places in zip(waves, splits, all_places, strict=True):
-            states, leaves = self._handed_on(state, size, places), []
-            for number, (part, (worker, _)) in enumerate(zip(parts, places, strict=True)):
-                # An idle worker takes over tasks that are ready. A slow one must find none.
-                waits = self.placement.slowness and number and places[number - 1] == places[number]
-                inputs = orders[worker], states[worker], *([TaskRef(leaves[-1])] if waits else [])
-                step = partial(_step, part, wave.shape, wave.plan.leaf_spans)
-                leaves.append(self._add("read", worker, step, *inputs))
-            self._mark(leaves, parts, wave.plan)
+            steps = [partial(_step, part, wave.shape, wave.plan.leaf_spans) for part in parts]
+            leaves = self._leaves(steps, places, orders, self._handed_on(state, size, places))
+            self._mark(leaves, _sizes(parts, wave.plan))
             total = TaskRef(self._summed(tree, leaves, orders, size))
             kept.append(TaskRef(self._add("keep", head, _keep, orders[head], total)))
             state = self._add("merge", head, _merge, orders[head], TaskRef(state), total)
         return self._add("collect", head, _collect, TaskRef(state), *kept)
+
+    def of_calls(
+        self,
+        function: Callable[[Any], Any],
+        items: Sequence[Any],
+        sizes: Sequence[int],
+        threads: int,
+    ) -> Any:
+        """Add a task for each item, whose `Timed` result is its value and what was said."""
+        places = self.placement.places(len(items), threads)
+        orders = self._sent(Orders(function, self.admission, threads), places)
+        calls = [
+            self._add("write", worker, partial(_call, item), orders[worker])
+            for item, (worker, _) in zip(items, places, strict=True)
+        ]
+        self._mark(calls, sizes)
+        return calls
 
     def _of_lazy_pass(self, work: Work, spans: Reads, plan: MemoryPlan) -> Any:
         """dask places these tasks, beside the chunks that it computes for them."""
@@ -112,19 +128,35 @@ class ClusterGraph:
             self.workers[key] = worker
         return key
 
+    def _narrow(self, reads: Reads, plan: MemoryPlan, size: int) -> None:
+        if size >= LARGE_BYTES:
+            n_rows = sum(read.n_rows for read in reads)
+            self.placement = self.placement.narrowed(n_rows, plan.row_bytes, size)
+
+    def _leaves(
+        self, functions: Sequence[Any], places: list[tuple[str, int]], *inputs: dict[str, Any]
+    ) -> list[Any]:
+        """The reading tasks. Each gets its worker's own of the `inputs`."""
+        # An idle worker takes over tasks that are ready. One that was left out must find none.
+        placement, leaves = self.placement, list[Any]()
+        is_in_turn = placement.leaves_some_out or bool(placement.slowness)
+        for number, (function, place) in enumerate(zip(functions, places, strict=True)):
+            waits = is_in_turn and number and places[number - 1] == place
+            own = [*(each[place[0]] for each in inputs), *([TaskRef(leaves[-1])] if waits else [])]
+            leaves.append(self._add("read", place[0], function, *own))
+        return leaves
+
     def _split(self, reads: Reads, plan: MemoryPlan) -> tuple[Tree, list[Reads]]:
         """The top of the tree, and the reads below each of its ends."""
         fitting = LARGEST_TASK // max(plan.row_bytes * reads[0].n_rows, 1)
         fair = -(-len(reads) // (TASKS_PER_THREAD * self.placement.slots))
         size, parts = max(min(fair, fitting), plan.leaf_spans), []
 
-        def halved(part: Reads) -> Tree:
-            if len(part) > size:
-                return halved(part[: len(part) // 2]), halved(part[len(part) // 2 :])
+        def leaf(part: Reads) -> Tree:
             parts.append(part)
             return len(parts) - 1
 
-        return halved(reads), parts
+        return over_tree(reads, size, leaf, lambda earlier, later: (earlier, later)), parts
 
     def _sent(self, orders: Orders, places: list[tuple[str, int]]) -> dict[str, Any]:
         """For each worker, an input that gives its tasks the orders."""
@@ -147,13 +179,11 @@ class ClusterGraph:
             copies.append(copy)
         return dict(zip(workers, copies, strict=True))
 
-    def _mark(self, leaves: list[Any], parts: list[Reads], plan: MemoryPlan) -> None:
+    def _mark(self, leaves: list[Any], sizes: Sequence[int]) -> None:
         stride = max(self.placement.slots // MARKS_AT_ONCE, 1)
         for first in range(0, len(leaves), stride):
-            n_rows = sum(read.n_rows for part in parts[first : first + stride] for read in part)
-            self.marks[self._add("done", "", ignore, TaskRef(leaves[first]))] = (
-                n_rows * plan.row_bytes
-            )
+            mark = self._add("done", "", ignore, TaskRef(leaves[first]))
+            self.marks[mark] = sum(sizes[first : first + stride])
 
     def _summed(self, tree: Tree, leaves: list[Any], orders: dict[str, Any], size: int) -> Any:
         """The key of a tree's sum. Large results are added in pairs, over many links at once."""
@@ -180,7 +210,16 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _read(reads: Reads, orders: Orders) -> Timed:
+def _sizes(parts: list[Reads], plan: MemoryPlan) -> list[int]:
+    return [plan.row_bytes * sum(read.n_rows for read in part) for part in parts]
+
+
+def _call(item: Any, orders: Orders) -> Timed:
+    with recorded() as said:
+        return Timed((orders.admission.guarded(orders.threads, orders.work, item), said), [])
+
+
+def _read(reads: Reads, orders: Orders, *_: Timed) -> Timed:
     def timed() -> Timed:
         started, value = time.monotonic(), orders.work.fold(reads)
         worker, n_rows = distributed.get_worker().address, sum(read.n_rows for read in reads)

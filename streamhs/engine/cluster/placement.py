@@ -6,15 +6,20 @@ another falls idle, dask moves the task.
 """
 
 import heapq
+import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median_low
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 # Smaller differences in pace, and those over a shorter time, may be chance.
 CLEARLY_SLOWER, SHORTEST_SECONDS = 1.5, 0.2
 # The slowness of a worker that got no task is raised to this power, so that it gets another try.
 FORGETTING = 0.85
+# For each doubling of the workers, a state crosses links this many times: twice out, once back.
+HOPS = 3
+# No thread gets through more bytes of rows in a second.
+FASTEST_RATE = 2e9
 
 
 class Timing(NamedTuple):
@@ -29,10 +34,28 @@ class Placement:
     """Of each worker."""
     slowness: dict[str, float] = field(default_factory=dict)
     """How many times longer than most a worker took for a row, where that was clearly longer."""
+    row_seconds: float = 0.0
+    """What most took for a row, when that was last measured."""
+    link_rate: float = 1e8
+    """Bytes a second between workers, as dask has measured it."""
+    leaves_some_out: bool = False
 
     @property
     def slots(self) -> int:
         return max(sum(self.threads.values()), 1)
+
+    def narrowed(self, n_rows: int, row_bytes: int, state_bytes: int) -> Self:
+        """Only the workers that save more time on these rows than the state takes to reach them."""
+        workers = sorted(self.threads, key=lambda worker: (self.slowness.get(worker, 1.0), worker))
+        alone = n_rows * max(self.row_seconds, row_bytes / FASTEST_RATE)
+        hop, threads = state_bytes / self.link_rate, self.slots / max(len(workers), 1)
+
+        def seconds(count: int) -> float:
+            return alone / (count * threads) + HOPS * hop * math.log2(count)
+
+        count = min(range(1, len(workers) + 1), key=seconds, default=0)
+        chosen = {worker: self.threads[worker] for worker in workers[:count]}
+        return replace(self, threads=chosen, leaves_some_out=count < len(workers))
 
     def places(self, n_tasks: int, most_threads: int) -> list[tuple[str, int]]:
         """A worker and a thread for each of some equal tasks, so that the last ends soonest.
@@ -62,7 +85,7 @@ class Placement:
         if max(seconds.values(), default=0) < SHORTEST_SECONDS:
             return
         paces = {worker: seconds[worker] / max(rows[worker], 1) for worker in rows}
-        usual = median_low(paces.values())
+        usual = self.row_seconds = median_low(paces.values())
         found = {worker: slowness**FORGETTING for worker, slowness in self.slowness.items()}
         found |= {worker: pace / usual for worker, pace in paces.items()}
         self.slowness = {worker: ratio for worker, ratio in found.items() if ratio > CLEARLY_SLOWER}

@@ -1,5 +1,7 @@
 """Runs passes on dask.distributed. Workers read the chunks, and return only results."""
 
+import functools
+import itertools
 import threading
 import time
 from collections import defaultdict
@@ -7,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 import dask
@@ -14,13 +17,13 @@ import distributed
 
 from streamhs.data.dataset import Dataset
 from streamhs.engine.cluster.admission import Admission, version_fault, version_probe
-from streamhs.engine.cluster.graph import ClusterGraph, ignore
+from streamhs.engine.cluster.graph import LARGE_BYTES, TASKS_PER_THREAD, ClusterGraph, ignore
 from streamhs.engine.cluster.placement import Placement
-from streamhs.engine.memory_plan import MemoryPlan
+from streamhs.engine.memory_plan import LARGEST_TASK, MemoryPlan
 from streamhs.engine.schedulers import step_in_turn
-from streamhs.engine.task_graph import Reads, Wave, Work
+from streamhs.engine.task_graph import Reads, Wave, Work, joined
 from streamhs.support.errors import ClusterError
-from streamhs.support.events import Advance, warn
+from streamhs.support.events import Advance, progress, warn
 
 # These many waves are one graph. Only then does a state come back, to be checked or saved.
 WAVES_AT_ONCE = 8
@@ -40,9 +43,10 @@ class Cluster:
     _checked: set[str] = field(default_factory=set)
 
     @classmethod
-    def checked(cls, client: Any, dataset: Dataset) -> Self:
-        cluster = cls(client, Admission([reader for reader in dataset.readers if not reader.lazy]))
-        if dataset.is_lazy:  # Each wave needs its own copy of the graph that computes the chunks.
+    def checked(cls, client: Any, dataset: Dataset | None = None) -> Self:
+        readers = dataset.readers if dataset else []
+        cluster = cls(client, Admission([reader for reader in readers if not reader.lazy]))
+        if dataset and dataset.is_lazy:  # Each wave needs its own copy of the chunks' graph.
             cluster.waves_at_once = 1
         with cluster._asking_scheduler():
             found = client.run_on_scheduler(
@@ -58,20 +62,55 @@ class Cluster:
         return self.placement.slots
 
     def reduce(self, work: Work, spans: Reads, plan: MemoryPlan, advance: Advance) -> Any:
-        graph = self._new_graph()
-        return self._computed(graph, graph.of_pass(work, spans, plan), advance)
+        graph = self._new_graph(work)
+        results = self._computed(graph, graph.of_pass(work, spans, plan), advance)
+        return functools.reduce(partial(joined, work.job.combine), results)
 
     def step(self, work: Work, waves: Sequence[Wave], advance: Advance) -> tuple[Any, list[Any]]:
         if work.pipeline.dataset.is_lazy:
             return step_in_turn(self, work, waves, advance)
-        graph = self._new_graph()
-        return self._computed(graph, graph.of_waves(work, waves), advance)  # type: ignore[no-any-return]
+        graph = self._new_graph(work)
+        return self._computed(graph, [graph.of_waves(work, waves)], advance)[0]  # type: ignore[no-any-return]
 
-    def _new_graph(self) -> ClusterGraph:
+    def map(
+        self,
+        function: Callable[[Any], Any],
+        items: Sequence[Any],
+        sizes: Sequence[int],
+        title: str,
+        threads: int = 1,
+    ) -> list[Any]:
+        """Each item's value, from a task that may run more than once. `sizes` are their bytes."""
+        graph = self._new_graph()
+        with progress(title, sum(sizes)) as advance:
+            results = self._computed(
+                graph, graph.of_calls(function, items, sizes, threads), advance
+            )
+        for say, message in dict.fromkeys(said for _, all_said in results for said in all_said):
+            say(message)
+        return [value for value, _ in results]
+
+    def task_size(self, n_rows: int, row_bytes: int) -> int:
+        """How many of these rows to give to a task."""
+        fair = -(-n_rows // (TASKS_PER_THREAD * self.slots))
+        return max(min(fair, LARGEST_TASK // row_bytes), 1)
+
+    def first_objection(self, probe: Callable[[], str | None]) -> str | None:
+        """Call it on every worker."""
+        with self._asking_scheduler():
+            answers = self.client.run(probe, callback_timeout=_seconds(WORKER_TIMEOUT))
+        return next(filter(None, answers.values()), None)
+
+    def _new_graph(self, work: Work | None = None) -> ClusterGraph:
         self._check_new_workers()
+        if work and work.job.footprint(work.block_rows).result >= LARGE_BYTES:
+            with self._asking_scheduler():
+                self.placement.link_rate = self.client.run_on_scheduler(
+                    _link_rate, callback_timeout=_seconds(WORKER_TIMEOUT)
+                )
         return ClusterGraph(self.admission, self.placement)
 
-    def _computed(self, graph: ClusterGraph, key: Any, advance: Advance) -> Any:
+    def _computed(self, graph: ClusterGraph, keys: list[Any], advance: Advance) -> list[Any]:
         with (
             self._asking_scheduler(),
             dask.annotate(workers=defaultdict(list, graph.workers).__getitem__),
@@ -79,14 +118,19 @@ class Cluster:
             # dask would warn that a large model is data, which workers should load themselves.
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
         ):
-            root, *done = self.client.get(graph.tasks, [key, *graph.marks], sync=False)
+            futures = self.client.get(graph.tasks, [*keys, *graph.marks], sync=False)
+        roots, done = futures[: len(keys)], futures[len(keys) :]
         pending = dict(zip(done, graph.marks.values(), strict=True))
         graph.tasks.clear()  # They hold a copy of the job.
         try:
-            self._wait(root, pending, advance)
-            value, timings = root.result(timeout=_seconds(STALL_TIMEOUT))
-            self.placement.learn(timings)
-            return value
+            self._wait(roots, pending, advance)
+            for failed in (root for root in roots if root.status in ("error", "cancelled")):
+                failed.result()
+            results = self.client.sync(
+                self._gathered, roots, callback_timeout=_seconds(STALL_TIMEOUT)
+            )
+            self.placement.learn([timing for result in results for timing in result.timings])
+            return [result.value for result in results]
         except ClusterError:
             raise
         except Exception as error:
@@ -98,8 +142,11 @@ class Cluster:
                 ) from None
             raise
         finally:
-            for future in (root, *pending):  # This also cancels what has not run.
+            for future in (*roots, *pending):  # This also cancels what has not run.
                 future.release()
+
+    async def _gathered(self, futures: list[Any]) -> Any:
+        return await self.client.gather(futures, asynchronous=True)
 
     def _wait_for_a_worker(self) -> None:
         if self._check_new_workers():
@@ -115,11 +162,17 @@ class Cluster:
         finally:
             demand.release()
 
-    def _wait(self, root: Any, pending: dict[Any, int], advance: Advance) -> None:
+    def _wait(self, roots: list[Any], pending: dict[Any, int], advance: Advance) -> None:
         stalled = _Patience(STALL_TIMEOUT, "No task of the pass has finished")
         deserted = _Patience(WORKER_TIMEOUT, "The cluster has no workers")
-        finished = threading.Event()
-        root.add_done_callback(lambda _: finished.set())
+        finished, ends = threading.Event(), itertools.count(1)
+
+        def end(root: Any) -> None:
+            if next(ends) == len(roots) or root.status != "finished":
+                finished.set()
+
+        for root in roots:
+            root.add_done_callback(end)
         while not finished.wait(POLL_SECONDS):
             for mark in [mark for mark in pending if mark.done()]:
                 advance(pending.pop(mark))
@@ -202,6 +255,10 @@ class _Patience:
                 f"{self._trouble} after {self._limit:g} s. Start or check the workers, "
                 f"or raise {self._setting} in dask's configuration."
             )
+
+
+def _link_rate(dask_scheduler: Any) -> float:
+    return float(dask_scheduler.bandwidth)
 
 
 def _seconds(setting: tuple[str, str]) -> float:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,6 +64,7 @@ class Catalog:
         self._selection: Selection
         self.screen = Screen(self.options)
         self._first_table = self._open_first()
+        self._first_file, self._is_copy = self.files[0], False
         if len(self.files) == 2 and self.labels:
             self._opener.refuse_vector(self.files[1])
         self._label_options = self.options
@@ -79,9 +81,24 @@ class Catalog:
         try:
             yield from self._batches()
         except LateNumbersError as late:
-            self._numeric.add(late.identity)
-            self._choose_columns()
+            if not self._is_copy:
+                self.take_for_numbers(late.identity)
             raise
+
+    def take_for_numbers(self, identity: str) -> None:
+        self._numeric.add(identity)
+        self._choose_columns()
+
+    def of_files(self, files: Sequence[Input]) -> "Catalog":
+        """A copy that reads only these files, with the columns that were chosen for all."""
+        part = copy(self)
+        part.files, part._opener = files, self._opener.without_files()
+        part._said, part._is_copy = set(self._said), True
+        return part
+
+    @property
+    def has_labels_apart(self) -> bool:
+        return self._labels_lie_apart
 
     def _batches(self) -> Generator[Batch]:
         """Files are opened one at a time, since a folder may hold thousands."""
@@ -99,9 +116,12 @@ class Catalog:
                     yield from self._read(table, chosen, labels or own_labels, advance)
 
     def _tables(self) -> Iterator[tuple[Input, Table, Selection]]:
-        yield self.files[0], self._first_table, self._selection
-        for file in self.files[1:]:
-            if table := self._open(file, self.like or self.schema):
+        for file in self.files:
+            if file is self._first_file or (
+                isinstance(file, InputFile) and file == self._first_file
+            ):
+                yield file, self._first_table, self._selection
+            elif table := self._open(file, self.like or self.schema):
                 yield file, table, self._select_further(table.columns)
 
     def _open(self, file: Input, like: Schema | None) -> Table | None:

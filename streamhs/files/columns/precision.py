@@ -52,9 +52,20 @@ class FeatureSummary:
             deviations[missing] = 0
         if weights is not None:
             deviations *= np.sqrt(weights)[:, None]
+        self._add(counts, masses, means, np.einsum("ij,ij->j", deviations, deviations))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def absorb(self, later: "FeatureSummary") -> None:
+        """Add the rows that another one watched."""
+        self._low, self._high = np.fmin(self._low, later._low), np.fmax(self._high, later._high)
+        self.n_missing += later.n_missing
+        self.rounded |= later.rounded
+        self._add(later.counts, later._masses, later.means, later._squares)
+
+    def _add(self, counts: Any, masses: Any, means: Any, squares: Any) -> None:
         # Chan's update, since a plain sum of squares loses a small spread on a large offset.
         share, shift = _ratio(masses, self._masses + masses), means - self.means
-        self._squares += np.einsum("ij,ij->j", deviations, deviations)
+        self._squares += squares
         self._squares += shift**2 * self._masses * share
         self.means += shift * share
         self._masses += masses

@@ -67,6 +67,11 @@ class Screen:
             )
         return self._only(batch, kept, missing if is_dense else None)
 
+    def absorb(self, later: "Screen") -> None:
+        self.n_rows += later.n_rows
+        self.n_weightless += later.n_weightless
+        self.n_kept += later.n_kept
+
     def report(self, name: str) -> None:
         """Once all is read: refuse to go on without rows, and tell of those that were dropped."""
         if not self.n_rows:

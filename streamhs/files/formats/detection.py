@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from copy import copy
 from functools import cached_property
 
 from streamhs.files.columns.expansion import expanded
@@ -58,6 +59,18 @@ class Opener:
         self.notes: ReadingNotes = {"label_type": "text"} if options.label_type == "text" else {}
         """Notes for the schema, so that a later file is read alike."""
 
+    @property
+    def starts_with_libsvm(self) -> bool:
+        first = self._files[0]
+        is_text = isinstance(first, InputFile) and not is_hdf5(first)
+        return is_text and self._options.separator is None and self._holds_libsvm(first)  # type: ignore[arg-type]
+
+    def without_files(self) -> "Opener":
+        """A light copy that opens further files as this one would."""
+        other = copy(self)
+        other._files, other._latest = self._files[:2], None
+        return other
+
     def open(self, file: Input, like: Schema | None) -> Table | None:
         """The file as a table, or None if it has no rows."""
         table = file if isinstance(file, FrameTable) else self._open(file, like)
@@ -68,10 +81,12 @@ class Opener:
         features = (like and like.feature_names) or ()
         return expanded(table, lists, {*features, *self._listed_label(table, like, features)})
 
-    def open_sparse(self, like: Schema | None) -> list[SparseTable]:
+    def open_sparse(
+        self, like: Schema | None, files: Sequence[Input] | None = None
+    ) -> list[SparseTable]:
         """All the files as tables if all are of a sparse format, and otherwise none."""
         tables: list[SparseTable] = []
-        for file in self._files:
+        for file in self._files if files is None else files:
             if not isinstance(file, InputFile):
                 return []
             if re.match(NPZ_START, self._start(file)):
@@ -89,7 +104,7 @@ class Opener:
         """Their rows and their values. One line stands for LIBSVM files that were not scanned."""
         sizes = [(t.n_rows, t.n_values) for t in tables if isinstance(t, ScipyTable)]
         if len(sizes) < len(tables):
-            sizes.append(self._scanned.size if "_scanned" in vars(self) else (1, 1))
+            sizes.append(self.indexes.size if "indexes" in vars(self) else (1, 1))
         return sum(rows for rows, _ in sizes), sum(values for _, values in sizes)
 
     def widened(self, like: Schema) -> Schema:
@@ -99,7 +114,7 @@ class Opener:
         """
         if like.reading.get("libsvm_features") != like.n_features:
             return like
-        scanned = self._scanned
+        scanned = self.indexes
         return like.widened(scanned.base + scanned.n_features - like.reading["libsvm_base"])
 
     def open_labels(self, file: InputFile) -> Table:
@@ -204,26 +219,26 @@ class Opener:
 
     def _libsvm_range(self, file: InputFile, like: Schema | None) -> IndexRange:
         if like is None:
-            if not self._scanned.n_features:
+            if not self.indexes.n_features:
                 raise InputError(f"{file.name} has labels but no features. Check its export.")
             self.notes |= {
-                "libsvm_base": self._scanned.base,
-                "libsvm_features": self._scanned.n_features,
+                "libsvm_base": self.indexes.base,
+                "libsvm_features": self.indexes.n_features,
             }
-            return self._scanned
+            return self.indexes
         if "libsvm_base" in like.reading:
             return IndexRange(like.reading["libsvm_base"], like.reading["libsvm_features"])
         if (
-            self._scanned.base == 1
-            and self._scanned.n_features < like.n_features
+            self.indexes.base == 1
+            and self.indexes.n_features < like.n_features
             and file.name not in self._told
         ):
             self._told.add(file.name)
             notice(f"{file.name}: no index is 0, so index 1 is taken for the first feature.")
-        return IndexRange(self._scanned.base, like.n_features)
+        return IndexRange(self.indexes.base, like.n_features)
 
     @cached_property
-    def _scanned(self) -> IndexRange:
+    def indexes(self) -> IndexRange:
         files = [f for f in self._files if isinstance(f, InputFile) and self._holds_libsvm(f)]
         with progress("Counting features", sum(file.size for file in files)) as advance:
             return scan_indexes(list(map(self._text, files)), advance)

@@ -42,6 +42,12 @@ class IndexRange:
     size: tuple[int, int] = (0, 0)
     """The rows and the values, where they were counted."""
 
+    @classmethod
+    def covering(cls, ranges: Sequence["IndexRange"]) -> "IndexRange":
+        base, end = min(r.base for r in ranges), max(r.base + r.n_features for r in ranges)
+        n_rows, n_values = map(sum, zip(*(r.size for r in ranges), strict=True))
+        return cls(base, end - base, (n_rows, n_values))
+
 
 def is_libsvm(sample: Sequence[str]) -> bool:
     """Whether most of what follows the labels in these lines is `index:value`."""

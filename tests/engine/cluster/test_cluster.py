@@ -92,7 +92,7 @@ def test_workers_that_join_finish_a_pass_whose_workers_all_died(
 
         from streamhs.data.pipeline import Pipeline
 
-        Pipeline.rows = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        Pipeline.blocks = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 
     first_workers = set(client.nthreads())
     with before_pass_two(lambda: client.run(die_at_the_next_span)):
@@ -156,7 +156,7 @@ def stalling():
     released = threading.Event()
 
     def stall(then=lambda: None):
-        patch.setattr(Pipeline, "rows", lambda *_: (then(), released.wait(), 1 / 0))
+        patch.setattr(Pipeline, "blocks", lambda *_: (then(), released.wait(), 1 / 0))
 
     with pytest.MonkeyPatch.context() as patch:
         try:

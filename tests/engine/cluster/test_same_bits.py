@@ -52,14 +52,14 @@ def test_a_worker_killed_mid_pass(shape, solver, reference, stores, fit, same_bi
 
         from streamhs.data.pipeline import Pipeline
 
-        read, spans = Pipeline.rows, itertools.count(1)
+        read, spans = Pipeline.blocks, itertools.count(1)
 
         def fatal_read(self, *arguments):
             if self.dataset.n_features and next(spans) == 3:
                 os.kill(os.getpid(), signal.SIGKILL)
             return read(self, *arguments)
 
-        Pipeline.rows = fatal_read
+        Pipeline.blocks = fatal_read
 
     victim = min(client.nthreads())
     client.run(die_at_the_third_span, workers=[victim])

@@ -61,6 +61,14 @@ def test_a_large_job_is_sent_once_and_no_worker_hands_it_on_more_than_twice():
     assert max(map(len, takers.values())) == 2
 
 
+@pytest.mark.parametrize(
+    ("n_rows", "fewest", "most"), [(10**4, 1, 1), (10**7, 8, 30), (10**9, 100, 100)]
+)
+def test_a_large_state_goes_only_to_workers_that_repay_it(n_rows, fewest, most):
+    placement = Placement({f"worker {n}": 1 for n in range(100)}, row_seconds=1e-6)
+    assert fewest <= placement.narrowed(n_rows, 300, 2**24).slots <= most
+
+
 def test_a_slow_worker_sits_out_most_waves_and_returns_once_it_is_quick():
     placement, used = Placement(dict.fromkeys("abcd", 1)), []
     for seconds in [10] * 12 + [1] * 12:
