@@ -42,6 +42,7 @@ OTHERS = (
     "sparse_text",
     "boundaries",
     "boundaries_scale",
+    *(f"cluster.{name}" for name in ("traffic", "cores", "links", "faults")),
 )
 
 

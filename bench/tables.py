@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from statistics import fmean, geometric_mean
 
+from bench.cluster.tables import SHAPES, measures
 from bench.harness import Record
 
 Results = Callable[[str], list[Record]]
@@ -265,7 +266,7 @@ def real_labels(results: Results) -> str:
 
 def serial_share(results: Results) -> str:
     def row(r: Record) -> list[object]:
-        speed_ups = (r[key] for key in ("on_16_cores", "on_64_cores", "on_workers"))
+        speed_ups = (r[key] for key in ("on_16_cores", "on_64_cores"))
         size = f"{r['gib']:,.0f} GiB"
         return [
             f"`{r['noise']}`",
@@ -275,10 +276,12 @@ def serial_share(results: Results) -> str:
             *speed_ups,
         ]
 
-    records = results("serial_share")
-    header = ["Noise", "Store", "Serial, s", "Share", "16 cores", "64 cores", "100 workers"]
-    task = f"A task took {records[0]['task_ms']:.1f} ms of the client's and the scheduler's time."
-    return f"{markdown(header, map(row, records))}\n\n{task}"
+    header = ["Noise", "Store", "Serial, s", "Share", "16 cores", "64 cores"]
+    return markdown(header, map(row, results("serial_share")))
+
+
+def cluster(results: Results) -> str:
+    return markdown(["", *map(str.capitalize, SHAPES)], measures(results))
 
 
 def boundaries(results: Results) -> str:
@@ -353,6 +356,7 @@ TABLES = {
         areas,
         exports,
         serial_share,
+        cluster,
         boundaries,
         boundaries_audit,
         boundaries_splits,

@@ -1,0 +1,1 @@
+"""Fits on a cluster whose hosts are network namespaces. Each module is one benchmark."""
