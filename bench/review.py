@@ -27,7 +27,7 @@ CASES = {
     "sentiment_polarity, embeddings, `noisy`": {20: HALF, 1000: HALF},
     "cifar10n, embeddings, `noisy_worst`": {20: HALF, 3000: HALF},
 }
-DRAWS = 3
+DRAWS = 2
 # Intervals are checked on many draws of so few rows and features that each fit is quick.
 INTERVAL_DRAWS, INTERVAL_ROWS, INTERVAL_FEATURES, INTERVAL_REVIEWED = 100, 3000, 24, 300
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from statistics import fmean, geometric_mean
 
 from bench.cluster.tables import SHAPES, measures
@@ -165,19 +164,43 @@ def audit_clean(results: Results) -> str:
     return markdown(["Data", *columns.values()], rows)
 
 
-def review(results: Results, only: str | None = None) -> str:
-    def cell(rs: list[Record]) -> str:
-        error, fixed = (fmean(r[field] for r in rs) for field in ("error", "fixed"))
-        return f"{error:.1%} ({fixed:,.0f})"
+def review(results: Results) -> str:
+    (intervals,) = (r for r in results("review") if "interval_draws" in r)
+    errors = {"error": "streamhs", "overwriting": "Overwriting", "alone": "Reviewed rows alone"}
+    header = ["Data", "Reviewed", "Suspects", *errors.values(), "Standard errors above overwriting"]
+    rows = (
+        [r["data"], f"{r['reviewed']:,}", f"{r['suspects']:.0%}"]
+        + [f"{r[field]:.1%}" for field in errors]
+        + [f"{r['standard_errors_above_overwriting']:.1f}"]
+        for r in results("review")
+        if "data" in r
+    )
+    return (
+        f"{markdown(header, rows)}\n\nIn {intervals['interval_draws']} draws of 3,000 news items, "
+        f"with 150 suspects and 150 spot checks, `true_interval` held the true error in "
+        f"{intervals['true_interval_holds']:.0%}, and `wrong_labels_interval` held in "
+        f"{intervals['wrong_labels_interval_holds']:.0%}."
+    )
 
-    choosers, rows = ("streamhs", "cleanlab", "random"), []
-    for (name, reviewed), records in grouped(results("review"), "data", "reviewed").items():
-        own = grouped(records, "chooser")
-        cells = [cell(own.get((chooser,), records)) for chooser in choosers]
-        if only in (None, name):
-            rows.append([name] * (only is None) + [f"{reviewed:,}", *cells])
-    header = ["Rows reviewed", "Chosen by `audit`", "By cleanlab", "At random"]
-    return markdown(["Data"] * (only is None) + header, rows)
+
+def review_news(results: Results) -> str:
+    news = grouped(results("review"), "data", "suspects")["noisyag_news, embeddings, `noisy`", 0.5]
+    rows = [[f"{r['reviewed']:,}", f"{r['error']:.1%}", f"{r['overwriting']:.1%}"] for r in news]
+    header = ["Rows reviewed", "`--reviewed`", "Overwriting them, with logistic regression"]
+    return markdown(header, [[0, f"{news[0]['unreviewed']:.1%}", None], *rows])
+
+
+def votes(results: Results) -> str:
+    errors = {"streamhs": "streamhs", "majority": "Majority", "dawid_skene": "Dawid-Skene"}
+    errors |= {"crowdlab": "CROWDLAB", "gold": "Reference labels"}
+    header = ["Data", *errors.values(), "Standard errors above the best rival", "Rank correlation"]
+    rows = (
+        [r["data"]]
+        + [f"{r[field]:.1%}" for field in errors]
+        + [f"{r['standard_errors_above_best']:.1f}", f"{r['rank_correlation']:.2f}"]
+        for r in results("votes")
+    )
+    return markdown(header, rows)
 
 
 def _rankings(groups: dict[str, list[Record]], **more: str) -> str:
@@ -349,6 +372,8 @@ TABLES = {
         audit_planted,
         audit_clean,
         review,
+        review_news,
+        votes,
         memory,
         cost_model,
         encoded,
@@ -474,7 +499,6 @@ TABLES = {
         {"gb": "GB", "memory": "`--memory`", "seconds": "Seconds", "arrow_seconds": "Arrow's"}
         | {"ratio": "Ratio", "peak_above_idle_mb": "Peak above idle, MB"},
     ),
-    "review_news": partial(review, only="noisyag_news, embeddings, `noisy`"),
     "audit_scale": _plain(
         "audit_scale",
         {"rows": "Rows", "fit_seconds": "Fit, s", "seconds": "Audit, s", "ratio": "Ratio"}

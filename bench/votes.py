@@ -18,7 +18,7 @@ from bench.harness import Options, Record
 from bench.labelled import Split, labelled_sets
 
 REAL, SIMULATED = ("sentiment_polarity", "trec_weak"), ("cifar10n", "banking77")
-DRAWS, ANNOTATORS, MOST_VOTES = 2, 60, 4
+DRAWS, ANNOTATORS, MOST_VOTES = 1, 60, 4
 # Annotators with this many votes have their accuracy compared with that on the reference labels.
 RANKED_VOTES = 10
 

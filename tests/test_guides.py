@@ -47,6 +47,28 @@ def test_embeddings(follow):
     assert after > before
 
 
+def test_votes(follow):
+    random, ids = np.random.default_rng(0), np.char.add("item ", np.arange(1500).astype(str))
+    true = random.integers(3, size=1500)
+    X = 3 * np.eye(3, 8)[true] + random.standard_normal((1500, 8))
+    pd.DataFrame({"id": ids, "embedding": list(X)}).to_parquet("items.parquet")
+    believed = np.where((true == 0) & (random.random(1500) < 0.6), 1, true)
+    rows, who = np.repeat(range(1500), 3), random.integers(5, size=4500)
+    labels = np.where(who == 0, random.integers(3, size=4500), believed[rows])
+    pd.DataFrame({"id": ids[rows], "annotator": who, "label": labels}).to_csv("votes.csv")
+    answered = set()
+    for line, _ in follow("votes.md"):
+        if line.startswith("audit"):
+            sheet = pd.read_csv(path := re.search(r"-o (\S+)", line)[1])
+            assert answered.isdisjoint(sheet["id"])
+            answered |= set(sheet["id"])
+            sheet.assign(corrected=true[sheet["row"]]).to_csv(path, index=False)
+    first, best = (streamhs.load(name) for name in ("model.json", "best.json"))
+    assert [a["annotator"] for a in first.annotators_ if a["is_no_better_than_chance"]] == [0]
+    assert 1 - best.score(X, true) < 0.5 * (1 - first.score(X, true))
+    assert best.validation_["true_error"] == pytest.approx(1 - best.score(X, true), abs=0.03)
+
+
 def test_tables(follow):
     random, n = np.random.default_rng(0), 2000
     plan, postcode = random.choice(["monthly", "yearly"], n), random.choice([1010, 2020, 3030], n)

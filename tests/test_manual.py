@@ -50,7 +50,7 @@ def news(request):
 def test_the_readmes_review_lowers_the_error(news, command):
     train, test = (news[news["split"] == part].reset_index() for part in ("train", "test"))
     train[["text", "embedding"]].assign(label=train["noisy"]).to_parquet("news.parquet")
-    (script,) = (block for block in examples(PAGES[0], "sh") if "--corrections" in block)
+    (script,) = (block for block in examples(PAGES[0], "sh") if "--reviewed" in block)
     for line in script.splitlines():
         if line.startswith("#"):
             sheet = pd.read_csv("suspects.csv")
