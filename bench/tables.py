@@ -167,9 +167,10 @@ def audit_clean(results: Results) -> str:
 def review(results: Results) -> str:
     (intervals,) = (r for r in results("review") if "interval_draws" in r)
     errors = {"error": "streamhs", "overwriting": "Overwriting", "alone": "Reviewed rows alone"}
-    header = ["Data", "Reviewed", "Suspects", *errors.values(), "Standard errors above overwriting"]
+    header = ["Data", "Reviewed", "Suspects", "Draws", *errors.values()]
+    header.append("Standard errors above overwriting")
     rows = (
-        [r["data"], f"{r['reviewed']:,}", f"{r['suspects']:.0%}"]
+        [r["data"], f"{r['reviewed']:,}", f"{r['suspects']:.0%}", r["draws"]]
         + [f"{r[field]:.1%}" for field in errors]
         + [f"{r['standard_errors_above_overwriting']:.1f}"]
         for r in results("review")

@@ -23,8 +23,8 @@ FOLDS = 5
 PSEUDO_VOTES = 5.0
 # The same for each line of a confusion matrix. Cross-validation chooses among these.
 SHRINKAGES = (2.0, 5.0, 15.0, 50.0, 200.0, 1e4)
-# One who gave this many votes, all for one label, is taken for a rule.
-RULE_VOTES = 5
+# One whose votes are all for one label is a rule, if that has less than this chance in the crowd.
+RULE_CHANCE = 1e-3
 # The precision that rules are taken to have until their overlaps say otherwise.
 USUAL_PRECISION, AGREEMENT_STEPS = 0.7, 20
 
@@ -65,7 +65,9 @@ class Tally(NamedTuple):
 
     @property
     def is_rule(self) -> Array:
-        return np.asarray((np.count_nonzero(self.cast, axis=1) == 1) & (self.votes >= RULE_VOTES))
+        shares = self.cast.sum(axis=0) / self.cast.sum()
+        is_unlikely = shares[self.cast.argmax(axis=1)] ** (self.votes - 1).clip(0) < RULE_CHANCE
+        return np.asarray((np.count_nonzero(self.cast, axis=1) == 1) & is_unlikely)
 
     @property
     def is_mostly_rules(self) -> bool:

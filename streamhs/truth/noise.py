@@ -32,7 +32,8 @@ FOLDS = 5
 # The ridge is chosen on no more rows than have this many scores.
 MOST_SCORES = 2**16
 # A pattern is used if it predicts unseen answers better than none by this many standard errors.
-SUPPORT = 1.5
+# Few answers give a poor standard error, so it must also gain this much log-likelihood: 20 to 1.
+SUPPORT, LEAST_GAIN = 1.5, 3.0
 
 
 class Clues(NamedTuple):
@@ -185,7 +186,9 @@ def supported_ridge(clues: Clues, answers: Array) -> float:
     chosen, best = NO_PATTERN, held_out_losses(clues, answers, NO_PATTERN)
     for ridge in RIDGES:
         losses = held_out_losses(clues, answers, ridge)
-        if standard_errors(best - losses) <= (SUPPORT if chosen == NO_PATTERN else 0):
+        gains = best - losses
+        is_clear = standard_errors(gains) > SUPPORT and gains.sum() > LEAST_GAIN
+        if not (is_clear if chosen == NO_PATTERN else gains.sum() > 1):
             break
         chosen, best = ridge, losses
     return chosen

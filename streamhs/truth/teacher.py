@@ -19,6 +19,8 @@ from streamhs.truth.noise import Clues, NoiseModel, narrowed
 LABEL_STRENGTH = 2.0
 # No model is surer than this share of random labels would let it be.
 DOUBT = 1e-3
+# A first estimate adds this much of a random vote to each row, or a lone vote would be certain.
+RANDOM_VOTES = 0.5
 # Rows are worked on so few at a time that they have about this many scores.
 TILE_SCORES = 2**17
 # Of the folds in which annotators are counted.
@@ -42,15 +44,15 @@ class Prior(NamedTuple):
         return np.asarray(shares, np.float32)
 
 
-class Ballots(NamedTuple):
+class CodedVotes(NamedTuple):
     """The votes, in terms of a fit's classes."""
 
-    votes: Votes
+    stored: Votes
     codes: Array
     """Of each of the votes' labels, or −1 for one that is no class."""
 
     def on(self, block: Block) -> Cast:
-        rows, annotators, labels = self.votes.on(block.position_array)
+        rows, annotators, labels = self.stored.on(block.position_array)
         codes = self.codes[labels]
         if self.codes.min() >= 0:
             return Cast(rows, annotators, codes)
@@ -63,7 +65,7 @@ class Ballots(NamedTuple):
 
 @dataclass(frozen=True)
 class Teacher:
-    """It is small enough to send to workers, and holds nothing for each row.
+    """Infers true labels. It holds nothing for each row, so it is small enough to send to workers.
 
     It reads blocks whose codes are the given labels, with the reviewers' answers laid over them.
     """
@@ -72,10 +74,15 @@ class Teacher:
     answered: Array
     """The positions of the reviewed rows."""
     prior: Prior | None = None
-    ballots: Ballots | None = None
+    votes: CodedVotes | None = None
     crowd: Crowd | None = None
     """Without it, a row's probabilities are the shares of its votes."""
     noise: NoiseModel | None = None
+
+    @property
+    def is_informed(self) -> bool:
+        """Whether it knows more of unanswered rows than their labels say."""
+        return bool(self.votes or (self.noise and self.noise.has_pattern))
 
     def probabilities(self, block: Block) -> Array:
         """(K, n) that each class is a row's true one."""
@@ -96,14 +103,14 @@ class Teacher:
         if self.prior:
             scores = np.log(self.prior.probabilities(block) + DOUBT / self.n_classes)
             scores -= scores.mean(axis=1, keepdims=True)
-        if self.ballots is None:
+        if self.votes is None:
             labels = self.one_hot(block.codes)
             return Clues(block.features, scores, LABEL_STRENGTH * labels, labels)
-        votes = self.ballots.on(block)
+        votes = self.votes.on(block)
         if self.crowd:
-            logs = self.crowd.log_likelihoods(votes, self.ballots.folds(block))
+            logs = self.crowd.log_likelihoods(votes, self.votes.folds(block))
         else:
-            logs = np.full_like(scores, DOUBT / self.n_classes)
+            logs = np.full_like(scores, RANDOM_VOTES / self.n_classes)
             np.add.at(logs, (votes.rows, votes.labels), 1)
             np.log(logs, out=logs)
         logs -= logs.max(axis=1, keepdims=True)

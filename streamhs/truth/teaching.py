@@ -21,7 +21,7 @@ from streamhs.support.wording import listing, quoted
 from streamhs.truth import crowd
 from streamhs.truth.crowd import Crowd, Tally, agreed_precisions
 from streamhs.truth.noise import NoiseModel, held_out_losses, standard_errors, supported_ridge
-from streamhs.truth.teacher import Ballots, Prior, Teacher
+from streamhs.truth.teacher import CodedVotes, Prior, Teacher
 
 # Annotators get confusion matrices of their own if these take no more than this share of memory.
 MATRIX_SHARE = 1 / 128
@@ -47,8 +47,8 @@ class Answers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
-    """Passes with labels as they are given, and a sample of them that every step shares."""
+class Inference:
+    """The steps towards a teacher. They share passes over the given labels, and a sample."""
 
     passes: Passes
     sample: Block
@@ -69,7 +69,7 @@ class Course:
         """One that goes by the labels or votes alone."""
         reviewed, n_classes = self.passes.dataset.reviewed, len(self.passes.classes)
         answered = reviewed.positions if reviewed else np.zeros(0, np.int64)
-        return Teacher(n_classes, answered, ballots=_ballots(self.passes))
+        return Teacher(n_classes, answered, votes=_coded_votes(self.passes))
 
     def taught(self, teacher: Teacher) -> Passes:
         """The passes, with this teacher's targets."""
@@ -93,8 +93,8 @@ class Course:
 
     def tally(self, teacher: Teacher) -> Tally:
         """One pass, which reads the features only if the teacher has a use for them."""
-        assert teacher.ballots
-        size = 4 * crowd.FOLDS * len(teacher.ballots.votes.annotators) * teacher.n_classes**2
+        assert teacher.votes
+        size = 4 * crowd.FOLDS * len(teacher.votes.stored.annotators) * teacher.n_classes**2
         job = _TallyVotes(teacher, size <= MATRIX_SHARE * self.passes.plan.memory)
         if self.has_all_rows:
             return self.passes.over(self.sample).run(job)
@@ -104,10 +104,10 @@ class Course:
 
     def with_crowd(self, teacher: Teacher, tally: Tally) -> Teacher:
         """The annotators are judged by the teacher's true labels, which then change in turn."""
-        assert teacher.ballots
+        assert teacher.votes
         precisions = None
         if tally.is_mostly_rules:
-            precisions = agreed_precisions(teacher.ballots.on(self.sample), *tally.cast.shape)
+            precisions = agreed_precisions(teacher.votes.on(self.sample), *tally.cast.shape)
         return replace(teacher, crowd=Crowd.of(tally, precisions))
 
 
@@ -122,11 +122,11 @@ def teacher_for(passes: Passes, models: FoldModels, seed: int = 0) -> Teacher | 
     dataset = passes.dataset
     if not (dataset.reviewed or dataset.votes):
         return None
-    course = Course.of(passes, seed)
-    teacher = replace(course.first_teacher(), prior=course.prior(models, course.sample))
+    inference = Inference.of(passes, seed)
+    teacher = replace(inference.first_teacher(), prior=inference.prior(models, inference.sample))
     for _ in range(TALLIES if dataset.votes else 0):
-        teacher = course.with_crowd(teacher, course.tally(teacher))
-        teacher = replace(teacher, prior=course.prior(models, course.taught_sample(teacher)))
+        teacher = inference.with_crowd(teacher, inference.tally(teacher))
+        teacher = replace(teacher, prior=inference.prior(models, inference.taught_sample(teacher)))
     return with_noise(teacher, Answers.of(passes)) if dataset.reviewed else teacher
 
 
@@ -140,22 +140,21 @@ def is_still_learning(teacher: Teacher, passes: Passes) -> bool:
     return standard_errors(half - whole) > 1
 
 
-def _ballots(passes: Passes) -> Ballots | None:
+def _coded_votes(passes: Passes) -> CodedVotes | None:
     if (votes := passes.dataset.votes) is None:
         return None
     coding, numbers = passes.pipeline.coding, np.arange(len(votes.labels))
     assert coding
     labels = Labels(Census.of(numbers, numbers), list(votes.labels), "", (), coding.as_typed)
     positive = coding.classes[1] if coding.classes[0] == rest_label(coding.classes[1]) else None
-    codes = (
-        labels.for_model(coding.classes, positive, strangers=True).encode(numbers).astype(np.intp)
-    )
+    theirs = labels.for_model(coding.classes, positive, strangers=True)
+    codes = theirs.encode(numbers).astype(np.intp)
     if strangers := [votes.labels[j] for j in np.flatnonzero(codes == len(coding.classes))]:
         warn(
             f"Votes for {listing(map(quoted, strangers))} are left out, since no row has such a "
             "label as its majority. Check the spelling."
         )
-    return Ballots(votes, np.where(codes < len(coding.classes), codes, -1))
+    return CodedVotes(votes, np.where(codes < len(coding.classes), codes, -1))
 
 
 @dataclass(frozen=True)
@@ -164,10 +163,10 @@ class _TallyVotes(Job[Tally]):
     is_full: bool
 
     def map(self, block: Block) -> Tally:
-        ballots = self.teacher.ballots
-        assert ballots
-        truth, n_annotators = self.teacher.probabilities(block).T, len(ballots.votes.annotators)
-        return Tally.of(ballots.on(block), truth, ballots.folds(block), n_annotators, self.is_full)
+        votes = self.teacher.votes
+        assert votes
+        truth, n_annotators = self.teacher.probabilities(block).T, len(votes.stored.annotators)
+        return Tally.of(votes.on(block), truth, votes.folds(block), n_annotators, self.is_full)
 
     def combine(self, earlier: Any, later: Any) -> Any:
         return added(earlier, later)
@@ -176,7 +175,7 @@ class _TallyVotes(Job[Tally]):
         return accumulated(total, later)
 
     def footprint(self, block_rows: int) -> Footprint:
-        assert self.teacher.ballots
+        assert self.teacher.votes
         k = self.teacher.n_classes
-        pairs = k * len(self.teacher.ballots.votes.annotators)
+        pairs = k * len(self.teacher.votes.stored.annotators)
         return Footprint(8 * (3 * pairs + k * k) + 4 * crowd.FOLDS * pairs * k * self.is_full)

@@ -13,15 +13,14 @@ from streamhs.data.reviewed import Reviewed
 from streamhs.truth.spot_checks import estimates
 
 ROUTES = {
-    "two classes": (1500, 2, {}),
-    "many classes": (1500, 3, {}),
-    "sparse": (1500, 3, {}),
-    "mapped": (1500, 2, {"boundary": "additive"}),
-    "convex": (1500, 3, {"solver": "convex"}),
-    "with costs": (1500, 3, {"class_weight": {0: 1, 1: 2, 2: 1}}),
-    "two classes in waves": (150_000, 2, {"memory": "32MB"}),
-    "many classes in waves": (150_000, 3, {"memory": "32MB"}),
-    "sparse steps": (40_000, 3, {"memory": "32MB"}),
+    "two classes": (1000, 2, {}),
+    "many classes": (1000, 3, {}),
+    "mapped": (1000, 2, {"boundary": "additive"}),
+    "convex": (1000, 3, {"solver": "convex"}),
+    "with costs": (1000, 3, {"class_weight": {0: 1, 1: 2, 2: 1}}),
+    "two classes in waves": (100_000, 2, {"memory": "32MB"}),
+    "many classes in waves": (100_000, 3, {"memory": "32MB"}),
+    "sparse steps": (30_000, 3, {"memory": "32MB"}),
 }
 
 

@@ -27,7 +27,7 @@ class Judge(NamedTuple):
     def of(cls, study: Study) -> Self:
         reviewed, teacher = study.passes.dataset.reviewed, study.teacher
         # Answers without a pattern teach nothing about other rows.
-        if teacher and not (teacher.ballots or (teacher.noise and teacher.noise.has_pattern)):
+        if teacher and not teacher.is_informed:
             teacher = None
         return cls(study.scorer, teacher, reviewed.positions if reviewed else np.zeros(0, int))
 

@@ -10,10 +10,10 @@ import streamhs
 
 def test_workers_and_a_checkpoint_change_no_bit(two_workers, tmp_path):
     store, votes, sheet = (tmp_path / name for name in ("rows.zarr", "votes.parquet", "sheet.csv"))
-    streamhs.generate(store, 40_000, 48, classes=3, noise=0, memory="32MB")
+    streamhs.generate(store, 16_000, 128, classes=3, noise=0, memory="32MB")
     true, random = zarr.open_group(store)["y"][:], np.random.default_rng(0)
-    rows = random.integers(40_000, size=80_000)
-    labels = np.where(random.random(80_000) < 0.3, true.max(), true[rows])
+    rows = random.integers(16_000, size=48_000)
+    labels = np.where(random.random(48_000) < 0.3, true.max(), true[rows])
     pd.DataFrame({"row": rows, "annotator": rows % 7, "label": labels}).to_parquet(votes)
     pd.DataFrame({"row": range(200), "corrected": true[:200]}).to_csv(sheet)
 
