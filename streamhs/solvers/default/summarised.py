@@ -186,7 +186,9 @@ class Summarised(StreamState):
         if width := fit.objective.width:  # That of a band, if the scores are normal.
             density = math.exp(-(fit.point[-1] ** 2) / 2) / math.sqrt(2 * math.pi)
             curvature = -2 * float(loss_values(np.zeros(1), Loss.RAMP)[1][0]) * density / width
-        rows = np.maximum(np.diag(2 * counts) if k > 1 else np.array([[counts.sum()]]), 0)
+        rows = np.array([[counts.sum()]])
+        if k > 1:  # Moving all the known classes alike changes nothing among them.
+            rows = 2 * (np.diag(counts) - np.outer(counts, counts) / (counts.sum() or 1))
         proximity = Proximity(fit.point, curvature * rows, 0.0)
         correction = Correction(np.zeros((len(Role), len(fit.point))), proximity)
         none = Sample(sample.take(np.empty(0, int)), *[np.empty(0)] * 3)
