@@ -23,7 +23,7 @@ from streamhs.model.classes import Label, class_key, rest_label
 from streamhs.model.fitted import Model
 from streamhs.model.schema import Schema
 from streamhs.support.errors import BudgetError, ClusterError, DamageError, InputError
-from streamhs.support.sizes import parse_memory, spare_memory
+from streamhs.support.sizes import format_size, parse_memory, spare_memory
 
 
 @contextmanager
@@ -35,14 +35,14 @@ def open_passes(
     labels: bool | None = True,
     make_dense: Callable[[Dataset], bool] = is_better_dense,
     classes: tuple[Label, ...] = (),
-    on_refusal: Callable[[Passes, int], None] | None = None,
+    own_need: Callable[[Passes], int] | None = None,
 ) -> Iterator[Passes]:
     """Passes over the data. If it changes before the block ends, that is an error.
 
     `make_dense` says whether the zeros of sparse rows are filled in, a block at a time.
     Corrections may name one of `classes`, even if the data has no row of it.
-    If the budget is too small, `on_refusal` gets passes that can read only labels, and the amount
-    that is needed so far. It may refuse with a larger one.
+    If the budget is too small to read with, the error names one that also meets the caller's
+    `own_need`, which is given passes that can read only the labels.
     """
     budget = parse_memory(memory)
     if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
@@ -57,10 +57,12 @@ def open_passes(
         try:
             plan = MemoryPlan.of(dataset, budget)
         except BudgetError as error:
-            if on_refusal:
-                plan = MemoryPlan.of(dataset.without_features(), budget)
-                on_refusal(Passes(Pipeline(dataset), plan, Threads(1), Ledger(dataset)), error.need)
-            raise
+            if own_need is None:
+                raise
+            plan = MemoryPlan.of(dataset.without_features(), budget)
+            need = own_need(Passes(Pipeline(dataset), plan, Threads(1), Ledger(dataset)))
+            amounts = format_size(error.need), format_size(max(need, error.need))
+            raise BudgetError(str(error).replace(*amounts)) from None
         scheduler = choose_scheduler(dataset, plan, n_jobs, spare_memory(memory))
         ledger = Ledger(dataset)
         try:

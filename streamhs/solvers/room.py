@@ -1,5 +1,6 @@
 """The memory that a fit needs for arrays as large as its model."""
 
+from streamhs.data.dataset import Dataset
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.engine.memory_plan import BLOCKS, MATRICES, STATE
 from streamhs.engine.passes import Passes
@@ -9,17 +10,19 @@ from streamhs.kernels.row_steps import table_width
 MODEL_BYTES = 16
 
 
-def require_model(passes: Passes, n_classes: int, known_need: int = 0) -> None:
-    """Refuse a model that cannot be held, naming a budget that the later steps fit into too.
-
-    A budget of `known_need` has been found necessary already.
-    """
-    k, d, reader = _scores(n_classes), passes.n_features, passes.dataset.features
+def enough_memory(dataset: Dataset, n_classes: int) -> int:
+    """A budget that holds the model, and the solver's state on the columns that can be in use."""
+    k, d, reader = _scores(n_classes), dataset.n_features, dataset.features
     used = min(d, reader.n_values) if isinstance(reader, SparseReader) else d
-    need = max(MODEL_BYTES * k * d, known_need)
-    whole = max(need, _budget_for_steps(k, used, passes.dataset.is_sparse))
-    if need > passes.plan.memory and whole > known_need:
-        passes.plan.require_state(MODEL_BYTES * k * d, n_classes, MODEL_BYTES * k * d / whole)
+    return int(max(MODEL_BYTES * k * d, _budget_for_steps(k, used, dataset.is_sparse))) + 1
+
+
+def require_model(passes: Passes, n_classes: int) -> None:
+    """Refuse a model that cannot be held, naming a budget that the later steps fit into too."""
+    n_bytes = MODEL_BYTES * _scores(n_classes) * passes.n_features
+    if n_bytes > passes.plan.memory:
+        share = n_bytes / enough_memory(passes.dataset, n_classes)
+        passes.plan.require_state(n_bytes, n_classes, share)
 
 
 def require_steps(passes: Passes) -> None:

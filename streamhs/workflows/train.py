@@ -32,7 +32,7 @@ from streamhs.solvers import convex, opgd
 from streamhs.solvers.costs import scaled_costs
 from streamhs.solvers.default import solver as default
 from streamhs.solvers.result import Fit
-from streamhs.solvers.room import require_model
+from streamhs.solvers.room import enough_memory
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.used_columns import on_used_columns
 from streamhs.solvers.validation import calibration_for, warn_if_poor
@@ -75,12 +75,12 @@ def train(
     like = reading_like(earlier)
     request = replace(request, grows=like is not None)
 
-    def refuse(passes: Passes, need: int) -> None:
+    def own_need(passes: Passes) -> int:
         classes = read_labels(passes).for_training(settings.positive).classes
-        require_model(passes, len(classes), need)
+        return enough_memory(passes.dataset, len(classes))
 
     opening = request, settings.memory, n_jobs, like
-    with open_passes(*opening, make_dense=make_dense, on_refusal=refuse) as passes:
+    with open_passes(*opening, make_dense=make_dense, own_need=own_need) as passes:
         schema = passes.dataset.schema
         positive = schema.positive if settings.positive is None else settings.positive
         coding = read_labels(passes).for_training(positive)

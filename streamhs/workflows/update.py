@@ -20,7 +20,7 @@ from streamhs.model.classes import Label
 from streamhs.model.fitted import Model
 from streamhs.solvers.costs import class_costs
 from streamhs.solvers.default.stream import Stream
-from streamhs.solvers.room import require_model
+from streamhs.solvers.room import enough_memory
 from streamhs.solvers.settings import Settings
 from streamhs.support.errors import InputError
 from streamhs.support.events import warn
@@ -62,10 +62,10 @@ def update(
     like = model.schema if model else None
     request = replace(request, grows=model is not None)
 
-    def refuse(passes: Passes, need: int) -> None:
-        require_model(passes, len(known), need)
+    def own_need(passes: Passes) -> int:
+        return enough_memory(passes.dataset, len(known))
 
-    opening = request, settings.memory, n_jobs, like, True, make_dense, known, refuse
+    opening = request, settings.memory, n_jobs, like, True, make_dense, known, own_need
     with open_passes(*opening) as passes:
         labels = read_labels(passes)
         if classes is None and positive is None:
