@@ -162,6 +162,8 @@ class Dataset:
                 )
             if y[0] != shape[0]:
                 remedy = "Transpose X" if y[0] == shape[1] else "Give one label for each row"
+                if self.original_rows and y[0] > shape[0]:
+                    remedy = "Rows were dropped for a gap or a weight of 0, so make y a column of X"
                 raise InputError(f"{X} has {shape[0]} rows but y has {y[0]}. {remedy}.")
         if self.weights is not None:
             name, found = self.where(self.weight_name), self.weights.shape

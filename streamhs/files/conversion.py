@@ -47,10 +47,12 @@ def converting(
     grows: bool = False,
     on_lacking: OnLacking | None = None,
     indexes: IndexRange | None = None,
+    weights: bool = False,
 ) -> Iterator["Conversion"]:
     """With `like`, the rows get that schema's features, and new terms only if it `grows`.
 
-    With `labels=False`, a label column is optional and ignored. With `like` too, so is the weight.
+    With `labels=False`, a label column is optional and ignored. With `like` too, so is the weight,
+    unless `weights` are wanted for labels that are given apart.
     `indexes` are those of LIBSVM files, if they have been scanned already.
     """
     options, memory = options.beside(like), layout.memory
@@ -69,7 +71,7 @@ def converting(
     if sparse := SparseFiles.of(files, opener, options, layout, like, labels):
         yield Conversion(sparse, sparse.batches, is_sparse=True)
         return
-    weights = labels or like is None
+    weights = weights or labels or like is None
     catalog = Catalog(files, opener, options, memory, like, labels, weights, grows, on_lacking)
     check_budget(catalog.name, catalog.schema.n_features, FEATURE_BYTES, memory)
     with learned(catalog) as (encoder, batches):

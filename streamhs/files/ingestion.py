@@ -31,10 +31,11 @@ def ingest_files(
     labels: bool = True,
     is_temporary: bool = False,
     grows: bool = False,
+    weights: bool = False,
 ) -> None:
     """Write the rows of files, globs, Parquet folders, URLs or a frame to a new store at `target`.
 
-    `like`, `labels` and `grows` are as for `converting`.
+    `like`, `labels`, `grows` and `weights` are as for `converting`.
     A temporary store has whichever layout is faster, since no other program reads it.
     """
     # Arrow is slow to import, and commands that are given a store never need it.
@@ -49,7 +50,8 @@ def ingest_files(
     else:
         files = [locations]
     layout = Layout(options.layout, memory, None if is_temporary else target)
-    with converting(files, options, layout, like, labels, grows or options.is_part) as conversion:
+    reading = like, labels, grows or options.is_part
+    with converting(files, options, layout, *reading, weights=weights) as conversion:
         while True:
             with suppress(StartAgainError), new_store(target, overwrite) as store:
                 _write(conversion, store, memory)

@@ -84,7 +84,14 @@ def opened(
     request = replace(request, X=as_table(request.X, like))
     with ExitStack() as cleanup:
         paths = locations(request.X)
-        converted = partial(_converted, cleanup, memory, like, request.grows)
+        converted = partial(
+            _converted,
+            cleanup,
+            memory,
+            like,
+            request.grows,
+            labels is not False and request.y is not None,
+        )
         stored_labels = labels if request.y is None and not request.has_votes else False
         kept_names = request.options.keep, request.options.roles
         if not paths and (frame := frame_to_convert(request.X, request.options, like, memory)):
@@ -140,6 +147,7 @@ def _converted(
     memory: int,
     like: Schema | None,
     grows: bool,
+    weights: bool,
     table: Any,
     options: ReadOptions,
     labels: bool,
@@ -147,7 +155,15 @@ def _converted(
     """Files or a frame, as a temporary store."""
     store = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streamhs-")) + "/data"
     ingest_files(
-        table, store, options, memory, like=like, labels=labels, is_temporary=True, grows=grows
+        table,
+        store,
+        options,
+        memory,
+        like=like,
+        labels=labels,
+        is_temporary=True,
+        grows=grows,
+        weights=weights,
     )
     return _from_store(store, Request(store), labels)
 

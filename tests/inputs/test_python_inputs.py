@@ -205,3 +205,11 @@ def test_options_for_files_are_not_ignored(tmp_path):
     assert fitted.feature_names_in_.tolist() == NAMES[1:]
     with pytest.raises(streamhs.InputError, match="are for files"):
         fitted.fit(streamhs.source(X, drop="a"), y)
+
+
+def test_a_weight_column_counts_when_the_labels_are_given_apart():
+    frame = pd.DataFrame({"x": np.tile([-1.0, 1.0], 20), "w": np.repeat([1.0, 3.0], 20)})
+    y = (frame["x"] > 0).to_numpy()
+    model = streamhs.HalfspaceClassifier().fit(frame[["x"]], y)
+    wrong_where_light = np.where(frame["w"] > 1, y, ~y)
+    assert model.score(streamhs.source(frame, weight="w"), wrong_where_light) == 0.75
