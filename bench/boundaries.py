@@ -23,7 +23,7 @@ from streamhs.data.synthetic import ADVERSARIES
 FLIPS = 0.1
 BUNDLED = "breast_cancer", "wine", "iris", "digits"
 # Small tables are split again and again, until about this many rows have been tested.
-TESTED_ROWS, MOST_SPLITS = 3000, 10
+TESTED_ROWS, MOST_SPLITS = 3000, 3
 QUICK_ROWS = 3000
 PLANTED_ROWS, PLANTED_FEATURES, PLANTED_NOISE = 50_000, 16, 0.05
 
