@@ -13,7 +13,7 @@ from bench.cluster.rig import rig_for
 from bench.harness import Options, Record
 
 # A link takes this long to carry the store once, for two classes and for the others.
-QUICK_SECONDS, FULL_SECONDS = (55, 18), (600, 200)
+QUICK_SECONDS, FULL_SECONDS = (45, 12), (600, 200)
 PASSES = 2
 # The cost model is checked on the run with this many workers, whose links have another rate too.
 CHECK_WORKERS, CHECK_SPEED = 8, 0.75

@@ -79,6 +79,10 @@ class Reader(ABC):
     def check_unchanged(self) -> None:  # noqa: B027
         """Raise if this process does not see what was there when the reader was opened."""
 
+    def check_shared(self) -> None:
+        """The same, for a worker. Each would list a whole store, so it may check only a sample."""
+        self.check_unchanged()
+
 
 class DerivedReader(Reader):
     """One whose values are worked out from those of others, and so change only when theirs do."""
@@ -96,6 +100,10 @@ class DerivedReader(Reader):
     def check_unchanged(self) -> None:
         for source in self._sources:
             source.check_unchanged()
+
+    def check_shared(self) -> None:
+        for source in self._sources:
+            source.check_shared()
 
 
 class ArrayReader(Reader):

@@ -34,6 +34,9 @@ class SparseReader(Reader):
     def bounds(self, rows: int, values: int) -> Array:
         """Where to cut spans of at most this many rows, and values unless one row has more."""
 
+    def expect_bounds(self, rows: int, values: int) -> None:
+        """Hint at the next call of `bounds`, so that one scan may also find `longest_row`."""
+
     @abstractmethod
     def sparse_rows(self, start: int, stop: int, verify: bool = False) -> CsrMatrix: ...
 
@@ -71,6 +74,7 @@ class CsrReader(DerivedReader, SparseReader):
         super().__init__(indptr, indices, data)
         self._indptr, self._indices, self._data = indptr, indices, data
         self._name, self._first = name, first
+        self._expected: dict[tuple[int, int], Array] = {}
         self.shape, self.dtype = (first + shape[0], shape[1]), data.dtype
         if any(len(part.shape) != 1 for part in self.arrays):
             raise self._broken("its data, indices and indptr must each have one dimension")
@@ -110,11 +114,18 @@ class CsrReader(DerivedReader, SparseReader):
 
     @cached_property
     def longest_row(self) -> int:
-        return max(int(np.diff(starts).max()) for _, starts in self._scan())
+        return max(int(np.diff(starts).max(initial=0)) for _, starts in self._scan())
+
+    def expect_bounds(self, rows: int, values: int) -> None:
+        if "longest_row" not in vars(self):
+            self._expected[rows, values] = self.bounds(rows, values)
 
     def bounds(self, rows: int, values: int) -> Array:
-        bounds, first_value = [self._first], 0
+        if (found := self._expected.pop((rows, values), None)) is not None:
+            return found
+        bounds, first_value, longest = [self._first], 0, 0
         for top, starts in self._scan():
+            longest = max(longest, int(np.diff(starts).max(initial=0)))
             while True:
                 fitting = top + int(np.searchsorted(starts, first_value + values, side="right")) - 1
                 stop = max(min(fitting, bounds[-1] + rows), bounds[-1] + 1)
@@ -122,6 +133,7 @@ class CsrReader(DerivedReader, SparseReader):
                     break
                 bounds.append(stop)
                 first_value = int(starts[stop - top])
+        vars(self)["longest_row"] = longest
         return np.array([*bounds, self.shape[0]])
 
     def sparse_rows(self, start: int, stop: int, verify: bool = False) -> CsrMatrix:
@@ -152,15 +164,21 @@ class CsrReader(DerivedReader, SparseReader):
 
     def _scan(self) -> Iterator[tuple[int, Array]]:
         """All of `indptr`, checked: each piece's first row, and its rows' starts and last end."""
-        for top in range(self._first, self.shape[0], SCAN_ROWS):
-            yield top, self._starts(top, min(top + SCAN_ROWS, self.shape[0]), verify=True)
+        top, starts, size = self._first, np.empty(0, np.int64), self._indptr.shape[0]
+        for low in range(0, size, SCAN_ROWS):  # Pieces that overlapped would fetch chunks twice.
+            stored = self._indptr.read(low, min(low + SCAN_ROWS, size), True).astype(np.int64)
+            starts = np.concatenate([starts[-1:], stored])
+            yield top, self._checked(starts, top)
+            top += len(starts) - 1
 
     def _starts(self, start: int, stop: int, verify: bool = False) -> Array:
         stored = self._indptr.read(start - self._first, stop - self._first + 1, verify)
-        starts = stored.astype(np.int64)
+        return self._checked(stored.astype(np.int64), start)
+
+    def _checked(self, starts: Array, start: int) -> Array:
         if fault := _fault_of_indptr(starts, start, start == self._first, self.n_values):
             raise self._broken(fault)
-        if stop == self.shape[0] and starts[-1] != self.n_values:
+        if start + len(starts) - 1 == self.shape[0] and starts[-1] != self.n_values:
             raise self._broken(f"indptr ends at {starts[-1]}, and there are {self.n_values} values")
         return starts
 

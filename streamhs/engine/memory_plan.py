@@ -135,7 +135,7 @@ class MemoryPlan:
         model_bytes = 8 * dataset.n_features
         # Sums have a number for each column, so a block with fewer values would waste time on them.
         wanted = min(max(block_bytes or CHUNK_BYTES, model_bytes), CHUNK_BYTES, memory // 32)
-        values = max(min(wanted // dataset.entry_bytes, reader.n_values), reader.longest_row, 1)
+        values = max(min(wanted // dataset.entry_bytes, reader.n_values), 1)
         rows = min(rows_per_chunk(1, memory), dataset.n_rows)
         decoding = DECODE_COPIES * sum(part.decoded_bytes for part in dataset.readers)
         reading = int(BLOCKS * memory) - RETAINED_CHUNKS * reader.decoded_bytes
@@ -146,6 +146,8 @@ class MemoryPlan:
         if dataset.target_bytes:
             rows = max(min(rows, memory // 128 // dataset.target_bytes), 1)
             per_row += TARGET_COPIES * dataset.target_bytes
+        reader.expect_bounds(rows, values)
+        values = max(values, reader.longest_row)
         fixed = decoding + values * per_value
         if fixed + rows * per_row > reading or model_bytes > MATRICES * memory:
             return None

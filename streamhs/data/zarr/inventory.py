@@ -19,7 +19,7 @@ from zarr.storage import FsspecStore, LocalStore
 from streamhs.data.zarr.grid import Grid
 from streamhs.data.zarr.raw_chunks import CHECKSUM_BYTES, damaged
 from streamhs.data.zarr.remote_store import RemoteStore
-from streamhs.storage.drivers import Entry, Version, filesystem, is_web
+from streamhs.storage.drivers import Entry, Location, Version, filesystem, is_web
 from streamhs.storage.failures import ask
 from streamhs.storage.listing import files_below
 from streamhs.support.errors import MissingError
@@ -72,6 +72,13 @@ class Inventory:
     def __iter__(self) -> Iterator[tuple[Coords, Stored | None]]:
         look_up = self._lister()
         return ((coords, look_up(coords)) for coords in self._grid.objects())
+
+    def find(self, coords: Coords) -> Stored | None:
+        """One object, without listing the others. For a folder or a bucket."""
+        assert self._url is not None
+        if is_url(self._url):
+            return self._stored(coords, (Location.of(self._url) / self.key(coords)).entry("read"))
+        return _stat(self.name(coords))
 
     def checksums(self) -> str | None:
         """A digest that is the same for a copy of the store, if it is local and has checksums."""

@@ -15,7 +15,7 @@ from zarr.storage import LocalStore
 
 from streamhs.data.reader import Reader
 from streamhs.data.zarr.grid import Grid
-from streamhs.data.zarr.inventory import Inventory, snapshot
+from streamhs.data.zarr.inventory import Coords, Inventory, Stored, snapshot
 from streamhs.data.zarr.nodes import open_array, with_metadata
 from streamhs.data.zarr.packing import Packing
 from streamhs.data.zarr.raw_chunks import RawChunks, damaged
@@ -33,6 +33,8 @@ DECODE_BATCH_BYTES = 2 * MIB
 DECODE_BATCH_CHUNKS = 256
 # Small raw chunks are copied together. A copy this small stays in the CPU's cache until it is used.
 COPY_BATCH_BYTES = 4 * MIB
+# Of an array with this many chunks, a worker compares only the 1st, 2nd, 4th and so on.
+MANY_CHUNKS = 4096
 
 
 @functools.lru_cache(maxsize=16)
@@ -73,6 +75,7 @@ class ZarrReader(Reader):
         self.decoded_bytes = 0 if self._raw else prod(self._grid.chunks) * array.dtype.itemsize
         if self._raw and self._raw.holds_whole_rows:
             self.rows_at_once = COPY_BATCH_BYTES // self._raw.chunk_bytes * self.grain or None
+        self._landmarks: dict[Coords, Stored | None] = {}
         with storage_errors(self.name, "read"):
             self._snapshot = snapshot(self._checked_for_presence(is_ours, omits_chunks))
         # An append reshapes our arrays and writes their last chunk again. These rows stay readable.
@@ -151,6 +154,13 @@ class ZarrReader(Reader):
                     return
         raise changed(self.name)
 
+    def check_shared(self) -> None:
+        if self._url and len(self._landmarks) >= MANY_CHUNKS.bit_length():
+            with storage_errors(self.name, "read"):
+                if all(self._inventory.find(c) == found for c, found in self._landmarks.items()):
+                    return
+        self.check_unchanged()
+
     def __getstate__(self) -> dict[str, Any]:
         # An open array would carry its credentials along. Each process opens its own.
         return self.__dict__ | {"_handle": None}
@@ -180,7 +190,9 @@ class ZarrReader(Reader):
     def _checked_for_presence(self, is_ours: bool, omits_chunks: bool) -> Iterator[Any]:
         """The inventory's entries, checked as they pass so that the store is listed once."""
         inventory, total, absent = self._inventory, 0, 0
-        for coords, stored in inventory:
+        for number, (coords, stored) in enumerate(inventory, 1):
+            if number.bit_count() == 1:
+                self._landmarks[coords] = stored
             if stored is None and is_ours:
                 raise damaged(inventory.name(coords), "is missing")
             n_chunks, n_absent = inventory.count_chunks(coords, stored)

@@ -61,7 +61,7 @@ def _fault(terms: Admission) -> str | None:
         return fault
     try:
         for reader in terms.readers:
-            reader.check_unchanged()
+            reader.check_shared()
     except (StreamhsError, ValueError, KeyError) as error:
         cause = "its chunks differ" if isinstance(error, DamageError) else str(error).rstrip(".")
         return (

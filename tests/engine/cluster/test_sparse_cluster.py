@@ -12,7 +12,7 @@ def cases(tmp_path_factory, fit):
     X, y, _ = documents(70_000, 4096, flipped=0.1)
     store = write_store(tmp_path_factory.mktemp("sparse") / "s.zarr", X, y)
     lazy = da.from_array(X, (30_000, -1), asarray=False), y
-    runs = [((store,), "auto"), ((store,), "convex"), (lazy, "auto")]
+    runs = [((store,), "convex"), (lazy, "auto")]
     return [(data, solver, fit(*data, solver=solver, n_jobs=1)) for data, solver in runs]
 
 

@@ -1,12 +1,16 @@
+import os
 import pickle
 
 import numpy as np
 import pytest
+import zarr
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.pipeline import Pipeline
 from streamhs.data.reader import Reader
+from streamhs.data.zarr import inventory
+from streamhs.data.zarr.zarr_reader import ZarrReader
 from streamhs.engine import schedulers
 from streamhs.engine.blas import one_blas_thread
 from streamhs.engine.cluster.admission import Admission
@@ -19,6 +23,7 @@ from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.passes import Passes
 from streamhs.engine.task_graph import Work
 from streamhs.model.schema import Schema
+from streamhs.support.errors import DamageError
 
 CHUNKS = 100_000
 
@@ -106,3 +111,16 @@ def test_blas_keeps_to_one_thread_until_the_last_of_overlapping_fits_ends():
                 pass
             assert threads() == 1
         assert threads() == 2
+
+
+def test_a_worker_compares_a_sample_of_many_chunks_and_still_tells_a_copy(tmp_path, monkeypatch):
+    array = zarr.create_array(tmp_path / "X", data=np.ones((40, 2)), chunks=(1, 2))
+    reader, looked_at, stat = ZarrReader.of(array), [], inventory._stat
+    monkeypatch.setattr("streamhs.data.zarr.zarr_reader.MANY_CHUNKS", 32)
+    monkeypatch.setattr(inventory, "_stat", lambda path: looked_at.append(path) or stat(path))
+    reader.check_shared()
+    assert len(looked_at) == 6
+    for file in (tmp_path / "X").glob("c/*/0"):
+        os.utime(file, (0, 0))
+    with pytest.raises(DamageError):
+        reader.check_shared()
