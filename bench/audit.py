@@ -10,6 +10,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
@@ -18,18 +19,29 @@ from bench.cleanlab_rival import accused, boosted_chances, logistic_chances, ran
 from bench.harness import Options, Record
 from bench.labelled import noisy_sets
 from bench.real_data import corrupt, real_sets
+from streamhs.diagnostics.audit import Audit
 
 PLANTED = (*product(("random", "far"), (0.01, 0.05)), ("pull", 0.01), ("one-sided", 0.01))
 # A rare class's share of the rows, and how many standard deviations it lies from the other.
 RARE_CLASSES = ((0.01, 1.0), (0.01, 2.0), (0.001, 2.0))
-RANDOM_FLIPS, QUICK_ROWS, SEED = 0.05, 3000, 0
+RANDOM_FLIPS, TEXT_FLIPS, QUICK_ROWS, SEED = 0.05, 0.2, 3000, 0
+# With fewer rows, chance alone would move a tenth's observed share by about 0.1.
+ROWS_PER_TENTH = 100
 
 Measure = Callable[[NDArray], float]
 """Scores a ranking, from whether each row in it is wrong."""
 
 
 def run(options: Options) -> Iterator[Record]:
-    for part in (real_mistakes, flipped_tables, planted_flips, clean_tables, rare_classes):
+    for part in (
+        real_mistakes,
+        flipped_tables,
+        planted_flips,
+        clean_tables,
+        rare_classes,
+        flipped_text,
+        raw_text,
+    ):
         yield from ({"part": part.__name__} | record for record in part(options))
 
 
@@ -72,6 +84,43 @@ def rare_classes(options: Options) -> Iterator[Record]:
         yield case | _accusations(X.astype(np.float32), y)
 
 
+def flipped_text(options: Options) -> Iterator[Record]:
+    """The reference labels, with random flips. Their own mistakes count as right labels."""
+    for split in noisy_sets(options.data):
+        name, kind, column = split.name.split(", ")
+        if column == "`noisy`" and name != "cifar10n":
+            (X, gold), random = _rows(options, split.X, split.y_gold), np.random.default_rng(SEED)
+            flipped, k = random.random(len(gold)) < TEXT_FLIPS, gold.max() + 1
+            y = np.where(flipped, (gold + random.integers(1, k, len(gold))) % k, gold)
+            audit = streamhs.audit(streamhs.HalfspaceClassifier().fit(X, y), X, y, len(y))
+            yield {"data": f"{name}, {kind}", "rows": len(y)} | _estimates(audit, flipped)
+
+
+def raw_text(options: Options) -> Iterator[Record]:
+    """Words and pairs of words are so many that the model memorises the labels."""
+    if (path := options.data / "labelled" / "noisyag_news" / "table.csv.gz").exists():
+        table = pd.read_csv(path, keep_default_na=False).query("split == 'train'")
+        table = table.iloc[_rows(options, np.arange(len(table)))[0]]
+        X, y, is_wrong = table[["text"]], table["noisy"], np.array(table["noisy"] != table["gold"])
+        clf = streamhs.HalfspaceClassifier(encode={"text": "text"}).fit(X, y)
+        audit = streamhs.audit(clf, X, y, top=None)
+        counts = {"listed": audit.listed, "wrong_among_them": int(is_wrong[audit.rows].sum())}
+        yield {"data": "noisyag_news", "rows": len(y), "wrong": int(is_wrong.sum())} | counts
+
+
+def _estimates(audit: Audit, is_wrong: NDArray) -> Record:
+    """The gap is the largest between flip probability and observed share in a tenth of 0 to 1."""
+    tenths = np.minimum(10 * audit.probabilities, 9).astype(int)
+    counts = np.bincount(tenths)
+    gaps = np.bincount(tenths, audit.probabilities - is_wrong[audit.rows]) / counts.clip(1)
+    return {
+        "wrong": int(is_wrong.sum()),
+        "expected_flips": audit.expected_flips,
+        "range": audit.wrong_label_range,
+        "largest_gap": float(np.abs(gaps[counts >= ROWS_PER_TENTH]).max(initial=0)),
+    }
+
+
 def _compared(
     X: Any,
     y: NDArray,
@@ -86,7 +135,7 @@ def _compared(
     by_margin = streamhs.audit(clf, X, y, top, rank="margin") if top else by_evidence
     record = {
         "rows": len(y),
-        "wrong": int(is_wrong.sum()),
+        **_estimates(by_evidence, is_wrong),
         "streamhs": measure(is_wrong[by_evidence.rows]),
         "by_margin": measure(
             is_wrong[by_margin.rows[np.lexsort((by_margin.rows, by_margin.margins))]]

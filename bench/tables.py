@@ -149,6 +149,28 @@ def audit_planted(results: Results) -> str:
     return _rankings(groups, cleanlab_boosted="cleanlab, boosting")
 
 
+def audit_counts(results: Results) -> str:
+    parts = grouped(results("audit"), "part")
+    tables = [r for r in parts["flipped_tables",] if r["noise"] == "random"]
+    rows = (
+        [
+            r["data"],
+            f"{r['wrong']:,}",
+            f"{r['expected_flips'] / r['wrong']:.2f}",
+            "{:,} to {:,}".format(*r["range"]),
+            f"{r['largest_gap']:.2f}",
+        ]
+        for r in (*tables, *parts["flipped_text",])
+    )
+    header = ["Data", "Flips", "`expected_flips` over that", "`wrong_label_range`", "Largest gap"]
+    (raw,) = parts["raw_text",]
+    return (
+        f"{markdown(header, rows)}\n\nFrom its raw text, which the model memorises, noisyag_news "
+        f"has {raw['listed']:,} rows listed without `--top`, with {raw['wrong_among_them']:,} of "
+        f"its {raw['wrong']:,} wrong labels."
+    )
+
+
 def audit_clean(results: Results) -> str:
     parts = grouped(results("audit"), "part")
     groups = {r["data"]: [r] for r in parts["clean_tables",]}
@@ -371,6 +393,7 @@ TABLES = {
         real_labels,
         audit_real,
         audit_planted,
+        audit_counts,
         audit_clean,
         review,
         review_news,

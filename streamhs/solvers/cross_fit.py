@@ -4,6 +4,7 @@ A model with many features memorises wrong labels, and its own scores then vouch
 fold's fit starts from that model, since a descent stops long before it has forgotten them.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -17,7 +18,7 @@ from streamhs.kernels.losses import Loss
 from streamhs.model.linear import Linear
 from streamhs.sampling.class_pilot import draw_class_pilot
 from streamhs.sampling.folds import Fold, FoldModels
-from streamhs.solvers.default.candidate import MILD_Q, MILD_RANGE, Candidate
+from streamhs.solvers.default.candidate import EVALUATIONS, MILD_Q, MILD_RANGE, Candidate
 from streamhs.solvers.default.full_passes import descended
 from streamhs.solvers.default.selection import RIDGE_FACTOR
 from streamhs.solvers.default.solver import frame_for, solve
@@ -32,6 +33,8 @@ from streamhs.support.types import Array
 # More folds make models that are nearer to the whole one, and each costs a fit and its memory.
 FOLDS_IN_MEMORY, FEWEST_FOLDS = 5, 3
 MOST_PASSES = 20
+# A fit passes through ridges that fall by this factor.
+RIDGE_STEP = 10.0
 # Points that are held at once: by one descent at a time, and by those that share the passes.
 VECTORS_IN_MEMORY, VECTORS_FOR_PASSES = 24, 40
 STAGE = "held-out scores"
@@ -104,10 +107,20 @@ def _in_memory(
         start = problem.origin
         offsets = prior_offsets(rows, len(problem.passes.classes))
         start.reshape(problem.n_scores, -1)[:, -1] = offsets
-        if objective.q:  # The robust loss is not convex, so it starts from logistic regression.
-            logistic = objective._replace(q=0.0, ridge=objective.ridge * RIDGE_FACTOR)
-            start = Candidate.reached(problem, logistic, start, STAGE).point
+        for step in _path_to(objective, problem.frame.squared_length):
+            start = Candidate.reached(problem, step, start, STAGE, EVALUATIONS).point
     return Candidate.reached(problem, objective, start, STAGE)
+
+
+def _path_to(objective: Objective, strongest_ridge: float) -> list[Objective]:
+    """Logistic regressions that lead to the objective, which may not be convex.
+
+    Under a weak ridge, a descent from nothing soon fits the rows, and only slowly generalises.
+    """
+    own = objective.ridge * (RIDGE_FACTOR if objective.q else 1)
+    steps = math.ceil(math.log(max(strongest_ridge / own, 1), RIDGE_STEP)) if own else 0
+    powers = range(steps, -1 if objective.q else 0, -1)
+    return [objective._replace(q=0.0, ridge=own * RIDGE_STEP**power) for power in powers]
 
 
 def smooth_objective(recipe: Recipe) -> Objective:

@@ -42,7 +42,7 @@ CAUTION = (
     "mistakes, which a model learns and repeats, are invisible without a review."
 )
 ADVICE = {
-    "isolated": "The label is more likely wrong than right, and few nearby rows share it.",
+    "isolated": "The label is more likely wrong than right, and lies in no cluster of its kind.",
     "clustered": "The nearest rows share the label. Look at a few: if they are wrong, a source of "
     "labels is at fault; if right, the true boundary is not flat.",
     "borderline": "Overlap of the classes could explain the label. It may well be wrong too, the "

@@ -106,6 +106,16 @@ class Findings:
         )
 
     @property
+    def is_of_inferred_labels(self) -> bool:
+        """Whether the model was fitted to true labels as inferred from answers or votes."""
+        return "inferred" in ((self.validation or {}).get("against") or "")
+
+    @property
+    def overrules_labels(self) -> bool:
+        """Whether it was taught to contradict some of these labels, so their recall misleads."""
+        return self.is_of_inferred_labels and self.looks_like_training and not self.annotators
+
+    @property
     def mistakes(self) -> list[dict[str, Any]]:
         review = self.audit.review
         return review.mistakes if review else self.model.training.get("mistakes", [])

@@ -49,7 +49,7 @@ def key_figures(findings: Findings) -> dict[str, dict[str, str]]:
         "Majority class": errors.majority,
         "Recall, rare class": rare.recall if rare else None,
     }
-    labels = {"May be wrong": audit.wrong_labels_in_words}
+    labels = {"May be wrong, systematic mistakes aside": audit.wrong_labels_in_words}
     if (wrong := checks.get("wrong_labels")) is not None:
         labels = {"Wrong, by spot checks": percentage(wrong)}
     labels |= {kind.capitalize(): f"{count:,}" for kind, count in audit.contradicted_kinds.items()}
@@ -92,17 +92,18 @@ def next_steps(findings: Findings) -> list[str]:
     elif findings.audit.wrong_label_range[1] != 0 and "mistakes" not in findings.model.training:
         steps.append(
             "Review the top suspects and some random rows: write them to a CSV file with streamhs "
-            "audit --top 300 --spot-checks 200, fill in its corrected column, and fit again with "
+            "audit --top 200 --spot-checks 200, fill in its corrected column, and fit again with "
             "--reviewed."
         )
     if poor := [a["annotator"] for a in findings.annotators if a["is_no_better_than_chance"]]:
         steps.append(f"Look into {listing(map(quoted, poor), 3)}, who did no better than chance.")
-    if kinds["clustered"]:
+    if kinds["clustered"] and not findings.audit.review:
         steps.append(
             "Look at a few clustered suspects. If their labels are right, the true boundary is not "
             "flat, and better features will help more than new labels."
         )
-    if len(findings.model.classes) > 2 and pairs and pairs[0].share >= OFTEN_CONFUSED:
+    is_confused = len(findings.model.classes) > 2 and pairs and pairs[0].share >= OFTEN_CONFUSED
+    if is_confused and not findings.overrules_labels:
         steps.append(
             f"Check how {quoted(pairs[0].label)} is told from {quoted(pairs[0].predicted)}: "
             f"{percentage(pairs[0].share)} of its rows are taken for that class."
@@ -137,8 +138,7 @@ def _on_error(findings: Findings) -> Statement:
         tone, words = _compared(held, commonest, baseline)
         if not findings.audit.held_out_folds:
             text += ", which look like its training rows"
-        against = (findings.validation or {}).get("against", "")
-        basis = f", measured against {against}" if against.startswith("true") else ""
+        basis = ", against true labels as it inferred them" * findings.is_of_inferred_labels
         text += f". On rows held out in the fit, its error was {percentage(held.model)}{basis}."
         return Statement("Error", tone, f"{text} {words}")
 
@@ -192,6 +192,8 @@ def _with_recall(error: Statement, findings: Findings) -> Statement:
 
 
 def _worst_rare_class(findings: Findings) -> ClassResult | None:
+    if findings.overrules_labels:
+        return None
     present = [result for result in findings.evaluation.per_class if result.rows]
     even = sum(result.rows for result in present) / len(present)
     per_row = even * len(present) / findings.evaluation.rows  # Rows count by their weights.
@@ -226,11 +228,9 @@ def _on_labels(findings: Findings) -> Statement:
         )
     if kinds["clustered"]:
         text += f" About {kinds['clustered']:,} lie in clusters, and may be right or wrong."
-    if kinds["borderline"]:
-        text += (
-            f" For about {kinds['borderline']:,}, wrong labels and overlapping classes cannot be "
-            "told apart."
-        )
+    if unsure := kinds["borderline"]:
+        some = "these" if unsure == audit.contradicted else f"about {unsure:,}"
+        text += f" For {some}, wrong labels and overlapping classes cannot be told apart."
     return Statement("Labels", "mixed", f"{text} {UNSEEN}")
 
 
