@@ -41,10 +41,13 @@ def test_memorised_labels_are_judged_by_models_that_did_not_see_them(memorised, 
     assert 0.7 * flipped.sum() < low < high < 1.3 * flipped.sum()
     assert evaluation.error == pytest.approx(audit.contradicted / len(y))
     assert all(result.recall < 0.9 for result in evaluation.per_class)
-    assert report.findings.favoured == [
-        int(name.rpartition("w")[2]) // 10 if int(name.rpartition("w")[2]) < 30 else label
-        for (name, _), label in zip(report.findings.weights, report.findings.favoured, strict=True)
-    ]
+    words = [int(name.rpartition("w")[2]) for name, _ in report.findings.weights]
+    topics = {
+        (word // 10, label)
+        for word, label in zip(words, report.findings.favoured, strict=True)
+        if word < 30
+    }
+    assert topics and all(topic == label for topic, label in topics)
 
 
 def test_a_few_memorised_rows_are_not_called_clean():
