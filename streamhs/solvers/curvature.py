@@ -138,25 +138,24 @@ def matrix_inverse(
     frame: Frame,
     sample: Block,
     units: Array,
+    n_rows: int,
 ) -> Preconditioner:
-    """From the whole curvature matrix, with the ridge on coefficients in these `units`."""
+    """From the whole matrix for `n_rows` like the sample's, with the ridge in these `units`."""
     k, size, by_row = len(curvature.by_score), len(point), curvature.by_row
     # Rows drawn in proportion to their curvature all count alike.
     count = min(max(ROWS_PER_COEFFICIENT * (size - k), FEWEST_ROWS), affordable_rows(size - k))
     ticks = (np.arange(count) + 0.5) * by_row.sum() / count
     drawn = np.minimum(np.searchsorted(np.cumsum(by_row), ticks), sample.n_rows - 1)
-    drawn, repeats = np.unique(drawn, return_counts=True)
-    matrix, linear = np.zeros((size, size)), frame.linear(point)
-    for part in np.array_split(np.arange(len(drawn)), -(-len(drawn) * size * 8 // SLICE_BYTES)):
-        rows = sample.features.take(drawn[part])
-        Z = frame.whitened(rows.to_array().astype(np.float64) - frame.centre)
-        Z = np.column_stack([Z, np.ones(len(Z))]) * np.sqrt(repeats[part] / count)[:, None]
-        matrix += Z.T @ Z if k == 1 else _softmax_matrix(Z, linear.scores(rows))
     # Among many classes, the directions that curve least are those that matter most.
-    matrix += (DAMPING if k == 1 else DAMPING**2 / k) * np.eye(size)
+    matrix, linear = (DAMPING if k == 1 else DAMPING**2 / k) * np.eye(size), frame.linear(point)
+    for part in np.array_split(drawn, -(-count * (size - k) * 8 // SLICE_BYTES)):
+        rows = sample.features.take(part)
+        Z = frame.whitened(rows.to_array().astype(np.float64) - frame.centre)
+        Z = np.column_stack([Z, np.ones(len(Z))])
+        matrix += (Z.T @ Z if k == 1 else _softmax_matrix(Z, linear.scores(rows))) / count
     if objective.width:  # The ramp does not change along u itself, so steps must avoid it.
         matrix[:-1, :-1] += np.outer(point[:-1], point[:-1])
-    matrix *= max(float(by_row.sum()), 1e-12)
+    matrix *= max(float(by_row.sum()), 1e-12) * n_rows / sample.n_rows
     if objective.ridge:
         to_coef = units[:, None] * frame.basis * frame.gains
         matrix += np.kron(np.eye(k), np.pad(objective.ridge * (to_coef.T @ to_coef), (0, 1)))

@@ -28,7 +28,7 @@ from streamhs.support.types import Array
 # Up to these many coefficients, a curvature matrix costs less than the evaluations that it saves
 # in memory: for one score, and for many.
 CHEAP_MATRIX, CHEAP_SOFTMAX_MATRIX = 129, 512
-# Where most rows curve the loss, this many show how.
+# The curvature among many classes is estimated from this many rows.
 CURVATURE_ROWS = 8192
 # Exact leverage would cost d² a row, and in many dimensions it shows only gross outliers anyway.
 LEVERAGE_AXES, LEVERAGE_WORK = 16, 2048
@@ -151,29 +151,23 @@ class Problem:
         if self.passes.dataset.is_sparse:
             mean_variance = float(np.mean(frame.gains**-2.0))
             smoothing = VARIANCE_SMOOTHING * d / (d + n) * mean_variance * frame.gains**2
+        curvature = Curvature.of(objective, frame.linear(point), rows := self._curvature_rows)
         return Kronecker.of(
-            self._curvature(objective, point), objective, point, penalties, smoothing
+            curvature.scaled(n / rows.n_rows), objective, point, penalties, smoothing
         )
 
     def _preconditioner(self, objective: Objective, point: Array) -> Preconditioner:
         if not self.has_curvature_matrix:
             return self.kronecker(objective, point).times
-        curvature, units = self._curvature(objective, point), self._units(objective)
-        rows = self.frame, self._curvature_rows(objective)
-        return matrix_inverse(curvature, objective, point, *rows, units / self.frame.scale)
-
-    def _curvature(self, objective: Objective, point: Array) -> Curvature:
-        rows = self._curvature_rows(objective)
+        rows, units = self._curvature_rows, self._units(objective) / self.frame.scale
         curvature = Curvature.of(objective, self.frame.linear(point), rows)
-        return curvature.scaled(self.passes.n_rows / rows.n_rows)
-
-    def _curvature_rows(self, objective: Objective) -> Block:
-        """A narrow band holds few of the rows, and a sparse one few of the columns."""
-        needs_all = objective.width or (self.n_scores == 1 and not self.frame.is_full)
-        return self.sample if needs_all or self.sample.n_rows <= CURVATURE_ROWS else self._few_rows
+        sample = self.frame, rows, units, self.passes.n_rows
+        return matrix_inverse(curvature, objective, point, *sample)
 
     @cached_property
-    def _few_rows(self) -> Block:
+    def _curvature_rows(self) -> Block:
+        if self.n_scores == 1 or self.sample.n_rows <= CURVATURE_ROWS:
+            return self.sample
         return Block.joined([self.sample.thinned(CURVATURE_ROWS)])
 
     def _units(self, objective: Objective) -> Array:

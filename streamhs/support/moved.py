@@ -51,7 +51,7 @@ def classes_of(module: str, only: str = "") -> Callable[[str], Any]:
     """A module's `__getattr__` that finds classes in another, imported only when one is wanted."""
 
     def find(name: str) -> Any:
-        if not name[0].isupper():
+        if not name.lstrip("_")[:1].isupper():
             raise AttributeError(name)
         return getattr(import_module(module), only or name)
 
