@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -28,6 +28,7 @@ from streamhs.support.events import Advance, progress, warn
 # These many waves are one graph. Only then does a state come back, to be checked or saved.
 WAVES_AT_ONCE = 8
 POLL_SECONDS = 0.25
+MOST_SENDINGS = 4
 
 # Both can be set in dask's configuration. A warning comes after a fifth of either.
 WORKER_TIMEOUT = ("streamhs.worker-timeout", "60s")
@@ -62,15 +63,14 @@ class Cluster:
         return self.placement.slots
 
     def reduce(self, work: Work, spans: Reads, plan: MemoryPlan, advance: Advance) -> Any:
-        graph = self._new_graph(work)
-        results = self._computed(graph, graph.of_pass(work, spans, plan), advance)
+        results = self._results(lambda graph: graph.of_pass(work, spans, plan), advance, work)
         return functools.reduce(partial(joined, work.job.combine), results)
 
     def step(self, work: Work, waves: Sequence[Wave], advance: Advance) -> tuple[Any, list[Any]]:
         if work.pipeline.dataset.is_lazy:
             return step_in_turn(self, work, waves, advance)
-        graph = self._new_graph(work)
-        return self._computed(graph, [graph.of_waves(work, waves)], advance)[0]  # type: ignore[no-any-return]
+        ((state, kept),) = self._results(lambda graph: [graph.of_waves(work, waves)], advance, work)
+        return state, kept
 
     def map(
         self,
@@ -81,11 +81,8 @@ class Cluster:
         threads: int = 1,
     ) -> list[Any]:
         """Each item's value, from a task that may run more than once. `sizes` are their bytes."""
-        graph = self._new_graph()
         with progress(title, sum(sizes)) as advance:
-            results = self._computed(
-                graph, graph.of_calls(function, items, sizes, threads), advance
-            )
+            results = self._results(lambda g: g.of_calls(function, items, sizes, threads), advance)
         for say, message in dict.fromkeys(said for _, all_said in results for said in all_said):
             say(message)
         return [value for value, _ in results]
@@ -101,14 +98,25 @@ class Cluster:
             answers = self.client.run(probe, callback_timeout=_seconds(WORKER_TIMEOUT))
         return next(filter(None, answers.values()), None)
 
-    def _new_graph(self, work: Work | None = None) -> ClusterGraph:
-        self._check_new_workers()
-        if work and work.job.footprint(work.block_rows).result >= LARGE_BYTES:
-            with self._asking_scheduler():
-                self.placement.link_rate = self.client.run_on_scheduler(
-                    _link_rate, callback_timeout=_seconds(WORKER_TIMEOUT)
-                )
-        return ClusterGraph(self.admission, self.placement)
+    def _results(
+        self, build: Callable[[ClusterGraph], list[Any]], advance: Advance, work: Work | None = None
+    ) -> list[Any]:
+        """The values of the keys that `build` gives. It is sent again if all workers change."""
+        has_state = work and work.job.footprint(work.block_rows).result >= LARGE_BYTES
+        for _ in range(MOST_SENDINGS):
+            self._check_new_workers()
+            if has_state:
+                with self._asking_scheduler():
+                    self.placement.link_rate = self.client.run_on_scheduler(
+                        _link_rate, callback_timeout=_seconds(WORKER_TIMEOUT)
+                    )
+            graph = ClusterGraph(self.admission, self.placement)
+            with suppress(_WorkersReplaced):
+                return self._computed(graph, build(graph), advance)
+        raise ClusterError(
+            f"All the workers were lost {MOST_SENDINGS} times in one pass. Check their logs and "
+            "memory limits; --checkpoint keeps the passes that finish."
+        )
 
     def _computed(self, graph: ClusterGraph, keys: list[Any], advance: Advance) -> list[Any]:
         with (
@@ -123,7 +131,7 @@ class Cluster:
         pending = dict(zip(done, graph.marks.values(), strict=True))
         graph.tasks.clear()  # They hold a copy of the job.
         try:
-            self._wait(roots, pending, advance)
+            self._wait(roots, pending, advance, bool(graph.workers))
             for failed in (root for root in roots if root.status in ("error", "cancelled")):
                 failed.result()
             results = self.client.sync(
@@ -131,7 +139,7 @@ class Cluster:
             )
             self.placement.learn([timing for result in results for timing in result.timings])
             return [result.value for result in results]
-        except ClusterError:
+        except (ClusterError, _WorkersReplaced):
             raise
         except Exception as error:
             self._check_new_workers()  # One that has just joined may be the real cause.
@@ -162,9 +170,12 @@ class Cluster:
         finally:
             demand.release()
 
-    def _wait(self, roots: list[Any], pending: dict[Any, int], advance: Advance) -> None:
+    def _wait(
+        self, roots: list[Any], pending: dict[Any, int], advance: Advance, is_placed: bool
+    ) -> None:
         stalled = _Patience(STALL_TIMEOUT, "No task of the pass has finished")
         deserted = _Patience(WORKER_TIMEOUT, "The cluster has no workers")
+        known = set(self.placement.threads)
         finished, ends = threading.Event(), itertools.count(1)
 
         def end(root: Any) -> None:
@@ -178,7 +189,10 @@ class Cluster:
                 advance(pending.pop(mark))
                 mark.release()  # Or its task would be run again if its worker died.
                 stalled.reset()
-            if self._workers():
+            if workers := set(self._workers()):
+                if is_placed and not workers & known:
+                    raise _WorkersReplaced
+                known = workers
                 deserted.reset()
             deserted.check()
             stalled.check()
@@ -233,6 +247,10 @@ class Cluster:
                 raise ClusterError(f"Worker {worker} cannot be checked ({answer}). Restart it.")
             if fault := fault_of(answer):
                 raise ClusterError(f"Worker {worker} {fault}")
+
+
+class _WorkersReplaced(Exception):
+    """If a placed task finds no worker at all, dask never offers it to those that join later."""
 
 
 class _Patience:
