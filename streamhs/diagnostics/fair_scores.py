@@ -1,7 +1,5 @@
 """Whether a model has memorised the rows whose labels it is to judge, and what judges them then."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from streamhs.diagnostics.records import percentage
@@ -44,7 +42,7 @@ def with_fair_scores(study: Study) -> Study:
     if study.has_training_size and not is_memorised:  # It may have learned from the answers.
         study = _keyed(study)
         models = held_out_models(_with_costs(study), _as_fit(study), SEED)
-    return replace(study, teacher=teacher_for(_with_costs(study), models, SEED))
+    return study.changed(teacher=teacher_for(_with_costs(study), models, SEED))
 
 
 def _with_fold_models(study: Study) -> Study:
@@ -55,7 +53,7 @@ def _with_fold_models(study: Study) -> Study:
             f"{finding}, far fewer than in its own validation. If it was fitted to these rows, it "
             "has memorised their wrong labels and hides them: give all of its training rows."
         )
-        return replace(study, may_hide_mistakes=True)
+        return study.changed(may_hide_mistakes=True)
     try:
         held = vocabulary_bytes(study.model)
         study.passes.plan.require_state(held, len(study.model.classes), VOCABULARY_SHARE)
@@ -63,12 +61,12 @@ def _with_fold_models(study: Study) -> Study:
         fold_models = cross_fit(_with_costs(study), _as_fit(study), SEED)
     except BudgetError as error:
         warn(f"{finding}, and may hide wrong ones, but there is no room to fit it again. {error}")
-        return replace(study, may_hide_mistakes=True)
+        return study.changed(may_hide_mistakes=True)
     notice(
         f"{finding}, and may have memorised them. So each label is judged by held-out scores, from "
         f"one of {len(fold_models.linears)} models like it that did not see the row."
     )
-    return replace(study, fold_models=fold_models)
+    return study.changed(fold_models=fold_models)
 
 
 def _is_memorised(study: Study) -> bool:
@@ -99,7 +97,7 @@ def _own_error(study: Study) -> tuple[float, tuple[float, float]]:
 
 def _keyed(study: Study) -> Study:
     """Copies and groups then share a fold."""
-    return replace(study, passes=with_split_keys(study.passes, SEED))
+    return study.changed(passes=with_split_keys(study.passes, SEED))
 
 
 def _with_costs(study: Study) -> Passes:

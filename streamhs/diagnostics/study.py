@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -128,6 +128,13 @@ class Study:
     def has_training_size(self) -> bool:
         """A weaker sign of the same, which corrected labels leave as it is."""
         return self.model.training.get("rows") == self.passes.n_rows
+
+    def changed(self, **changes: Any) -> "Study":
+        """It shares this one's `linear`, whose centre can take much of the budget."""
+        self.forget_pilot()
+        study = replace(self, **changes)
+        vars(study)["linear"] = self.linear
+        return study
 
     def forget_pilot(self) -> None:
         for name in ("pilot", "weighted_pilot", "unmapped"):

@@ -92,7 +92,7 @@ def next_steps(findings: Findings) -> list[str]:
     elif findings.audit.wrong_label_range[1] != 0 and "mistakes" not in findings.model.training:
         steps.append(
             "Review the top suspects and some random rows: write them to a CSV file with streamhs "
-            "audit --top 200 --spot-checks 200, fill in its corrected column, and fit again with "
+            "audit --top 250 --spot-checks 250, fill in its corrected column, and fit again with "
             "--reviewed."
         )
     if poor := [a["annotator"] for a in findings.annotators if a["is_no_better_than_chance"]]:
