@@ -17,7 +17,7 @@ SALT = 0xF01D
 
 def folds_of(block: Block, n_folds: int, seed: int) -> Array:
     """Each row's fold, from 0."""
-    return np.ceil(n_folds * uniforms(block.split_keys, seed + SALT)).astype(np.uint8) - 1
+    return np.asarray(np.ceil(n_folds * uniforms(block.split_keys, seed + SALT)) - 1, np.uint8)
 
 
 class Fold(NamedTuple):

@@ -175,7 +175,7 @@ def _weights(axes: Axes, findings: Findings) -> None:
     axes.set_xlabel("Importance" if findings.model.feature_map else "Standardised weight")
     if len(findings.model.classes) > 2:
         for row, name in enumerate(short_names(findings.favoured, NAME_LENGTH - 6)):
-            place = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
+            place: Any = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
             axes.annotate(f"for {name}", (0, row), color=INK, size="small", **place, **LITERAL)
     elif findings.favoured:
         for name, colour in zip(short_names(findings.model.classes), (ORANGE, BLUE), strict=True):
