@@ -57,7 +57,8 @@ def test_votes(follow):
     labels = np.where(who == 0, random.integers(3, size=4500), believed[rows])
     pd.DataFrame({"id": ids[rows], "annotator": who, "label": labels}).to_csv("votes.csv")
     answered = set()
-    for line, _ in follow("votes.md"):
+    for line, out in follow("votes.md"):
+        assert ("from spot checks" in out) or not (line.startswith("fit") and "--reviewed" in line)
         if line.startswith("audit"):
             sheet = pd.read_csv(path := re.search(r"-o (\S+)", line)[1])
             assert answered.isdisjoint(sheet["id"])

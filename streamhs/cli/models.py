@@ -165,7 +165,7 @@ def _truth_lines(account: dict[str, Any]) -> dict[str, str]:
         lines["Error on true labels"] = f"{error}; from spot checks"
         lines["Wrong labels"] = with_interval(found["wrong_labels"], found["wrong_labels_interval"])
     elif "mistakes" in account:
-        lines["Error on true labels"] = "unknown: review a sheet from audit --spot-checks 200"
+        lines["Error on true labels"] = "unknown: review a sheet from audit --spot-checks 250"
     if annotators := account.get("annotators"):
         poor = [quoted(a["annotator"]) for a in annotators if a["is_no_better_than_chance"]]
         lines["Annotators"] = f"{len(annotators):,}"

@@ -24,13 +24,13 @@ from streamhs.support.types import Array
 NO_PATTERN, RIDGES = np.inf, (10.0, 3.0, 1.0)
 # This one pulls a and b to 1.
 TRUST_RIDGE = 1.0
-# W moves a row's scores this many times as far as an entry of C does, as far as the ridge goes.
+# Rows are scaled to this length for W, where a one-hot label has a length of 1 for C.
 ROW_LENGTH = 2.0
 # With more classes, each has too few answers for A and W, and C has only the mistakes seen.
 MOST_FULL_CLASSES = 24
 FOLDS = 5
-# The ridge is chosen on no more rows than have this many scores.
-MOST_SCORES = 2**16
+# The ridge is chosen on no more than this many rows, and this many of their scores.
+MOST_ROWS, MOST_SCORES = 2**12, 2**18
 # A pattern is used if it predicts unseen answers better than none by this many standard errors.
 # Few answers give a poor standard error, so it must also gain this much log-likelihood: 20 to 1.
 SUPPORT, LEAST_GAIN = 1.5, 3.0
@@ -181,7 +181,8 @@ def held_out_losses(clues: Clues, answers: Array, ridge: float, stride: int = 1)
 
 def supported_ridge(clues: Clues, answers: Array) -> float:
     """The weakest ridge, and so the most of the pattern, that unseen answers speak for."""
-    some = np.arange(len(answers)) % -(-clues.scores.size // MOST_SCORES) == 0
+    n, k = clues.scores.shape
+    some = np.arange(n) % -(-n // min(MOST_ROWS, MOST_SCORES // k)) == 0
     clues, answers = clues.take(some), answers[some]
     chosen, best = NO_PATTERN, held_out_losses(clues, answers, NO_PATTERN)
     for ridge in RIDGES:

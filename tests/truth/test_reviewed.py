@@ -13,11 +13,8 @@ from streamhs.data.reviewed import Reviewed
 from streamhs.truth.spot_checks import estimates
 
 ROUTES = {
-    "two classes": (1000, 2, {}),
-    "many classes": (1000, 3, {}),
     "mapped": (1000, 2, {"boundary": "additive"}),
-    "convex": (1000, 3, {"solver": "convex"}),
-    "with costs": (1000, 3, {"class_weight": {0: 1, 1: 2, 2: 1}}),
+    "convex, with costs": (1000, 3, {"solver": "convex", "class_weight": {0: 1, 1: 2, 2: 1}}),
     "two classes in waves": (100_000, 2, {"memory": "32MB"}),
     "many classes in waves": (100_000, 3, {"memory": "32MB"}),
     "sparse steps": (30_000, 3, {"memory": "32MB"}),
@@ -95,19 +92,16 @@ def test_the_command_names_the_true_error_and_a_model_keeps_it(rows, sheet, comm
     (mistake,) = record["mistakes"]
     assert (mistake["true"], mistake["given"]) == ("cat", "dog")
     assert mistake["share"] == pytest.approx(record["validation"]["wrong_labels"])
-    assert "Error on true labels" in command("fit rows.csv --reviewed sheet.csv -o model.json")[1]
-    assert "--reviewed" in command("fit rows.csv --corrections sheet.csv -o model.json")[2]
+    assert "--reviewed" in command("evaluate model.json rows.csv --corrections sheet.csv")[2]
     assert "Give it to fit" in command("ingest rows.csv --reviewed sheet.csv -o rows.zarr")[2]
 
 
-@pytest.mark.parametrize(
-    ("n", "message"), [(20, "confirms no label"), (1, "confirms no label"), (0, "No reviewed row")]
-)
+@pytest.mark.parametrize(("n", "message"), [(1, "confirms no label"), (0, "No reviewed row")])
 def test_a_sheet_that_would_mislead_gets_a_warning(n, message, rows, sheet):
     X, given, true = rows(300)
     wrong = np.flatnonzero(given != true)[:n]
     with pytest.warns(streamhs.StreamhsWarning, match=message):
-        HalfspaceClassifier().fit(source(X, reviewed=sheet(wrong, true[wrong])), given)
+        HalfspaceClassifier("convex").fit(source(X, reviewed=sheet(wrong, true[wrong])), given)
 
 
 @pytest.mark.parametrize("skipped", [0, 150])

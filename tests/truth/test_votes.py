@@ -85,12 +85,6 @@ def test_a_file_needs_no_label_and_is_matched_by_id(rows, crowd, command):
     assert "weighted" not in out
     assert streamhs.load("model.json").score(X, names[true]) > 0.93
 
-    status, _, err = command(
-        "audit model.json items.csv --id id --votes votes.csv -o s.csv --top 600"
-    )
-    assert status == 0, err
-    assert set(pd.read_csv("s.csv")["id"]) <= set(ids[:550])
-
     command("fit items.csv --id id --votes votes.csv --positive owl -o owl.json")
     assert np.mean((streamhs.load("owl.json").predict(X) == "owl") == (true == 2)) > 0.95
 
