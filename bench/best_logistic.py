@@ -12,6 +12,8 @@ from bench.labelled import Split
 
 def logistic_mistakes(data: Split, labels: NDArray, rows: Any = slice(None)) -> NDArray:
     """Which test rows it gets wrong. The ridge falls by steps of √10, until two bring no gain."""
+    if not np.ptp(labels):  # Dawid-Skene may give every row one label.
+        return data.y_test != labels[0]
     X, X_test = data.X[rows], data.X_test
     if not issparse(X):
         centre = X.mean(axis=0, dtype=np.float32)
