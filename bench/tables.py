@@ -187,7 +187,6 @@ def audit_clean(results: Results) -> str:
 
 
 def review(results: Results) -> str:
-    (intervals,) = (r for r in results("review") if "interval_draws" in r)
     errors = {"error": "streamhs", "overwriting": "Overwriting", "alone": "Reviewed rows alone"}
     header = ["Data", "Reviewed", "Suspects", "Draws", *errors.values()]
     header.append("Standard errors above overwriting")
@@ -198,12 +197,14 @@ def review(results: Results) -> str:
         for r in results("review")
         if "data" in r
     )
-    return (
-        f"{markdown(header, rows)}\n\nIn {intervals['interval_draws']} draws of 3,000 news items, "
-        f"with 150 suspects and 150 spot checks, `true_interval` held the true error in "
-        f"{intervals['true_interval_holds']:.0%}, and `wrong_labels_interval` held in "
-        f"{intervals['wrong_labels_interval_holds']:.0%}."
+    intervals = (
+        f"In {r['interval_draws']} draws of 3,000 news items, with 150 suspects and 150 spot "
+        f"checks, `true_interval` held the true error in {r['true_interval_holds']:.0%}, and "
+        f"`wrong_labels_interval` held in {r['wrong_labels_interval_holds']:.0%}."
+        for r in results("review")
+        if "interval_draws" in r
     )
+    return "\n\n".join([markdown(header, rows), *intervals])
 
 
 def review_news(results: Results) -> str:
