@@ -5,6 +5,7 @@ moto would hold the stores in memory, and take more of the processor than the wo
 
 import re
 from collections.abc import MutableSequence
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -19,6 +20,10 @@ def serve(folder: Path, address: str, sent: MutableSequence[int]) -> None:
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # Workers are killed on purpose.
+                super().handle()
 
         def do_GET(self) -> None:
             url = urlsplit(self.path)

@@ -22,7 +22,9 @@ def run(options: Options) -> Iterator[Record]:
     for shape in SHAPES:
         with options.scratch() as folder:
             case = Case.made(shape, folder, options.size(1, 0.125))
-            expected = case.fitted(max_passes=PASSES)[1]["bits"]
+            case.load_kernels()
+            with rig_for(case, 0) as rig:
+                expected = rig.fit_on_threads(max_passes=PASSES)["bits"]
             for fault in ("killed", "cut"):
                 with rig_for(case, WORKERS, LINK_RATE) as rig:
                     bits = _fitted_with(fault, rig)["bits"]

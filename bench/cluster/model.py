@@ -58,8 +58,8 @@ class CostModel:
         fixed, reading, merging = self._terms(base, growth, workers, inf, LINK_RATE, state, tasks)
         fixed += growth * base["client_fetched"] / LINK_RATE
         # Fewer workers are used where states are large beside the rows, and so the fit may find a
-        # small b. None is left out here.
-        return fixed + self.reading * reading + max(self.merging, HOPS) * merging
+        # small b. Here none is left out, and no link is faster than its rate.
+        return fixed + max(self.reading, 1) * reading + max(self.merging, HOPS) * merging
 
     def _seconds(self, terms: tuple[float, float, float]) -> float:
         return terms[0] + self.reading * terms[1] + self.merging * terms[2]

@@ -48,7 +48,7 @@ class Rig:
     ) -> Callable[[], tuple[Any, Record]]:
         """Starts a fit. Gives a function that waits for its model and its measures."""
         answers, answer = FORK.Pipe(duplex=False)
-        data = f"s3://stores/{self.case.store.name}" if from_s3 else None
+        data = self.url if from_s3 else None
 
         def fit() -> None:
             _prepare(self.endpoint)
@@ -68,6 +68,22 @@ class Rig:
         self.network.start(self.client, fit)
         answer.close()
         return answers.recv
+
+    def fit_on_threads(self, **options: Any) -> Record:
+        """From S3 too, since rows are sampled and dealt in another way where chunks come whole."""
+        answers, answer = FORK.Pipe(duplex=False)
+
+        def fit() -> None:
+            _prepare(self.endpoint)
+            answer.send(self.case.fitted(self.url, **options)[1])
+
+        self.network.start(self.client, fit)
+        answer.close()
+        return answers.recv()
+
+    @property
+    def url(self) -> str:
+        return f"s3://stores/{self.case.store.name}"
 
     def _counters(self) -> Record:
         def cpu(process: BaseProcess) -> float:

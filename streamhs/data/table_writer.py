@@ -78,7 +78,7 @@ def store_arrays(
     store: "StoreWriter", columns: dict[str, Array], most_rows: int = ZARR_CHUNK_ROWS
 ) -> list["Appender"]:
     """An array for each of such columns. Their chunks are powers of two, so they line up."""
-    arrays = []
+    arrays: list[Appender] = []
     for name, values in columns.items():
         dtype = np.dtypes.StringDType() if values.dtype.kind in "UO" else values.dtype
         longest = max(map(len, map(str, values[:1000])), default=0)

@@ -66,7 +66,7 @@ def step_in_turn(
     scheduler: Scheduler, work: Work, waves: Sequence[Wave], advance: Advance
 ) -> tuple[Any, list[Any]]:
     """`step`, with each wave as a pass that is merged in this process."""
-    job, kept = work.job, []
+    job, kept = work.job, list[Any]()
     assert isinstance(job, LaneJob)
     for wave in waves:
         own = replace(work, job=job.for_wave(*wave.shape), leaf_spans=wave.plan.leaf_spans)

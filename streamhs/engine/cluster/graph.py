@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import cloudpickle
 import distributed
 from dask.task_spec import Task, TaskRef
+from distributed.protocol.pickle import dumps
 
 from streamhs.engine.cluster.admission import Admission
 from streamhs.engine.cluster.placement import Placement, Timing
@@ -84,7 +84,7 @@ class ClusterGraph:
         stateless = Orders(replace(work, job=job.with_state(None)), self.admission, threads)
         orders = self._sent(stateless, [place for places in all_places for place in places])
         head, kept = all_places[0][0][0], []
-        state = self._add("state", head, pickle.loads, cloudpickle.dumps(job.state))
+        state = self._add("state", head, pickle.loads, dumps(job.state))
         for wave, (tree, parts), places in zip(waves, splits, all_places, strict=True):
             steps = [partial(_step, part, wave.shape, wave.plan.leaf_spans) for part in parts]
             leaves = self._leaves(steps, places, orders, self._handed_on(state, size, places))
@@ -156,11 +156,14 @@ class ClusterGraph:
             parts.append(part)
             return len(parts) - 1
 
-        return over_tree(reads, size, leaf, lambda earlier, later: (earlier, later)), parts
+        def node(earlier: Tree, later: Tree) -> Tree:
+            return earlier, later
+
+        return over_tree(reads, size, leaf, node), parts
 
     def _sent(self, orders: Orders, places: list[tuple[str, int]]) -> dict[str, Any]:
         """For each worker, an input that gives its tasks the orders."""
-        pickled = cloudpickle.dumps(orders)
+        pickled = dumps(orders)
         if len(pickled) < LARGE_BYTES:
             return {worker: Task(None, pickle.loads, pickled) for worker, _ in places}
         first = self._add("orders", places[0][0], pickle.loads, pickled)

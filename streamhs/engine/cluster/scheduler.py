@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import dask
 import distributed
+from dask.base import annotate
 
 from streamhs.data.dataset import Dataset
 from streamhs.engine.cluster.admission import Admission, version_fault, version_probe
@@ -121,8 +122,8 @@ class Cluster:
     def _computed(self, graph: ClusterGraph, keys: list[Any], advance: Advance) -> list[Any]:
         with (
             self._asking_scheduler(),
-            dask.annotate(workers=defaultdict(list, graph.workers).__getitem__),
-            dask.annotate(allow_other_workers=True),
+            annotate(workers=defaultdict(list, graph.workers).__getitem__),
+            annotate(allow_other_workers=True),
             # dask would warn that a large model is data, which workers should load themselves.
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
         ):

@@ -190,7 +190,7 @@ def _join(
 
     tasks, sizes = [], []
     for name, array in store.arrays.items():
-        pieces, n_values = [], 0
+        pieces, n_values = list[_Piece](), 0
         for (part, first), codes in zip(filled, numbers, strict=True):
             rows = range(part.arrays.get(name, part.arrays["y"]))
             if name == "X/indptr":  # Only the first part keeps its leading 0.
