@@ -109,10 +109,21 @@ class Stream:
         if not (self.waiting and (is_full or self.n_rows - self.n_learned >= WAITING_SHARE * kept)):
             return self
         stream, wave = self._faded()
+        is_first = (self.counts > 0) & (self.counts == _counts(wave, len(self.counts)))
         if stream.has_grown:
             stream = stream._restarted(stream.pilot, wave, passes)
         elif stream.state is None:
             return stream._with_pilot(wave, passes)
+        elif isinstance(stream.state, Stepped) and passes.n_scores > 1 and is_first.any():
+            # Steps are by now sure that such a class never comes, so it starts afresh.
+            assert stream.fit is not None
+            classes, kept = (
+                np.where(is_first, -1, range(len(is_first))),
+                self._kept_rows(stream.state),
+            )
+            fit = rearranged(stream.fit, np.arange(passes.n_features), classes)
+            fit = replace(fit, recipe=stream.fit.recipe)
+            stream = replace(stream, fit=fit)._restarted(kept, wave, passes)
         elif has_outgrown(stream.state.frame, wave):
             stream = stream._restarted(stream._kept_rows(stream.state), wave, passes)
         stream = stream._after_test(wave, passes)
