@@ -103,11 +103,11 @@ def _lines(axes: Axes, records: list[Record], x: str, y: str, across: str, up: s
 
 
 def _machine() -> str:
-    """That of `fits`, and which results are from another processor or version of streamhs."""
+    """That of `release`, and which results are from another processor or version of streamhs."""
     machines = {
         p.stem: json.loads(p.read_text())["machine"] for p in sorted(RESULTS.glob("*.json"))
     }
-    usual = machines["fits"]
+    usual = machines["release"]
     current = usual["versions"]["streamhs"]
     versions = ", ".join(f"{name} {version}" for name, version in usual["versions"].items())
     lines = ["{cpu}, {cores} cores, {memory_gib} GiB, {system}. ".format(**usual) + f"{versions}."]
@@ -118,7 +118,7 @@ def _machine() -> str:
     for (cpu, version), own in grouped(runs, "cpu", "version").items():
         if (cpu, version) != (usual["cpu"], current):
             names = ", ".join(f"`{run['name']}`" for run in own)
-            code = "" if version == current else f" with code from before {current}"
+            code = "" if version == current else f" with version {version}"
             lines.append(f"Measured on {cpu}{code}: {names}.")
     return "\n\n".join(lines)
 

@@ -420,9 +420,19 @@ TABLES = {
     ),
     "thousand_classes": _plain(
         "thousand_classes",
-        {"fitter": "Fitter", "seconds": "Seconds", "passes": "Passes", "error": "Error"}
-        | {"least_error": "The least", "store_mb": "Store, MB", "memory_mb": "`memory`, MB"}
-        | {"peak_above_idle_mb": "Peak above idle, MB"},
+        {"classes": "K", "features": "d", "rows": "Rows", "passes": "Passes", "error": "Error"}
+        | {"softmax_error": "Tuned softmax's", "least_error": "The least"}
+        | {"memory_mb": "`memory`, MB", "peak_above_idle_mb": "Peak above idle, MB"},
+    ),
+    "gate": _plain(
+        "gate",
+        {"set": "Set", "classes": "K", "rows": "Rows", "passes": "Passes", "error": "Error"}
+        | {"logistic_error": "Logistic regression's"},
+    ),
+    "half_life": _plain(
+        "gate",
+        {"classes": "K", "half_life_error": "With `half_life`", "plain_error": "Without"}
+        | {"sgd_error": "`SGDClassifier`", "sgd_step": "Its best step"},
     ),
     "partial_fit": _plain(
         "partial_fit",
