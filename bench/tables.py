@@ -534,6 +534,10 @@ TABLES = {
         {"gb": "GB", "memory": "`--memory`", "seconds": "Seconds", "arrow_seconds": "Arrow's"}
         | {"ratio": "Ratio", "peak_above_idle_mb": "Peak above idle, MB"},
     ),
+    "ingest_release": _plain(
+        "ingest",
+        {"input": "Input", "ratio": "Ratio", "lowest_ratio": "Lowest", "highest_ratio": "Highest"},
+    ),
     "audit_scale": _plain(
         "audit_scale",
         {"rows": "Rows", "fit_seconds": "Fit, s", "seconds": "Audit, s", "ratio": "Ratio"}

@@ -47,11 +47,12 @@ def descended(
     stage: str,
     is_contender: Callable[[Candidate, Candidate | None], bool] | None = None,
     folds: Sequence[Fold] = (),
+    must_move: bool = False,
 ) -> tuple[list[Candidate], int]:
     """Each fit once the gain that is left is negligible, and the passes that this took.
 
     A robust fit gets passes of its own only while it `is_contender` beside the logistic one.
-    With `folds`, each fit leaves out its own.
+    With `folds`, each fit leaves out its own. Those that `must_move` take at least one step.
     """
     memory = remembered_steps(problem, max(len(fits), 1))
     # What the held-out rows add is little beside the sampling noise, and still worth having.
@@ -59,6 +60,7 @@ def descended(
     runs = [_Run(problem, fit.objective, fit.point, memory, share) for fit in fits]
     for k, run in enumerate(runs):
         run.left_out = folds[k] if folds else held_out
+        run.last_gain = np.inf if must_move and memory else 0.0
     made = 0
     while made < max_passes and (active := [run for run in runs if run.trial is not None]):
         active = active if memory else active[:1]
@@ -127,7 +129,8 @@ class _Run:
         """Take the objective at `trial`, and move that on, or to None at the end."""
         with np.errstate(over="ignore", invalid="ignore"):
             if self.descent is None or probe.value < self.descent.end.value:
-                self.last_gain = self.descent.end.value - probe.value if self.descent else 0.0
+                if self.descent:
+                    self.last_gain = self.descent.end.value - probe.value
                 # Beside a pass it costs nothing to estimate the curvature again.
                 self._inverse = self.problem.kronecker(self.objective, probe.point)
             if self.trials is None:

@@ -51,8 +51,8 @@ HELD_OUT_ROWS, SPARSE_HELD_OUT_ROWS = 10_000, 40_000
 STEPS_PER_EPOCH, MOST_STEP_ROWS = 192, 2**14
 # Sparse lanes cost passes until they have this many rows for each column.
 LANE_ROWS_PER_COLUMN, MOST_LANES = 16, 256
-# Held-out rows are worth further passes if they are this share of all.
-MISSED_SHARE = 0.05
+# Held-out rows are worth up to so many further passes if they are this share of all.
+FINAL_PASSES, MISSED_SHARE = 3, 0.05
 SAVE_SECONDS = 30
 
 
@@ -69,6 +69,8 @@ class Stepped(State):
     is_warm: bool = False
     stepped: Candidate | None = None
     """The one of `fits` that steps alone reached."""
+    complete: Candidate | None = None
+    """A warm start's result, which needs no further rows."""
 
     @classmethod
     def first(cls, problem: Problem, settings: Settings, earlier: Candidate | None) -> Self:
@@ -107,8 +109,10 @@ class Stepped(State):
 
     def learn(self, passes: Passes, pilot: Block, max_passes: int) -> Blend:
         problem = Problem(passes, pilot, self.frame)
-        deal = Deal.of(passes, self.lanes, self.batch_rows, max(max_passes // 3, 1))
         can_descend = remembered_steps(problem, len(self.fits)) > 0
+        if self.is_warm and can_descend:
+            return self._carried_on(problem, max_passes)
+        deal = Deal.of(passes, self.lanes, self.batch_rows, max(max_passes // 3, 1))
         while True:
             self.fits = [fit._replace(point=fit.point[:0].copy()) for fit in self.fits]  # For room.
             gain = self._epoch(passes, deal)
@@ -126,13 +130,12 @@ class Stepped(State):
 
         stepped, self.learners = self.fits[-1], self.learners[-1:]
         self.fits = self._descended(problem, self.fits, self.held_out, max_passes)
-        if len(self.fits) > 1:
-            self._retune(problem, max_passes)
+        self._retune(problem, max_passes)
         last = self.fits[-1]
-        is_given_up = len(self.fits) > 1 and not last.is_converged and self.passes_made < max_passes
+        is_given_up = not last.is_converged and self.passes_made < max_passes
         self.fits = self.fits[: -1 if is_given_up else None]
         # Stopping early acts as one more penalty, so the steps' own model may be the better one.
-        if stepped.objective.q and stepped.point is not last.point:
+        if stepped.point is not last.point:
             self.stepped = stepped._replace(is_converged=self.fits[-1].is_converged)
             self.fits = [*self.fits, self.stepped]
         return self.blend(self.shares())
@@ -143,13 +146,17 @@ class Stepped(State):
         return self.held_out.standing_for_all(own, role) if own.n_rows else rows
 
     def with_held_rows(self, passes: Passes, blend: Blend, max_passes: int) -> Blend:
+        if self.complete:
+            return [(1.0, self.complete)]
         rows, self.fits = Block.joined(self.held_rows), []
         final = [(share, fit) for share, fit in blend if fit is not self.stepped]
         is_missed = rows.weights.sum(dtype=float) >= MISSED_SHARE * passes.n_rows
         if final and is_missed and self.passes_made + 2 <= max_passes:
             shares, fits = zip(*final, strict=True)
             sample = rows.scaled(np.full(rows.n_rows, 1 / rows.weights.mean(dtype=float)))
-            limit = min(self.passes_made + (max_passes if passes.in_memory else 3), max_passes)
+            limit = min(
+                self.passes_made + (max_passes if passes.in_memory else FINAL_PASSES), max_passes
+            )
             later = self._descended(Problem(passes, sample, self.frame), fits, None, limit)
             # This descent aims lower than is needed, so it may run out of passes at no loss.
             later = [
@@ -163,6 +170,29 @@ class Stepped(State):
                 (learner,) = self._swept(self.learners, rows, counts, self.epochs)
                 final.append((share, fit._replace(point=self.frame.point(learner.linear))))
         return final
+
+    def _carried_on(self, problem: Problem, max_passes: int) -> Blend:
+        """Steps would only add noise to a model near the minimum, so it descends at once."""
+        passes, pilot, self.learners = problem.passes, problem.sample, []
+        is_held = self.held_out.roles(pilot) != Role.TRAINING
+        # The earlier fit learned from its held-out rows in the end, if they were many.
+        were_learned = np.average(is_held, weights=pilot.weights) >= MISSED_SHARE
+        left_out = None if were_learned else self.held_out
+        (complete,) = self.fits = self._descended(problem, self.fits, left_out, max_passes)
+        self.complete, self.held_rows = complete, [pilot.take(is_held) if is_held.any() else pilot]
+        if were_learned and self.passes_made < max_passes:
+            # No descent would make it forget them, so an epoch from nothing stands in for it there.
+            blank = complete._replace(point=_uninformed(problem))
+            self.learners = [_learner(_for_steps(self.frame), self.frame, blank, pilot, 0)]
+            self.held_rows = []
+            self._epoch(passes, Deal.of(passes, self.lanes, self.batch_rows, 1))
+            fresh, few = self._candidate(self.learners[0]), pilot.thinned(CURVATURE_ROWS // 8)
+            wanted, found = (
+                float(self.frame.linear(fit.point).scores(few.features).std(axis=1).mean())
+                for fit in (complete, fresh)
+            )
+            self.fits = [fresh._replace(point=fresh.point * (wanted / (found or 1.0)))]
+        return self.blend([1.0])
 
     def _swept(
         self, learners: list[Learner], rows: Block, counts: Array, times: int
@@ -253,7 +283,7 @@ class Stepped(State):
     ) -> list[Candidate]:
         stage, left = WARM_START if self.is_warm else "full passes", max_passes - self.passes_made
         judge = self._is_contender if held_out and not self.is_warm else None
-        fits, made = descended(problem, fits, held_out, left, stage, judge)
+        fits, made = descended(problem, fits, held_out, left, stage, judge, must_move=self.is_warm)
         self.passes_made += made
         self.history = self.history + [fit.record for fit in fits if made]
         return fits
@@ -305,11 +335,20 @@ def _learner(
     return DenseLearner.at(stepping, *start, sample.thinned(CURVATURE_ROWS), steps)
 
 
+def _uninformed(problem: Problem) -> Array:
+    """A model that knows only how common each class is."""
+    point, n_classes = problem.origin, len(problem.passes.class_counts)
+    point.reshape(problem.n_scores, -1)[:, -1] = prior_offsets(problem.sample, n_classes)
+    return point
+
+
 def _first_fits(problem: Problem, held_out: HeldOut) -> list[Candidate]:
-    """Models that know only how common each class is."""
-    frame, pilot, passes = problem.frame, problem.sample, problem.passes
-    point = problem.origin
-    point.reshape(problem.n_scores, -1)[:, -1] = prior_offsets(pilot, len(passes.class_counts))
+    frame, pilot, passes, point = (
+        problem.frame,
+        problem.sample,
+        problem.passes,
+        _uninformed(problem),
+    )
     ridge = frame.squared_length / FIRST_VARIANCE
     logistic = Candidate(Objective(Loss.LOGISTIC, ridge), point)
     robust = logistic.with_objective(q=MILD_Q)
