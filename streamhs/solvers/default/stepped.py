@@ -181,11 +181,12 @@ class Stepped(State):
         (complete,) = self.fits = self._descended(problem, self.fits, left_out, max_passes)
         self.complete, self.held_rows = complete, [pilot.take(is_held) if is_held.any() else pilot]
         if were_learned and self.passes_made < max_passes:
-            # No descent would make it forget them, so an epoch from nothing stands in for it there.
+            # No descent would make it forget them, so steps from nothing stand in for it there.
             blank = complete._replace(point=_uninformed(problem))
             self.learners = [_learner(_for_steps(self.frame), self.frame, blank, pilot, 0)]
-            self.held_rows = []
-            self._epoch(passes, Deal.of(passes, self.lanes, self.batch_rows, 1))
+            self.held_rows, deal = [], Deal.of(passes, self.lanes, self.batch_rows, 1)
+            for _ in range(min(FINAL_PASSES, max_passes - self.passes_made)):
+                self._epoch(passes, deal)
             fresh, few = self._candidate(self.learners[0]), pilot.thinned(CURVATURE_ROWS // 8)
             wanted, found = (
                 float(self.frame.linear(fit.point).scores(few.features).std(axis=1).mean())

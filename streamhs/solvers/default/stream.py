@@ -104,28 +104,27 @@ class Stream:
 
     def updated(self, passes: Passes) -> Self:
         """The stream once it has learned from the rows that wait, if they are enough."""
-        kept = min(self.n_rows, self.capacity, self.settings.half_life or np.inf)
+        n_kept = min(self.n_rows, self.capacity, self.settings.half_life or np.inf)
         is_full = self._n_waiting >= self.capacity
-        if not (self.waiting and (is_full or self.n_rows - self.n_learned >= WAITING_SHARE * kept)):
+        if not (
+            self.waiting and (is_full or self.n_rows - self.n_learned >= WAITING_SHARE * n_kept)
+        ):
             return self
         stream, wave = self._faded()
         is_first = (self.counts > 0) & (self.counts == _counts(wave, len(self.counts)))
+        state, fit = stream.state, stream.fit
         if stream.has_grown:
             stream = stream._restarted(stream.pilot, wave, passes)
-        elif stream.state is None:
+        elif state is None or fit is None:
             return stream._with_pilot(wave, passes)
-        elif isinstance(stream.state, Stepped) and passes.n_scores > 1 and is_first.any():
+        elif isinstance(state, Stepped) and passes.n_scores > 1 and is_first.any():
             # Steps are by now sure that such a class never comes, so it starts afresh.
-            assert stream.fit is not None
-            classes, kept = (
-                np.where(is_first, -1, range(len(is_first))),
-                self._kept_rows(stream.state),
-            )
-            fit = rearranged(stream.fit, np.arange(passes.n_features), classes)
-            fit = replace(fit, recipe=stream.fit.recipe)
-            stream = replace(stream, fit=fit)._restarted(kept, wave, passes)
-        elif has_outgrown(stream.state.frame, wave):
-            stream = stream._restarted(stream._kept_rows(stream.state), wave, passes)
+            classes = np.where(is_first, -1, np.arange(len(is_first)))
+            afresh = rearranged(fit, np.arange(passes.n_features), classes)
+            stream = replace(stream, fit=replace(afresh, recipe=fit.recipe))
+            stream = stream._restarted(self._kept_rows(state), wave, passes)
+        elif has_outgrown(state.frame, wave):
+            stream = stream._restarted(self._kept_rows(state), wave, passes)
         stream = stream._after_test(wave, passes)
         is_uneven = shortages(wave, stream.faded_counts).sum() > UNEVEN_SHARE * wave.n_rows
         if is_uneven and not is_full and isinstance(stream.state, Stepped):
