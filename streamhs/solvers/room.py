@@ -1,13 +1,18 @@
 """The memory that a fit needs for arrays as large as its model."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from streamhs.data.dataset import Dataset
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.engine.memory_plan import BLOCKS, MATRICES, STATE
 from streamhs.engine.passes import Passes
 from streamhs.kernels.row_steps import table_width
+from streamhs.support.allocation import unpooled_from
 
 # The model in float64, and the copy that a user is given or a file is written from.
 MODEL_BYTES = 16
+# If the budget holds fewer float32 models than this, the allocator's spare ones could overrun it.
+SPARE_MODELS = 128
 
 
 def enough_memory(dataset: Dataset, n_classes: int) -> int:
@@ -29,6 +34,14 @@ def require_steps(passes: Passes) -> None:
     k, d = passes.n_scores, passes.n_features
     need = _budget_for_steps(k, d, passes.dataset.is_sparse)
     passes.plan.require_state(MODEL_BYTES * k * d, len(passes.classes), MODEL_BYTES * k * d / need)
+
+
+def without_spare_models(passes: Passes) -> AbstractContextManager[None]:
+    model_bytes = 4 * passes.n_scores * passes.n_features
+    if SPARE_MODELS * model_bytes < passes.plan.memory:
+        return nullcontext()
+    passes.plan.make_room()
+    return unpooled_from(model_bytes // 2)
 
 
 def _budget_for_steps(k: int, d: int, is_sparse: bool) -> float:

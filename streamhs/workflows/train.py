@@ -32,7 +32,7 @@ from streamhs.solvers import convex, opgd
 from streamhs.solvers.costs import scaled_costs
 from streamhs.solvers.default import solver as default
 from streamhs.solvers.result import Fit
-from streamhs.solvers.room import enough_memory
+from streamhs.solvers.room import enough_memory, without_spare_models
 from streamhs.solvers.settings import Settings
 from streamhs.solvers.used_columns import on_used_columns
 from streamhs.solvers.validation import calibration_for, warn_if_poor
@@ -104,12 +104,13 @@ def train(
         _advise_on_rows(passes, settings)
 
         solve = partial(on_used_columns, partial(_solve, settings), start=start)
-        if passes.dataset.reviewed or passes.dataset.votes:
-            from streamhs.truth.fitting import fit_true_labels  # SciPy is slow to import.
+        with without_spare_models(passes):
+            if passes.dataset.reviewed or passes.dataset.votes:
+                from streamhs.truth.fitting import fit_true_labels  # SciPy is slow to import.
 
-            fit = fit_true_labels(passes, solve, settings.random_state)
-        else:
-            fit = solve(passes)
+                fit = fit_true_labels(passes, solve, settings.random_state)
+            else:
+                fit = solve(passes)
         if feature_map:
             fit = replace(fit, sample=unmapped_pilot(passes, settings.random_state))
         if fit.sample and _may_leak(passes, fit):
