@@ -8,17 +8,23 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 GIB = 2**30
 PACKAGES = (
     *("streamhs", "numpy", "numba", "zarr", "dask", "pyarrow", "scikit-learn"),
-    *("dask-ml", "glum", "vowpalwabbit", "cleanlab", "onnxruntime", "lightgbm"),
+    *("dask-ml", "glum", "vowpalwabbit", "cleanlab", "onnxruntime", "lightgbm", "fasttext"),
 )
+
+# Timed actions take the fewest turns, and then more while they have had under this many seconds.
+FEWEST_TURNS, MOST_TURNS, TURNS_SECONDS = 3, 21, 8
 
 Record = dict[str, Any]
 
@@ -34,6 +40,10 @@ class Options:
     gib: float | None = None
     """The size of the stores, in place of each benchmark's own."""
     time_cap: float = 120.0
+    shared: Path | None = None
+    """Where the stores lie that several benchmarks read."""
+    only: str = ""
+    """Cases whose names lack this text are left out."""
 
     def size(self, full_gib: float, quick_gib: float = 0.25) -> int:
         return int(GIB * (self.gib or (quick_gib if self.quick else full_gib)))
@@ -50,18 +60,34 @@ def seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def best_seconds(*actions: Callable[[], object], repeats: int = 5) -> list[float]:
-    """The fastest time of each action. They take turns, so that noise falls on all alike."""
-    rounds = [[seconds(action) for action in actions] for _ in range(repeats)]
-    return [min(times) for times in zip(*rounds, strict=True)]
+def alternating(*actions: Callable[[], object]) -> NDArray:
+    """For each action, its seconds in each turn. Taking turns lets noise fall on all alike."""
+    turns: list[list[float]] = []
+    while len(turns) < FEWEST_TURNS or (len(turns) < MOST_TURNS and np.sum(turns) < TURNS_SECONDS):
+        turns.append([seconds(action) for action in actions])
+    return np.transpose(turns)
 
 
-def save(path: Path, options: Options, records: list[Record]) -> None:
-    head = {"size": "quick" if options.quick else "full", "machine": _machine()}
+def compared(ours: Callable[[], object], theirs: Callable[[], object]) -> Record:
+    """Medians of alternating turns, after one in which we load kernels and fill the page cache."""
+    ours()
+    own, other = alternating(ours, theirs)
+    return {
+        "seconds": np.median(own),
+        "against_seconds": np.median(other),
+        "speed_up": np.median(other / own),
+        "lowest_speed_up": np.min(other / own),
+        "turns": len(own),
+    }
+
+
+def save(path: Path, options: Options, records: list[Record], **facts: object) -> None:
+    head = {"size": "quick" if options.quick else "full", **facts, "machine": _machine()}
     lines = ",\n".join(f"  {json.dumps(record, default=lambda n: n.item())}" for record in records)
     path.write_text(f'{json.dumps(head, indent=1)[:-2]},\n "records": [\n{lines}\n ]\n}}\n')
 
 
+@cache
 def _machine() -> Record:
     versions = {"python": platform.python_version()}
     for package in PACKAGES:

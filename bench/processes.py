@@ -36,3 +36,8 @@ def measured(*arguments: object, environment: dict[str, str] | None = None) -> M
     if done.returncode:
         raise RuntimeError(f"streamhs {arguments} failed:\n{done.stderr}")
     return Measured(time.perf_counter() - started, peak_bytes(done.stderr), json.loads(done.stdout))
+
+
+def peak_above_idle_mb(run: Measured, idle: Measured) -> float:
+    """`idle` is the same command on next to no rows, with its kernels already compiled."""
+    return max(run.peak_bytes - idle.peak_bytes, 0) / 1e6

@@ -1,0 +1,1 @@
+"""The benchmarks of accuracy. Nothing here is timed."""

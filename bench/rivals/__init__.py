@@ -1,0 +1,1 @@
+"""What streamhs is compared with, each at its best."""

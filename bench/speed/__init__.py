@@ -1,0 +1,1 @@
+"""The timed benchmarks. They need a quiet machine."""

@@ -1,0 +1,58 @@
+"""A plain fit, an audit, and fits with reviewed rows and with votes, on ten million rows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import zarr
+
+import streamhs
+from bench.data.crowds import simulated_crowd
+from bench.harness import Options, Record
+from bench.processes import measured, peak_above_idle_mb
+from bench.stores import rows_in
+
+ROWS, FEATURES, REVIEWED, MEMORY = 10_000_000, 384, 2000, "1GB"
+
+
+def run(options: Options) -> Iterator[Record]:
+    rows = rows_in(options.size(ROWS * FEATURES * 2 / 2**30), FEATURES, "float16")
+    with options.scratch() as folder:
+        tiny, large = (_written(folder / name, n) for name, n in (("tiny", 500), ("large", rows)))
+        measured(*large["`fit`"])  # Compiles the kernels, and fills the page cache.
+        seconds = {}
+        for work, arguments in large.items():
+            idle = min((measured(*tiny[work]) for _ in range(2)), key=lambda run: run.peak_bytes)
+            seconds[work] = (whole := measured(*arguments)).seconds
+            yield {
+                "work": work,
+                "data": f"{rows:,} × {FEATURES}, float16",
+                "memory": MEMORY,
+                "peak_above_idle_mb": peak_above_idle_mb(whole, idle),
+                "passes": whole.result.get("passes"),
+                "seconds": whole.seconds,
+                "times_plain_fit": whole.seconds / seconds["`fit`"],
+            }
+
+
+def _written(folder: Path, rows: int) -> dict[str, tuple[object, ...]]:
+    """The arguments of each command. A third of one class is mislabelled, and a row has 3 votes."""
+    store, sheet, votes = folder / "rows.zarr", folder / "sheet.csv", folder / "votes.parquet"
+    folder.mkdir()
+    streamhs.generate(store, rows, FEATURES, 0, dtype="float16")
+    group, random = zarr.open_group(store), np.random.default_rng(0)
+    true = np.unique(group["y"][:], return_inverse=True)[1]
+    group.create_array("given", data=np.where(random.random(rows) < 1 / 3, 1, true))
+    checked = random.choice(rows, min(REVIEWED, rows // 2), replace=False)
+    pd.DataFrame({"row": checked, "corrected": true[checked], "spot_check": 1}).to_csv(sheet)
+    simulated_crowd(true, 0, most_votes=5).sample(frac=1, random_state=0).to_parquet(votes)
+    model, common = folder / "model.json", ("--memory", MEMORY, "--overwrite")
+    fit, given = ("fit", store, "-o", model, *common), ("--y-name", "given")
+    audit = "audit", model, store, *given, "-o", folder / "suspects.csv", *common
+    return {
+        "`fit`": (*fit, *given),
+        "`audit`": (*audit, "--top", 1000),
+        "`fit --reviewed`": (*fit, *given, "--reviewed", sheet),
+        "`fit --votes`": (*fit, "--votes", votes),
+    }
