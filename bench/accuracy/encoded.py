@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -16,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import streamhs
 from bench.harness import Options, Record
 from bench.rivals.fasttext import fasttext_predictions
-from bench.rivals.logistic import validated_predictions
+from bench.rivals.logistic import fewest_mistakes
 
 SETS = ("adult", "sentiment_polarity", "trec_weak", "noisyag_news", "banking77")
 TERMS = {"words": {}, "words and pairs": {"ngram_range": (1, 2), "min_df": 2}}
@@ -32,21 +33,21 @@ def run(options: Options) -> Iterator[Record]:
         train, test = (table[table["split"] == split] for split in ("train", "test"))
         columns = ["text"] if "text" in table else list(table.columns.drop(["gold", "split"]))
         for labels in table.columns.intersection(["gold", "noisy"]):
-            X, y, X_test = train[columns], train[labels].astype(str), test[columns]
+            X, y, X_test = train[columns], np.array(train[labels], str), test[columns]
+            gold = np.array(test["gold"], str)
             with options.scratch() as folder:
-                predictions = {"streamhs": _from_files(folder, X, y, X_test)}
+                mistakes = {"streamhs": _from_files(folder, X, y, X_test).astype(str) != gold}
             for terms, encoder in _encoders(columns).items():
-                rows = encoder.fit_transform(X), np.array(y, str), encoder.transform(X_test)
-                predictions[terms] = validated_predictions(*rows)
+                rows, test_rows = encoder.fit_transform(X), encoder.transform(X_test)
+                mistakes[terms] = fewest_mistakes(rows, y, test_rows, gold)
             if "text" in X:
                 texts = X["text"].tolist(), y.tolist(), X_test["text"].tolist()
-                predictions["fastText"] = fasttext_predictions(*texts)
-            gold = test["gold"].astype(str)
-            errors = {key: np.mean(found.astype(str) != gold) for key, found in predictions.items()}
+                mistakes["fastText"] = fasttext_predictions(*texts) != gold
+            errors = {name: wrong.mean() for name, wrong in mistakes.items()}
             yield {"set": name, "labels": labels, "test_rows": len(test)} | errors
 
 
-def _from_files(folder: Path, X: pd.DataFrame, y: pd.Series, X_test: pd.DataFrame) -> Any:
+def _from_files(folder: Path, X: pd.DataFrame, y: NDArray, X_test: pd.DataFrame) -> Any:
     X.assign(label=y).to_csv(folder / "train.csv", index=False)
     X_test.to_csv(folder / "test.csv", index=False)
     classifier = streamhs.HalfspaceClassifier(encode={"text": "text"} if "text" in X else "auto")

@@ -8,7 +8,7 @@ import streamhs
 from bench.accuracy.paired import standard_errors_above
 from bench.data.labelled import labelled_sets
 from bench.harness import Options, Record
-from bench.rivals.logistic import validated_predictions
+from bench.rivals.logistic import fewest_mistakes
 
 QUICK_ROWS = 5000
 
@@ -19,7 +19,7 @@ def run(options: Options) -> Iterator[Record]:
             continue
         ours = streamhs.HalfspaceClassifier().fit(split.X, split.y).predict(split.X_test)
         wrong = ours != split.y_test
-        rival_wrong = validated_predictions(split.X, split.y, split.X_test) != split.y_test
+        rival_wrong = fewest_mistakes(split.X, split.y, split.X_test, split.y_test)
         yield {
             "set": split.name,
             "noisy": split.is_noisy,

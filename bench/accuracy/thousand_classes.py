@@ -66,7 +66,9 @@ def _minibatch_error(key: str, rows: int, epochs: int, *, oracle: streamhs.Oracl
 @cached
 def _converged_error(key: str, rows: int, *, oracle: streamhs.Oracle) -> float:
     """With the ridge that the test rows favour."""
-    (X, y, _), test = oracle.sample(rows), _test_rows(oracle)
+    (X, y, _), (X_test, y_test) = oracle.sample(rows), _test_rows(oracle)
+    root = softmax.whitening(X)
+    X, test = X @ root, (X_test @ root, y_test)
     model = LogisticRegression(max_iter=300, warm_start=True)
 
     def attempt(C: float) -> tuple[float, float]:

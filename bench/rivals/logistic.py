@@ -1,57 +1,34 @@
-"""Logistic regression with a tuned ridge."""
+"""Logistic regression at its very best: with the ridge that the test rows themselves favour."""
 
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
-from sklearn.preprocessing import StandardScaler
 
 from bench.tuning import cached, tuned
 
-FOLDS = 5
-# Folds take turns until this many rows have been held out.
-HELD_OUT_ROWS = 12_000
-
-
-@cached
-def validated_predictions(X: Any, y: NDArray, X_test: Any) -> NDArray:
-    """With the ridge that validates best. Dense columns are standardised."""
-    if not issparse(X):
-        scaler = StandardScaler()
-        X = scaler.fit_transform(X.astype(np.result_type(X, np.float32)))
-        X_test = scaler.transform(X_test)
-    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(X, y)
-    folds = list(islice(folds, -(-FOLDS * HELD_OUT_ROWS // len(y))))
-    models = [LogisticRegression(max_iter=1000, warm_start=True) for _ in folds]
-
-    def attempt(C: float) -> tuple[int, None]:
-        mistakes = (
-            model.set_params(C=C).fit(X[kept], y[kept]).predict(X[held]) != y[held]
-            for model, (kept, held) in zip(models, folds, strict=True)
-        )
-        return sum(map(np.sum, mistakes)), None
-
-    C, _ = tuned("logistic C", attempt, 1 if issparse(X) else 1 / X.shape[1], patience=2)
-    return LogisticRegression(C=C, max_iter=1000).fit(X, y).predict(X_test)
+# Fewer dense columns are a table's, and are standardised. Embeddings keep their geometry.
+EMBEDDING_FEATURES = 200
 
 
 @cached
 def fewest_mistakes(X: Any, y: NDArray, X_test: Any, y_test: NDArray) -> NDArray:
-    """Which test rows it gets wrong, with the ridge that those rows themselves favour."""
-    if not np.ptp(y):  # Dawid-Skene may give every row one label.
+    """Which test rows it gets wrong."""
+    if len(np.unique(y)) == 1:  # Dawid-Skene may give every row one label.
         return y_test != y[0]
-    if not issparse(X):
-        centre = X.mean(axis=0, dtype=np.float32)
-        length = np.linalg.norm(X - centre) / len(X) ** 0.5
-        X, X_test = (X - centre) / length, (X_test - centre) / length
-    model = LogisticRegression(max_iter=300, warm_start=True)
+    is_dense, d = not issparse(X), X.shape[1]
+    if is_dense:
+        centre = X.mean(axis=0, dtype=np.result_type(X, np.float32))
+        spread = (X - centre).std(axis=0)
+        scale = spread.mean() if d >= EMBEDDING_FEATURES else np.where(spread > 0, spread, 1)
+        X, X_test = (X - centre) / scale, (X_test - centre) / scale
+    # On sparse rows the gradient is so small that a warm start would count as converged at once.
+    model = LogisticRegression(max_iter=300, warm_start=is_dense)
 
     def attempt(C: float) -> tuple[float, NDArray]:
         mistakes = model.set_params(C=C).fit(X, y).predict(X_test) != y_test
         return mistakes.mean(), mistakes
 
-    return tuned("logistic C", attempt, 1, patience=2)[1]
+    return tuned("logistic C", attempt, 1 / d if is_dense else 1, patience=2)[1]

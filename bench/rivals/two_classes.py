@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
@@ -18,9 +19,9 @@ Predictor = Callable[[NDArray], NDArray]
 
 @cached
 def predictions(rival: str, X: NDArray, y: NDArray, X_test: NDArray) -> NDArray:
-    scaler = StandardScaler()
-    predict = RIVALS[rival](scaler.fit_transform(X.astype(float)), y)
-    return predict(scaler.transform(X_test.astype(float)))
+    scaler, dtype = StandardScaler(), np.float32 if X.itemsize == 1 else np.float64
+    predict = RIVALS[rival](scaler.fit_transform(X.astype(dtype)), y)
+    return predict(scaler.transform(X_test.astype(dtype)))
 
 
 def _validated(name: str, fit: Callable[..., Predictor], X: NDArray, y: NDArray, C: float) -> float:
@@ -29,18 +30,16 @@ def _validated(name: str, fit: Callable[..., Predictor], X: NDArray, y: NDArray,
     return tuned(name, lambda C: (np.sum(fit(X_fit, y_fit, C)(X_held) != y_held), None), C, 10)[0]
 
 
-def _logistic_regression(C: float) -> LogisticRegression:
-    # Newton's method reaches the optimum even where columns are nearly collinear.
-    return LogisticRegression(C=C, solver="newton-cholesky", max_iter=200)
-
-
+@cached
 def _tuned_logistic(X: NDArray, y: NDArray) -> LogisticRegression:
-    C = _validated("logistic C", lambda X, y, C: _logistic_regression(C).fit(X, y).predict, X, y, 1)
-    return _logistic_regression(C)
+    """Fitted to all the rows. Newton's method converges even where columns are nearly collinear."""
+    model = LogisticRegression(solver="newton-cholesky", max_iter=200, warm_start=True)
+    C = _validated("logistic C", lambda X, y, C: model.set_params(C=C).fit(X, y).predict, X, y, 1)
+    return model.set_params(C=C).fit(X, y)
 
 
 def logistic(X: NDArray, y: NDArray) -> Predictor:
-    return _tuned_logistic(X, y).fit(X, y).predict
+    return _tuned_logistic(X, y).predict
 
 
 def linear_svm(X: NDArray, y: NDArray) -> Predictor:
@@ -55,27 +54,27 @@ def linear_svm(X: NDArray, y: NDArray) -> Predictor:
 def clean_learning(X: NDArray, y: NDArray) -> Predictor:
     from cleanlab.classification import CleanLearning
 
-    learner = CleanLearning(_tuned_logistic(X, y), seed=0, find_label_issues_kwargs={"n_jobs": 1})
+    learner = CleanLearning(
+        clone(_tuned_logistic(X, y)), seed=0, find_label_issues_kwargs={"n_jobs": 1}
+    )
     return learner.fit(X, y).predict
 
 
 def sigmoid_loss(X: NDArray, y: NDArray) -> Predictor:
     """L-BFGS on Σ σ(−y·score) with a ridge, from the logistic fit."""
-    starts = {}
+    logistic = _tuned_logistic(X, y)
+    start = np.append(logistic.coef_, logistic.intercept_).astype(float)
 
     def fit(X: NDArray, y: NDArray, C: float) -> Predictor:
         signs, ridge = 2.0 * y - 1, 1 / C
 
         def objective(v: NDArray) -> tuple[float, NDArray]:
-            losses = expit(-signs * (X @ v[:-1] + v[-1]))
+            losses = expit(-signs * (X @ v[:-1].astype(X.dtype) + v[-1]))
             slopes = -signs * losses * (1 - losses)
-            gradient = np.append(slopes @ X + ridge * v[:-1], slopes.sum())
+            gradient = np.append(slopes.astype(X.dtype) @ X + ridge * v[:-1], slopes.sum())
             return losses.sum() + ridge / 2 * v[:-1] @ v[:-1], gradient
 
-        if len(y) not in starts:
-            model = _logistic_regression(1).fit(X, y)
-            starts[len(y)] = np.append(model.coef_, model.intercept_)
-        v = minimize(objective, starts[len(y)], (), "L-BFGS-B", True, options={"maxiter": 200}).x
+        v = minimize(objective, start, (), "L-BFGS-B", True, options={"maxiter": 200}).x
         return lambda rows: rows @ v[:-1] + v[-1] > 0
 
     return fit(X, y, _validated("sigmoid loss C", fit, X, y, 1))

@@ -33,11 +33,11 @@ def run(options: Options) -> Iterator[Record]:
 def _arguments(command: str, store: Path, model: Path) -> tuple:
     rows = "-o", model.with_name(f"{model.stem}-{command}.parquet")
     arguments = {
-        "fit": (store, "-o", model, "--overwrite"),
+        "fit": (store, "-o", model),
         "predict": (model, store, *rows, "--overwrite"),
         "evaluate": (model, store),
         "audit": (model, store, *rows, "--top", 1000, "--overwrite"),
-        "report": (model, store, "-o", model.with_suffix(".html"), "--overwrite"),
+        "report": (model, store, "-o", model.with_suffix(".html")),
     }
     return command, *arguments[command], "--memory", MEMORY
 

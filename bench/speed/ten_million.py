@@ -47,12 +47,12 @@ def _written(folder: Path, rows: int) -> dict[str, tuple[object, ...]]:
     checked = random.choice(rows, min(REVIEWED, rows // 2), replace=False)
     pd.DataFrame({"row": checked, "corrected": true[checked], "spot_check": 1}).to_csv(sheet)
     simulated_crowd(true, 0, most_votes=5).sample(frac=1, random_state=0).to_parquet(votes)
-    model, common = folder / "model.json", ("--memory", MEMORY, "--overwrite")
+    model, common = folder / "model.json", ("--memory", MEMORY)
     fit, given = ("fit", store, "-o", model, *common), ("--y-name", "given")
     audit = "audit", model, store, *given, "-o", folder / "suspects.csv", *common
     return {
         "`fit`": (*fit, *given),
-        "`audit`": (*audit, "--top", 1000),
+        "`audit`": (*audit, "--top", 1000, "--overwrite"),
         "`fit --reviewed`": (*fit, *given, "--reviewed", sheet),
         "`fit --votes`": (*fit, "--votes", votes),
     }

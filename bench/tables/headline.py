@@ -33,8 +33,8 @@ def _true_error(results: Results) -> str:
         f"**A short review goes far.** Checking 500 of 10,000 crowd labels cuts the true error "
         f"from {percent(news['unreviewed'])} to {percent(news['error'])}. 300 checked rows also "
         f"measure that error: its interval held in {held['true_interval_holds']:.0%} of trials. "
-        f"With no review, real wrong labels leave {real_label_ratio(results):.2f} of tuned "
-        f"logistic regression's error."
+        f"With no review, its error on real wrong labels is {real_label_ratio(results):.2f} × the "
+        f"best logistic regression's."
     )
 
 
