@@ -15,7 +15,7 @@ ENV NUMBA_CPU_NAME=${CPU_NAME} \
 COPY . /src
 # Numba reads only a cache folder that it can write to, whichever user runs the container.
 RUN python3 -m venv /opt/streamhs \
-    && pip install --no-cache-dir "/src[cluster,http,s3]" \
+    && pip install --no-cache-dir "/src[cluster,h5ad,http,onnx,s3]" \
     && python /src/docker/compile_kernels.py \
     && chmod -R a+rwX "$NUMBA_CACHE_DIR" \
     && /usr/sbin/useradd --uid 1000 --create-home streamhs \

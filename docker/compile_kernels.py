@@ -1,6 +1,7 @@
-"""Fills Numba's cache by running every solver on every dtype that the kernels read."""
+"""Fills Numba's cache by running every solver on every dtype, and the common jobs on float32."""
 
 import numpy as np
+import scipy.sparse
 
 import streamhs
 from streamhs.solvers.settings import CHOICES
@@ -16,6 +17,14 @@ def main() -> None:
         for solver in CHOICES["solver"]:
             classifier = streamhs.HalfspaceClassifier(solver).fit(features, y)
         print(f"{dtype}: accuracy {classifier.score(features, y):.3f}")
+
+    X, y, _ = streamhs.Oracle(features=4, classes=3).sample(2000)
+    unused_columns = scipy.sparse.csr_array((len(X), 2000), dtype=X.dtype)
+    wide = scipy.sparse.hstack([scipy.sparse.csr_array(X), unused_columns], "csr")
+    for features, boundary in ((X, "flat"), (X, "curved"), (wide, "flat")):
+        for labels in (y, y == 0):
+            classifier = streamhs.HalfspaceClassifier(boundary=boundary).fit(features, labels)
+            streamhs.audit(classifier, features, labels)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 
 import streamhs
+from streamhs.cli import app
 
 ROOT = Path(__file__).parents[1]
 
@@ -65,6 +67,15 @@ def test_the_readmes_review_lowers_the_error(news, command):
         for name in ("model.json", "better.json")
     )
     assert after < 0.95 * before
+
+
+def test_every_public_name_and_flag_is_in_the_manual():
+    names = {name for name in streamhs.__all__ if not name.startswith("_")}
+    names |= set(streamhs.HalfspaceClassifier().get_params())
+    for name, parser in typer.main.get_command(app).commands.items():
+        names |= {name, *(flag for p in parser.params for flag in p.opts if flag.startswith("-"))}
+    manual = "".join(page.read_text() for page in PAGES)
+    assert names - set(re.findall(r"[\w-]+", manual)) == set()
 
 
 def anchors(page):
