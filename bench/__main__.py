@@ -26,7 +26,7 @@ GROUPS = {
     ),
 }
 MODULES = {name: f"{group}.{name}" for group, names in GROUPS.items() for name in names}
-MODULES |= {name: name for name in ("plan", "cluster.traffic", "cluster.cores")}
+MODULES |= {name: name for name in ("prepare", "plan", "cluster.traffic", "cluster.cores")}
 MODULES |= {name: name for name in ("cluster.links", "cluster.faults")}
 USUAL = ("throughput", "fits", "real_labels", "classes", "sparse", "audit")
 

@@ -24,7 +24,7 @@ PACKAGES = (
 )
 
 # Timed actions take the fewest turns, and then more while they have had under this many seconds.
-FEWEST_TURNS, MOST_TURNS, TURNS_SECONDS = 3, 21, 8
+FEWEST_TURNS, MOST_TURNS, TURNS_SECONDS = 3, 21, 5
 
 Record = dict[str, Any]
 
@@ -69,8 +69,7 @@ def alternating(*actions: Callable[[], object]) -> NDArray:
 
 
 def compared(ours: Callable[[], object], theirs: Callable[[], object]) -> Record:
-    """Medians of alternating turns, after one in which we load kernels and fill the page cache."""
-    ours()
+    """Medians of alternating turns. They outvote a first turn that has to load kernels."""
     own, other = alternating(ours, theirs)
     return {
         "seconds": np.median(own),

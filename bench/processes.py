@@ -38,6 +38,11 @@ def measured(*arguments: object, environment: dict[str, str] | None = None) -> M
     return Measured(time.perf_counter() - started, peak_bytes(done.stderr), json.loads(done.stdout))
 
 
-def peak_above_idle_mb(run: Measured, idle: Measured) -> float:
-    """`idle` is the same command on next to no rows, with its kernels already compiled."""
-    return max(run.peak_bytes - idle.peak_bytes, 0) / 1e6
+def idle(*arguments: object) -> Measured:
+    """A command on next to no rows. It runs twice, as compiling would add to its peak."""
+    measured(*arguments)
+    return measured(*arguments)
+
+
+def peak_above_idle_mb(run: Measured, at_rest: Measured) -> float:
+    return max(run.peak_bytes - at_rest.peak_bytes, 0) / 1e6

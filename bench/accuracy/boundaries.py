@@ -54,13 +54,8 @@ def tables(options: Options) -> Iterator[Record]:
 
 
 def own_splits(options: Options) -> Iterator[Record]:
-    """Sets with a test split of their own, from raw columns."""
-    cases = (
-        ("adult", "auto", "flat"),
-        ("adult", "auto", "additive"),
-        ("banking77", {"text": "text"}, "flat"),
-        ("banking77", {"text": "subwords"}, "flat"),
-    )
+    """Sets with a test split of their own. `real_labels` and `encoded` have their plain fits."""
+    cases = ("adult", "auto", "additive"), ("banking77", {"text": "subwords"}, "flat")
     for name, encode, boundary in cases:
         if (table := _labelled(options, name)) is not None:
             y, is_test = table.pop("gold").to_numpy(), table.pop("split").to_numpy() == "test"
@@ -71,10 +66,9 @@ def own_splits(options: Options) -> Iterator[Record]:
     if FASHION.is_dir() and not options.quick:
         X, y = fashion_part("images-idx3", 16).reshape(-1, 784), fashion_part("labels-idx1", 8)
         training, test = slice(FASHION_TRAINING_ROWS), slice(FASHION_TRAINING_ROWS, None)
-        for boundary in ("flat", "curved"):
-            fitted = streamhs.HalfspaceClassifier(boundary=boundary).fit(X[training], y[training])
-            error = 1 - fitted.score(X[test], y[test])
-            yield {"set": "Fashion-MNIST", "encode": None, "boundary": boundary, "error": error}
+        fitted = streamhs.HalfspaceClassifier(boundary="curved").fit(X[training], y[training])
+        error = 1 - fitted.score(X[test], y[test])
+        yield {"set": "Fashion-MNIST", "encode": None, "boundary": "curved", "error": error}
 
 
 def planted(options: Options) -> Iterator[Record]:
@@ -94,7 +88,8 @@ def _split(table: Table, flips: float, seed: int) -> Record:
     X, X_test = (getattr(table.X, "iloc", table.X)[rows] for rows in (training, test))
     is_flipped = random.random(len(training)) < flips
     y = (table.y[training] + is_flipped * random.integers(1, n_classes, len(training))) % n_classes
-    fits = {name: table.classifier(name).fit(X, y) for name in ("flat", "additive", "curved")}
+    names = ("flat", "additive", "curved") if flips else ("curved",)
+    fits = {name: table.classifier(name).fit(X, y) for name in names}
     record = {name: 1 - fitted.score(X_test, table.y[test]) for name, fitted in fits.items()}
     record["lightgbm"] = np.mean(tuned_predictions(X, y, X_test) != table.y[test])
     if flips and seed == 0:

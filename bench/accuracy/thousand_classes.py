@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import streamhs
 from bench.harness import Options, Record
-from bench.processes import measured, peak_above_idle_mb
+from bench.processes import idle, measured, peak_above_idle_mb
 from bench.rivals import softmax
 from bench.tuning import cached, tuned
 from streamhs.data.synthetic.oracle import write_examples
@@ -23,10 +23,10 @@ def run(options: Options) -> Iterator[Record]:
     for oracle, rows, megabytes in CASES[: 1 if options.quick else None]:
         test = _test_rows(oracle)
         case = {"classes": oracle.classes, "features": oracle.features, "rows": rows}
-        yield case | rivals(oracle, rows) | _ours(options, oracle, rows, megabytes * 10**6, test)
+        yield case | _rivals(oracle, rows) | _ours(options, oracle, rows, megabytes * 10**6, test)
 
 
-def rivals(oracle: streamhs.Oracle, rows: int) -> Record:
+def _rivals(oracle: streamhs.Oracle, rows: int) -> Record:
     X, y = _test_rows(oracle)
     key, is_small = (repr(oracle), rows), oracle != ORACLE
     return {
@@ -45,7 +45,7 @@ def _ours(options: Options, oracle: streamhs.Oracle, rows: int, memory: int, tes
     with options.scratch() as folder:
         store, tiny, path = folder / "store.zarr", folder / "tiny.zarr", folder / "model.json"
         streamhs.generate(tiny, 300, 4, classes=3, dtype="float16")
-        idle = min((measured("fit", tiny, "-o", path) for _ in "12"), key=lambda r: r.peak_bytes)
+        at_rest = idle("fit", tiny, "-o", path)
         write_examples(oracle, store, rows, dtype="float16", memory=memory)
         fit = measured("fit", store, "-o", path, "--memory", memory)
         model = streamhs.load(path)
@@ -54,7 +54,7 @@ def _ours(options: Options, oracle: streamhs.Oracle, rows: int, memory: int, tes
         "passes": fit.result["passes"],
         "stop_reason": model.stop_reason_,
         "memory_mb": memory / 1e6,
-        "peak_above_idle_mb": peak_above_idle_mb(fit, idle),
+        "peak_above_idle_mb": peak_above_idle_mb(fit, at_rest),
     }
 
 

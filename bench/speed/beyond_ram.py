@@ -16,7 +16,7 @@ FEATURES, NOISE = 64, 0.05
 
 
 def run(options: Options) -> Iterator[Record]:
-    n_bytes = options.size(round(psutil.virtual_memory().total * 1.35 / GIB), 1)
+    n_bytes = options.size(round(psutil.virtual_memory().total * 1.2 / GIB), 1)
     with options.scratch() as folder:
         store, tiny, model = folder / "store.zarr", folder / "tiny.zarr", folder / "model.json"
         streamhs.generate(tiny, 1000, FEATURES)

@@ -22,14 +22,12 @@ EPOCHS = 1, 3
 
 def run(options: Options) -> Iterator[Record]:
     case = many_classes(options)
-    store, test = case.store(options), replace(case.oracle, noise=0).sample(TESTED_ROWS, 1)[:2]
-    X, y = (zarr.open_array(store / name, mode="r")[:] for name in "Xy")
+    store, (X, y, test, steps) = case.store(options), prepare(options)
     least = np.mean((test[0] @ case.oracle.coef.T.astype("f4")).argmax(axis=1) != test[1])
     facts = {"rows": case.rows, "least_error": least}
 
     ours, rivals = streamhs.HalfspaceClassifier().fit(store), {}
-    for epochs in EPOCHS:
-        step, error = _best_step(repr(case), epochs, X=X, y=y, test=test)
+    for epochs, (step, error) in steps.items():
         work = partial(softmax.minibatch_softmax, X, y, step, epochs)
         rivals[work] = {"fitter": "Minibatch softmax, in memory", "passes": epochs, "error": error}
     times = alternating(partial(ours.fit, store), *rivals)
@@ -40,6 +38,14 @@ def run(options: Options) -> Iterator[Record]:
         order = np.argsort(y, kind="stable")
         ours.fit(_stored(folder / "sorted.zarr", X[order], y[order]))
         yield facts | _ours("streamhs, sorted by class", ours, test)
+
+
+def prepare(options: Options) -> tuple[NDArray, NDArray, tuple, dict[int, tuple]]:
+    """The rows in memory, test rows, and for each number of epochs the best step and its error."""
+    case = many_classes(options)
+    X, y = (zarr.open_array(case.store(options) / name, mode="r")[:] for name in "Xy")
+    test = replace(case.oracle, noise=0).sample(TESTED_ROWS, 1)[:2]
+    return X, y, test, {n: _best_step(repr(case), n, X=X, y=y, test=test) for n in EPOCHS}
 
 
 @cached

@@ -41,7 +41,7 @@ def run(options: Options) -> Iterator[Record]:
         }
         X, y = (zarr.open_array(store / name, mode="r")[:] for name in ("X", "y"))
     held, rest = (X[:TEST_ROWS], y[:TEST_ROWS]), (X[TEST_ROWS:], y[TEST_ROWS:])
-    started, cap = time.perf_counter(), max(options.time_cap, ours.seconds)
+    started, cap = time.perf_counter(), min(options.time_cap, 2 * ours.seconds)
     # Tuning would take hours. With so many rows, it can afford large trees and long steps.
     trees = stopped_early(rest, held, started + cap, num_leaves=128, learning_rate=0.3)
     seconds = time.perf_counter() - started

@@ -45,6 +45,14 @@ def run(options: Options) -> Iterator[Record]:
         yield from _raced(case, {OURS: _ours(X, y), LOGISTIC: rival})
 
 
+def prepare(options: Options) -> None:
+    for shape, others in CASES.values():
+        case = two_classes(options, *shape)
+        makers = _makers(case, case.store(options))
+        if VOWPAL_WABBIT in others:
+            makers[VOWPAL_WABBIT]()
+
+
 def _makers(case: Planted, store: Path) -> dict[str, Callable[[], Work]]:
     def stepped(rival: Callable[[Path, float], Work], name: str, start: float) -> float:
         return _best_step(repr(case), name, start, case=case, rival=partial(rival, store))

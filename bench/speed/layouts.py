@@ -22,6 +22,8 @@ def run(options: Options) -> Iterator[Record]:
     case = two_classes(options, "far", gib=1)
     ours, default = case.store(options), streamhs.HalfspaceClassifier()
     fits = {"An `opgd`": streamhs.HalfspaceClassifier("opgd", epsilon=0.05), "A default": default}
+    for clf in fits.values():
+        clf.fit(ours)  # Loads the kernels, which would spoil the worst turn.
     with options.scratch() as folder:
         theirs = folder / "theirs.zarr"
         for rows in RAW_CHUNK_ROWS:
@@ -34,6 +36,7 @@ def run(options: Options) -> Iterator[Record]:
         X = _copy(ours, theirs)
         decoding = min(da.from_zarr(X).sum().compute, partial(X.__getitem__, ...), key=seconds)
         work = {"case": "A default fit, zarr's default codec and chunks", "gib": case.gib}
+        default.fit(theirs)
         times = compared(partial(default.fit, theirs), decoding)
         yield work | {"against": "decoding them once", "passes": default.n_passes_} | times
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import streamhs
 from bench.harness import Options, Record
-from bench.processes import measured, peak_above_idle_mb
+from bench.processes import Measured, idle, measured, peak_above_idle_mb
 from bench.speed.cases import many_classes, sparse_store, two_classes
 
 MEMORY = "256MB"
@@ -15,19 +15,19 @@ def run(options: Options) -> Iterator[Record]:
     with options.scratch() as folder:
         tiny, tiny_model, model = folder / "tiny.zarr", folder / "tiny.json", folder / "model.json"
         streamhs.generate(tiny, 1000, 64)
-        case = two_classes(options, "far")
+        case, idles = two_classes(options, "far"), {}
         for command in ("fit", "predict", "evaluate", "audit", "report"):
-            small = _arguments(command, tiny, tiny_model)
+            idles[command] = idle(*_arguments(command, tiny, tiny_model))
             large = _arguments(command, case.store(options), model)
-            yield _measured(f"`{command}`", f"{case.gib:.2g} GiB, d = 64", small, large)
+            yield _measured(f"`{command}`", f"{case.gib:.2g} GiB, d = 64", idles[command], large)
 
-        idle, wide = _arguments("fit", tiny, tiny_model), two_classes(options, "far", 0.75, 10_000)
+        wide = two_classes(options, "far", 0.75, 10_000)
         for data, store in (
             (f"{wide.gib:.2g} GiB, d = 10,000", wide.store(options)),
             ("the many classes above", many_classes(options).store(options)),
             ("the sparse rows above", sparse_store(options)),
         ):
-            yield _measured("`fit`", data, idle, _arguments("fit", store, model))
+            yield _measured("`fit`", data, idles["fit"], _arguments("fit", store, model))
 
 
 def _arguments(command: str, store: Path, model: Path) -> tuple:
@@ -42,15 +42,14 @@ def _arguments(command: str, store: Path, model: Path) -> tuple:
     return command, *arguments[command], "--memory", MEMORY
 
 
-def _measured(work: str, data: str, small: tuple, large: tuple) -> Record:
-    idle = min((measured(*small) for _ in range(2)), key=lambda run: run.peak_bytes)
+def _measured(work: str, data: str, at_rest: Measured, large: tuple) -> Record:
     run = measured(*large)
     return {
         "work": work,
         "data": data,
         "memory": MEMORY,
-        "idle_mb": idle.peak_bytes / 1e6,
-        "peak_above_idle_mb": peak_above_idle_mb(run, idle),
+        "idle_mb": at_rest.peak_bytes / 1e6,
+        "peak_above_idle_mb": peak_above_idle_mb(run, at_rest),
         "passes": run.result.get("passes"),
         "seconds": run.seconds,
     }

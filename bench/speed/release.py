@@ -32,7 +32,7 @@ Version = Callable[..., Record]
 def run(options: Options) -> Iterator[Record]:
     with (
         options.scratch() as folder,
-        _version(_released_tree(RELEASE, folder)) as release,
+        _version(_released_tree(RELEASE, options.shared)) as release,
         _version(ROOT) as current,
     ):
 
@@ -47,7 +47,7 @@ def run(options: Options) -> Iterator[Record]:
         for name, store in large_fits(options).items():
             yield {"case": name} | beside("fit", data=store)
         if options.only in "ingest":
-            for kind, (path, reading) in _inputs(folder, options.size(0.25, 0.02)).items():
+            for kind, (path, reading) in _inputs(folder, options.size(0.1, 0.02)).items():
                 times = beside("ingest", path=path, out=folder / "out.zarr", **reading)
                 yield {"case": f"ingest, {kind}"} | times
 
@@ -74,9 +74,10 @@ def _inputs(folder: Path, n_bytes: int) -> dict[str, tuple[Path, Record]]:
 
 
 def _released_tree(commit: str, folder: Path) -> Path:
-    archive, tree = folder.resolve() / "release.zip", folder.resolve() / "release"
-    subprocess.run(["git", "archive", "-o", archive, commit, "streamhs"], cwd=ROOT, check=True)
-    shutil.unpack_archive(archive, tree)
+    archive, tree = folder.resolve() / "release.zip", folder.resolve() / commit
+    if not tree.exists():
+        subprocess.run(["git", "archive", "-o", archive, commit, "streamhs"], cwd=ROOT, check=True)
+        shutil.unpack_archive(archive, tree)
     return tree
 
 

@@ -4,6 +4,7 @@ Errors are on the true labels of fresh rows, and each rival's settings are chose
 those same rows, untimed.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,47 +17,48 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.svm import LinearSVC
 
 import streamhs
-from bench.harness import Options, Record, alternating, seconds
+from bench.harness import Options, Record
 from bench.rivals import vowpal_wabbit
 from bench.sparse_rows import BATCH_ROWS, COLUMNS, Rows, rows_for, sample
 from bench.tuning import cached, tuned
 
 # liblinear is too slow to try each C on all the rows, so it is tuned on one row in this many.
 TUNING_STRIDE = 8
-# With these, the online rivals have about as long as we take. The hinge is the best loss of all.
+# With these, the online rivals have about as long as we take.
 SGD_EPOCHS, VOWPAL_WABBIT_EPOCHS = 6, 2
 
 
 def run(options: Options) -> Iterator[Record]:
-    train, test = sample(rows_for(options), 0), sample(2**19, 1)
-    n_rows, few = len(train.given), Rows(*(part[::TUNING_STRIDE] for part in train))
-    vowpal = partial(_vowpal_wabbit, _converted(train, options.shared))
-    fits = {"streamhs": partial(streamhs.HalfspaceClassifier().fit, train.X, train.given)}
-    for name, fit, start in (
-        ("SGDClassifier, averaged, 1 epoch", partial(_sgd, train, 1), 0.03),
-        (f"SGDClassifier, averaged, {SGD_EPOCHS} epochs", partial(_sgd, train, SGD_EPOCHS), 0.03),
-        (f"Vowpal Wabbit, {VOWPAL_WABBIT_EPOCHS} epochs", vowpal, 0.5),
-    ):
-        fits[name] = partial(fit, _best(f"{name}, step", n_rows, start, fit=fit, test=test))
-    C = _best("liblinear C", n_rows, 0.03, fit=partial(_liblinear, few), test=test)
-
-    models = {}
-
-    def keep(name: str) -> None:
-        models[name] = fits[name]()
-
-    times = dict(zip(fits, alternating(*(partial(keep, name) for name in fits)), strict=True))
-    fits["liblinear"] = partial(_liblinear, train, C)
-    times["liblinear"] = np.array([seconds(partial(keep, "liblinear"))])  # Too slow for turns.
-    for name, own in times.items():
+    train, test, rivals = prepare(options)
+    ours = partial(streamhs.HalfspaceClassifier().fit, train.X, train.given)
+    ours()  # Loads the kernels.
+    times = []
+    for name, fit in ({"streamhs": ours} | rivals).items():
+        started, model = time.perf_counter(), fit()
+        times.append(time.perf_counter() - started)
         yield {
             "fitter": name,
-            "rows": n_rows,
-            "seconds": np.median(own),
-            "times_ours": np.median(own / times["streamhs"]),
-            "passes": getattr(models[name], "n_passes_", None),
-            "error": _error(models[name], test),
+            "rows": len(train.given),
+            "seconds": times[-1],
+            "times_ours": times[-1] / times[0],
+            "passes": getattr(model, "n_passes_", None),
+            "error": _error(model, test),
         }
+
+
+def prepare(options: Options) -> tuple[Rows, Rows, dict[str, Callable[[], Any]]]:
+    """Training rows, test rows, and each rival's fit at its best setting."""
+    train, test, rivals = sample(rows_for(options), 0), sample(2**19, 1), {}
+    n_rows, few = len(train.given), Rows(*(part[::TUNING_STRIDE] for part in train))
+    vowpal = partial(_vowpal_wabbit, _converted(train, options.shared))
+    for name, fit, start in (
+        ("SGDClassifier, averaged, 1 epoch", partial(_sgd, train, 1), 0.03),
+        (f"SGDClassifier, averaged, {SGD_EPOCHS} epochs", partial(_sgd, train, SGD_EPOCHS), 0.01),
+        (f"Vowpal Wabbit, {VOWPAL_WABBIT_EPOCHS} epochs", vowpal, 0.5),
+    ):
+        rivals[name] = partial(fit, _best(f"{name}, step", n_rows, start, fit=fit, test=test))
+    C = _best("liblinear C", n_rows, 0.03, fit=partial(_liblinear, few), test=test)
+    return train, test, rivals | {"liblinear": partial(_liblinear, train, C)}
 
 
 @cached

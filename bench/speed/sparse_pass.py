@@ -20,6 +20,7 @@ def run(options: Options) -> Iterator[Record]:
     job = SumLoss(Linear(coef[None], np.zeros(1), np.zeros(0)), Loss.LOGISTIC)  # As a fit asks.
     with open_passes(Request(X, y), "1GB", None) as passes:
         passes = passes.coded(read_labels(passes).for_training(None))
+        passes.run(job)  # Loads the kernel.
         times = compared(partial(passes.run, job), lambda: (X @ coef, X.T @ slopes))
     work = f"A pass for the gradient, {len(y):,} sparse rows"
     yield {"case": work, "against": "SciPy's `X @ w` and `X.T @ r`"} | times

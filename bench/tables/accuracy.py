@@ -86,14 +86,15 @@ def intervals(results: Results) -> str:
 def boundaries(results: Results) -> str:
     records, rows = having(results("boundaries"), part="tables"), []
     names = "flat", "additive", "curved", "lightgbm"
-    for (name,), (clean, flipped) in grouped(records, "set").items():
+    for clean, flipped in zip(records[::2], records[1::2], strict=False):
         errors = [flipped[key] for key in names] + [clean[key] for key in names[2:]]
-        rows.append([name, *map(percent, errors)])
-    clean, flipped = (
-        [f"{geometric_mean(r[key] / r['lightgbm'] for r in own):.2f}" for key in names]
-        for own in grouped(records, "flips").values()
-    )
-    rows.append(["Geometric mean over LightGBM's", *flipped, *clean[2:]])
+        rows.append([clean["set"], *map(percent, errors)])
+
+    def means(own: list[Record], keys: tuple[str, ...]) -> list[str]:
+        return [f"{geometric_mean(r[key] / r['lightgbm'] for r in own):.2f}" for key in keys]
+
+    clean, flipped = grouped(records, "flips").values()
+    rows.append(["Geometric mean ratio", *means(flipped, names), *means(clean, names[2:])])
     header = ["10% flipped", "`flat`", "`additive`", "`curved`", "LightGBM"]
     return table([*header, "`curved`, clean", "LightGBM, clean"], rows)
 
