@@ -10,25 +10,16 @@ from typing import Annotated, Any
 import typer
 
 from streamhs.cli import demo, diagnostics, models, serving, stores
-from streamhs.cli.options import OneValueCommand, command
+from streamhs.cli.parsing import Command, with_option_groups
 from streamhs.support.errors import StreamhsError, StreamhsWarning
 from streamhs.support.terminal import tell
 from streamhs.support.version import __version__
-
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
 COMMANDS = (
     *(demo.demo, stores.generate, stores.ingest, stores.info, models.fit, models.predict),
     *(diagnostics.evaluate, diagnostics.audit, diagnostics.certify),
     *(diagnostics.report, diagnostics.plan, stores.bench, serving.export, serving.drift),
 )
-for function in COMMANDS:
-    app.command(cls=OneValueCommand)(command(function))
 
 
 def _print_version(wanted: bool) -> None:
@@ -37,13 +28,27 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _streamhs(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """Train a linear classifier that stays right when labels are wrong, on data of any size."""
+
+
+def _app(arguments: list[str]) -> typer.Typer:
+    """With only the command that is named, if one is, since each takes a while to build."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        # Typer would import pydantic to convert a `help` that had no default.
+        context_settings={"help_option_names": ["-h", "--help"], "default_map": {"help": False}},
+    )
+    app.callback()(_streamhs)
+    for function in [f for f in COMMANDS if f.__name__ in arguments[:1]] or COMMANDS:
+        app.command(cls=Command)(with_option_groups(function))
+    return app
 
 
 def main() -> None:
@@ -55,7 +60,7 @@ def main() -> None:
         warnings.simplefilter("default", StreamhsWarning)
         warnings.showwarning = _show_warning
         try:
-            app(prog_name="streamhs")
+            _app(sys.argv[1:])(prog_name="streamhs")
         except StreamhsError as error:
             tell(f"Error: {error}")
             sys.exit(1)

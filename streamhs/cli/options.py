@@ -1,16 +1,13 @@
 """The arguments and groups of options that commands share."""
 
-import copy
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, fields, is_dataclass
-from functools import wraps
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
+from streamhs.cli.parsing import none_unless_given
 from streamhs.support.errors import ClusterError, InputError
 from streamhs.support.terminal import shown
 
@@ -38,12 +35,6 @@ def _reading(text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Reading the data", **more)
 
 
-def _if_given(context: typer.Context, option: typer.CallbackParam, value: str) -> str | None:
-    """None for a default, which yields to what a model remembers of its own reading."""
-    origin = context.get_parameter_source(option.name or "")
-    return None if origin and origin.name == "DEFAULT" else value
-
-
 _MISSING = "For empty cells: error, drop or mean. A model remembers mean."
 _X_NAME = "The array of features in a store, an .npz or an .h5ad. A model remembers AnnData's."
 _ENCODE = "Use columns of text: auto, or COLUMN=category, text, subwords or date. May be repeated."
@@ -67,12 +58,12 @@ class Reading:
     label: Annotated[str | None, _reading("The label column: a name, or a position from 0.")] = None
     positive: Annotated[str | None, _reading("Set this label against all the others.")] = None
     drop: Annotated[list[str] | None, _reading("Leave this column out. May be repeated.")] = None
-    missing: Annotated[str | None, _reading(_MISSING, callback=_if_given)] = "error"
+    missing: Annotated[str | None, _reading(_MISSING, callback=none_unless_given)] = "error"
     dtype: Annotated[str, _reading("auto, float16, float32, float64, int8 or uint8.")] = "auto"
     separator: Annotated[str | None, _reading("The separator, if it cannot be told.")] = None
     decimal: Annotated[str | None, _reading("The decimal mark, if it cannot be told.")] = None
     header: Annotated[bool | None, _reading("Whether there is one.", "--header/--no-header")] = None
-    x_name: Annotated[str | None, _reading(_X_NAME, callback=_if_given)] = "X"
+    x_name: Annotated[str | None, _reading(_X_NAME, callback=none_unless_given)] = "X"
     y_name: Annotated[str, _reading("A store's or .npz file's array of labels.")] = "y"
     weight: Annotated[str | None, _reading("The column or store's array of row weights.")] = None
     encoding: Annotated[str | None, _reading("A text file's encoding, such as cp1251.")] = None
@@ -132,47 +123,3 @@ class Running:
                 "A cluster needs dask.distributed. Install streamhs with its cluster extra."
             ) from None
         return connected(self.scheduler, self.workers, self.threads)
-
-
-class OneValueCommand(TyperCommand):
-    """Refuses two values for an option that takes one, where Click would keep the last."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        options: list[Any] = [p for p in self.params if p.param_type_name == "option"]
-        single = [copy.copy(option) for option in options if not option.multiple]
-        parser = self.make_parser(ctx)
-        for option in single:
-            option.multiple = True
-            option.add_to_parser(parser, ctx)
-        given, _, _ = parser.parse_args(list(args))
-        for option in single:
-            values = given.get(option.name)
-            if isinstance(values, list) and len(set(values)) > 1:
-                shown = " and ".join(
-                    option.opts + option.secondary_opts if option.is_flag else values
-                )
-                raise typer.BadParameter(f"{shown} were both given. Give one.", ctx, option)
-        return super().parse_args(ctx, args)
-
-
-def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Let a command take a dataclass of options as one argument. Typer sees its fields."""
-    groups: dict[str, Any] = {}
-    parameters: list[inspect.Parameter] = []
-    for name, parameter in inspect.signature(function).parameters.items():
-        if is_dataclass(parameter.annotation):
-            groups[name] = parameter.annotation
-            parameters += inspect.signature(groups[name]).parameters.values()
-        else:
-            parameters.append(parameter)
-
-    @wraps(function)
-    def run(**arguments: Any) -> None:
-        for name, group in groups.items():
-            arguments[name] = group(**{f.name: arguments.pop(f.name) for f in fields(group)})
-        function(**arguments)
-
-    flat = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
-    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return run

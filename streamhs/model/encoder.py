@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, repeat
+from itertools import accumulate, count, repeat
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -37,12 +37,14 @@ class EncodedColumn:
 
     @property
     def keys(self) -> list[str]:
+        if self.kind != "category":  # These are their own keys, and may be very many.
+            return self.terms
         return [term_key(term, self.kind) for term in self.terms]
 
     @cached_property
     def numbers(self) -> dict[str, int]:
         """Each term's place, by its `term_key`."""
-        return {key: number for number, key in enumerate(self.keys)}
+        return dict(zip(self.keys, count()))
 
     @cached_property
     def idf_array(self) -> Array:

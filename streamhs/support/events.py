@@ -49,15 +49,22 @@ def recorded() -> Iterator[list[Said]]:
 
 
 @contextmanager
+def at_level(log: logging.Logger, level: int) -> Iterator[None]:
+    """Give a logger this level within the block."""
+    earlier = log.level
+    log.setLevel(level)
+    try:
+        yield
+    finally:
+        log.setLevel(earlier)
+
+
+@contextmanager
 def silenced() -> Iterator[None]:
     """Drop the notices and warnings within the block."""
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore", category=StreamhsWarning):
-            yield
-    finally:
-        logger.setLevel(level)
+    ignoring = warnings.catch_warnings(action="ignore", category=StreamhsWarning)
+    with at_level(logger, logging.ERROR), ignoring:
+        yield
 
 
 @contextmanager

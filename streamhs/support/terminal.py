@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from streamhs.support.events import Advance, Watcher, logger, watched_by
+from streamhs.support.events import Advance, Watcher, at_level, logger, watched_by
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -33,7 +33,7 @@ def tell(message: object) -> None:
 @contextmanager
 def shown() -> Iterator[None]:
     """Show all progress and notices within the block."""
-    handler, level, stack = _Notices(), logger.level, ExitStack()
+    handler, stack = _Notices(), ExitStack()
     display = cache(partial(_display, stack))
 
     def watch(title: str, total_bytes: int | None) -> AbstractContextManager[Advance]:
@@ -41,13 +41,11 @@ def shown() -> Iterator[None]:
         return nullcontext(lambda _: None) if is_brief else display()(title, total_bytes)
 
     logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
     try:
-        with stack, watched_by(watch):
+        with at_level(logger, logging.INFO), stack, watched_by(watch):
             yield
     finally:
         logger.removeHandler(handler)
-        logger.setLevel(level)
 
 
 class _Notices(logging.Handler):

@@ -128,7 +128,7 @@ def imported_by(code):
 
 @pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"]])
 def test_help_imports_nothing_heavy(arguments):
-    modules = imported_by(f"from streamhs.cli import app; app({arguments})")
+    modules = imported_by(f"from streamhs.cli import main; sys.argv[1:] = {arguments}; main()")
     assert "typer" in modules
     assert not modules & {"numba", "dask", "sklearn", "zarr", "numpy"}
 

@@ -47,5 +47,6 @@ def test_one_row_imports_nothing_that_is_slow(tmp_path):
         "sklearn",
         "pandas.core",
         "rich.console",
+        "pydantic",
     }
     assert pd.read_csv(tmp_path / "out.csv")["prediction"].tolist() == clf.predict(X[:1]).tolist()

@@ -11,6 +11,7 @@ import distributed
 
 from streamhs.engine.memory_plan import wanted_threads
 from streamhs.support.errors import ClusterError
+from streamhs.support.events import at_level
 from streamhs.support.paths import absolute, is_url
 
 START_TIMEOUT = 120
@@ -100,13 +101,7 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
 @contextmanager
 def _quiet_logs() -> Iterator[None]:
     """dask logs a traceback for each failure that we go on to explain in a sentence."""
-    loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "asyncio")]
-    loggers.append(logging.getLogger("distributed.client"))
-    levels = [logger.level for logger in loggers]
-    for logger in loggers:
-        logger.setLevel(logging.CRITICAL)
-    try:
+    with ExitStack() as stack:
+        for name in ("distributed", "distributed.client", "tornado", "asyncio"):
+            stack.enter_context(at_level(logging.getLogger(name), logging.CRITICAL))
         yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
