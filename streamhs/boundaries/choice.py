@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from streamhs.boundaries.curves import can_span
 from streamhs.boundaries.sample import Sample
-from streamhs.boundaries.trial import RIDGES, Trial, Verdict, lead
+from streamhs.boundaries.trial import RIDGES, Trial, Validated, lead
 from streamhs.model.feature_map import NO_RAMPS, FeatureMap
 from streamhs.support.types import Array
 
@@ -31,19 +31,19 @@ EXACT = (
 )
 
 
-def flat_verdict(sample: Sample) -> Verdict:
+def validated_flat(sample: Sample) -> Validated:
     """Of the columns just as they are, but for a shift and a scale that float32 needs."""
     lows, highs = (ends.astype(float) for ends in (sample.X.min(axis=0), sample.X.max(axis=0)))
     varying = np.flatnonzero(list(map(can_span, lows, highs)))
     ranges = NO_RAMPS._replace(columns=varying, starts=lows[varying], ends=highs[varying])
     # It is tuned closely, or a curve would win just by being a finer step in the ridge.
     ridges = np.geomspace(RIDGES[0], RIDGES[-1], 2 * len(RIDGES) - 1).tolist()
-    verdicts = Trial(sample, FeatureMap(sample.n_columns, ranges)).along(ridges)
-    return min(verdicts, key=lambda verdict: verdict.loss)
+    results = Trial(sample, FeatureMap(sample.n_columns, ranges)).along(ridges)
+    return min(results, key=lambda validated: validated.loss)
 
 
 def objection_to(
-    curved: Verdict, flat: Verdict, sample: Sample, flat_scores: Callable[[], Array] | None
+    curved: Validated, flat: Validated, sample: Sample, flat_scores: Callable[[], Array] | None
 ) -> str | None:
     """Why the flat boundary is to be kept, if it is. `flat_scores` are a robust fit's."""
     if lead(curved.losses, flat.losses) < CLEAR_LEAD or lead(flat.mistakes, curved.mistakes) > 1:

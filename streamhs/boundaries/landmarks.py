@@ -6,7 +6,7 @@ import numpy as np
 
 from streamhs.boundaries.curves import Knots, pieces_of, quantile_knots, ranges_of
 from streamhs.boundaries.sample import Sample
-from streamhs.boundaries.trial import GLANCE_ROWS, Guess, Trial
+from streamhs.boundaries.trial import MOMENT_ROWS, QuickFit, Trial
 from streamhs.model.feature_map import Bumps, Ramps
 from streamhs.support.types import Array
 
@@ -38,7 +38,7 @@ class Space(NamedTuple):
         is_piece = np.arange(ramps.size)[:, None] >= ramps.size - pieces.size
 
         def standardised(projection: Array) -> Array:
-            spreads = cls(ramps, projection).points(sample.X[:GLANCE_ROWS]).std(axis=0)
+            spreads = cls(ramps, projection).points(sample.X[:MOMENT_ROWS]).std(axis=0)
             return np.asarray(projection / np.where(spreads > 1e-9, spreads, np.inf))
 
         if not ranks:  # So many columns are of one kind, and a rare pixel should count for little.
@@ -57,20 +57,20 @@ class Space(NamedTuple):
 
     def weighted(self, sample: Sample, importance: Array, power: float) -> Self:
         """With each column's axis stretched by a power of its effect on the scores per unit."""
-        spreads = self.points(sample.X[:GLANCE_ROWS]).std(axis=0)
+        spreads = self.points(sample.X[:MOMENT_ROWS]).std(axis=0)
         stretch = (importance / (spreads + 0.01 * spreads.max()) + 1e-9) ** power
         return self._replace(projection=self.projection * stretch).reduced(sample)
 
-    def turned(self, trial: Trial, guess: Guess) -> Self:
+    def turned(self, trial: Trial, fitted: QuickFit) -> Self:
         """Stretched along the directions in which the bumps of a fit in this space change most.
 
         That is the mean outer product of the gradients, as in Radhakrishnan et al. (2024).
         """
-        bumps, X = trial.feature_map.bumps, trial.sample.X[:GLANCE_ROWS]
+        bumps, X = trial.feature_map.bumps, trial.sample.X[:MOMENT_ROWS]
         count, points = len(bumps.centres), self.points(X)
         slopes = bumps.sharpness * np.exp(-bumps.sharpness * _distances(points, bumps.centres))
         outer = np.zeros((points.shape[1],) * 2)
-        for coef in guess.coef[:, -1 - count : -1] / trial.spreads[-count:]:
+        for coef in fitted.coef[:, -1 - count : -1] / trial.spreads[-count:]:
             gradients = slopes @ (coef[:, None] * bumps.centres) - (slopes @ coef)[:, None] * points
             outer += gradients.T @ gradients
         strengths, axes = np.linalg.eigh(outer)
@@ -79,20 +79,20 @@ class Space(NamedTuple):
 
     def reduced(self, sample: Sample) -> Self:
         """On its principal axes, with a total variance of 1."""
-        points = self.points(sample.X[:GLANCE_ROWS])
+        points = self.points(sample.X[:MOMENT_ROWS])
         points -= points.mean(axis=0)
         variances, axes = np.linalg.eigh((points.T @ points).astype(float) / len(points))
         kept = np.flatnonzero(variances >= 1e-4 * variances[-1])[-MOST_AXES:]
         projection = self.projection @ axes[:, kept] / np.sqrt(variances[kept].sum() or 1.0)
         return self._replace(projection=_rounded(projection))
 
-    def bumps(self, sample: Sample, interest: Array, count: int, width: float) -> Bumps:
-        """Up to `count` bumps around k-means centres, which crowd where `interest` is high.
+    def bumps(self, sample: Sample, emphasis: Array, count: int, width: float) -> Bumps:
+        """Up to `count` bumps around k-means centres, which crowd where `emphasis` is high.
 
         A bump falls to 1/e at `width` times the squared distance between landmarks near it.
         """
-        waits = np.random.default_rng(sample.seed).exponential(size=sample.n_rows) / interest
-        points = self.points(sample.X[np.argsort(waits)[: ROWS_PER_LANDMARK * count]])
+        priorities = np.random.default_rng(sample.seed).exponential(size=sample.n_rows) / emphasis
+        points = self.points(sample.X[np.argsort(priorities)[: ROWS_PER_LANDMARK * count]])
         centres = _k_means(points, count)
         nearest = np.sort(_distances(centres, centres), axis=1)[:, 1 : NEIGHBOURS + 1]
         spacing = np.maximum(nearest.sum(axis=1) / max(nearest.shape[1], 1), 1e-4)

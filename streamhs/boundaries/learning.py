@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamhs.boundaries.choice import flat_verdict, objection_to
+from streamhs.boundaries.choice import objection_to, validated_flat
 from streamhs.boundaries.sample import Sample, usable_columns
 from streamhs.boundaries.search import Search
 from streamhs.boundaries.trial import lead
@@ -35,11 +35,11 @@ FEWEST_ROWS = 24
 # and for each of the row's classes.
 SCRATCH_PER_ROW, SCRATCH_PER_CLASS = 900, 8
 
-# A glance at what a map would gain has these rows, and adds at most these features.
-GLANCE_ROWS = range(300, 6000)
-GLANCE_ADDED = 256
+# The trial behind an `Outlook` has these rows, and adds at most these features.
+OUTLOOK_ROWS = range(300, 6000)
+OUTLOOK_ADDED = 256
 # It is not cheap, and so is not made, if the columns times the scores are more than this.
-GLANCE_COEFFICIENTS = 2048
+OUTLOOK_COEFFICIENTS = 2048
 # A gain is worth a word from this share of the flat error on, and this many standard errors.
 LARGE_GAIN, SURE_LEAD = 0.05, 2.0
 # Curves alone are advised if they bring this share of the gain.
@@ -73,8 +73,10 @@ def find_map(passes: Passes, rows: Block, boundary: str, seed: int) -> FeatureMa
         fit = default.solve(passes.over(rows), rows, Settings(random_state=seed))
         return np.asarray(fit.linear.scores(rows.features)[0])
 
-    best, can_jump = search.curved, passes.n_scores == 1 and not passes.dataset.is_sparse
-    objection = objection_to(best, flat_verdict(sample), sample, flat_scores if can_jump else None)
+    best, may_be_exact = search.curved, passes.n_scores == 1 and not passes.dataset.is_sparse
+    objection = objection_to(
+        best, validated_flat(sample), sample, flat_scores if may_be_exact else None
+    )
     return objection or best.feature_map.renumbered(columns, passes.n_features)
 
 
@@ -83,18 +85,18 @@ def outlook(passes: Passes, rows: Block, flat_model: Linear, seed: int) -> Outlo
     columns = _columns(passes, rows)
     # Beside words, what the other columns gain alone says little about the whole model.
     has_words = passes.dataset.schema.has_term_weights
-    if has_words or not 0 < len(columns) * passes.n_scores <= GLANCE_COEFFICIENTS:
+    if has_words or not 0 < len(columns) * passes.n_scores <= OUTLOOK_COEFFICIENTS:
         return None
-    room = min(_room(passes), GLANCE_ADDED)
-    rows = _affordable(passes, rows, len(columns) + room, GLANCE_ROWS.stop, seed)
-    if rows.n_rows < GLANCE_ROWS.start or not np.ptp(rows.codes):
+    room = min(_room(passes), OUTLOOK_ADDED)
+    rows = _affordable(passes, rows, len(columns) + room, OUTLOOK_ROWS.stop, seed)
+    if rows.n_rows < OUTLOOK_ROWS.start or not np.ptp(rows.codes):
         return None
     sample = Sample.of(rows, columns, seed)
     sample = sample._replace(folds=sample.folds[:1])
     search = Search(sample, room, sample.n_rows)
     if not search.ranges and search.indicators.size < 2:
         return None
-    best, flat = search.roughly_curved, flat_verdict(sample)
+    best, flat = search.roughly_curved, validated_flat(sample)
     gain = flat.error - best.error
     if gain < LARGE_GAIN * flat.error or lead(best.mistakes, flat.mistakes) < SURE_LEAD:
         return None

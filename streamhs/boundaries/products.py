@@ -83,11 +83,14 @@ class ProductSearch:
         ramps = _heights([(ramp,) for ramp in singles], X)
         ramps -= misfit.variances @ ramps / misfit.variances.sum()
         squares, batches = np.square(ramps), range(0, len(parents), BATCH)
-        promise = np.vstack(
-            [_promise(_heights(parents[i : i + BATCH], X), ramps, squares, misfit) for i in batches]
+        chi_squares = np.vstack(
+            [
+                _chi_squares(_heights(parents[i : i + BATCH], X), ramps, squares, misfit)
+                for i in batches
+            ]
         )
         best: dict[frozenset[int], Term] = {}
-        for place in np.argsort(-promise, axis=None, kind="stable").tolist():
+        for place in np.argsort(-chi_squares, axis=None, kind="stable").tolist():
             term = *parents[place // len(singles)], singles[place % len(singles)]
             if len(columns := frozenset(ramp[0] for ramp in term)) == len(term):
                 best.setdefault(columns, term)
@@ -127,11 +130,11 @@ class _Grid:
         """The one whose product with `others` has the highest χ²."""
         size = len(self._heights)
         information = np.bincount(self._nearest, misfit.variances * others**2, size) + 1e-9
-        pulls = np.array(
+        gradients = np.array(
             [np.bincount(self._nearest, own * others, size) for own in misfit.residuals]
         )
         centred = self._heights - information @ self._heights / information.sum()
-        evidence = np.square(pulls @ centred).sum(axis=0) / (information @ centred**2 + 1e-2)
+        evidence = np.square(gradients @ centred).sum(axis=0) / (information @ centred**2 + 1e-2)
         return self._ramps[int(evidence.argmax())]
 
 
@@ -159,7 +162,7 @@ def _heights(terms: Sequence[Term], X: Array) -> Array:
     return map_dense(feature_map.narrowed, X[:, columns])[:, len(columns) :]
 
 
-def _promise(parents: Array, ramps: Array, squared_ramps: Array, misfit: Misfit) -> Array:
+def _chi_squares(parents: Array, ramps: Array, squared_ramps: Array, misfit: Misfit) -> Array:
     """The χ² of each parent times each ramp, beyond what either explains by itself."""
     residuals, variances = misfit
     centred = (parents - variances @ parents / variances.sum()).T
@@ -169,8 +172,8 @@ def _promise(parents: Array, ramps: Array, squared_ramps: Array, misfit: Misfit)
     information = np.maximum(weighted @ squared_ramps - sizes * means**2, 0)
     squares = np.zeros_like(means)
     for own in residuals:
-        pulls = centred * own
-        squares += np.square(pulls @ ramps - pulls.sum(axis=1, keepdims=True) * means)
+        gradients = centred * own
+        squares += np.square(gradients @ ramps - gradients.sum(axis=1, keepdims=True) * means)
     return np.asarray(squares / (information + 1e-2))
 
 

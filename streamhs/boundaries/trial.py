@@ -4,7 +4,7 @@ The model is logistic regression in which a share ρ of the labels are drawn at 
 
     P(class k) = (1 − ρ)·softmax(scores)ₖ + ρ/K
 
-ρ is fitted too. A row's loss is at most log(K/ρ), so a wrong label has little pull.
+ρ is fitted too. A row's loss is at most log(K/ρ), so a wrong label has little influence.
 """
 
 import math
@@ -35,11 +35,11 @@ ITERATIONS = 30
 # A guess at a row's curvature, for the preconditioner. It is at most 1/4.
 CURVATURE = 0.05
 # Whatever needs no labels, such as a covariance, is measured on this many rows.
-GLANCE_ROWS = 4096
+MOMENT_ROWS = 4096
 
 
-class Guess(NamedTuple):
-    """A quick fit, on standardised features."""
+class QuickFit(NamedTuple):
+    """Coefficients on standardised features, and ρ."""
 
     coef: Array
     """(k, m + 1), with the intercepts last. Two classes share one score."""
@@ -55,7 +55,7 @@ class Misfit(NamedTuple):
     """(n,)"""
 
 
-class Verdict(NamedTuple):
+class Validated(NamedTuple):
     """How a map does on held-out rows, at its best ridge."""
 
     feature_map: FeatureMap
@@ -64,7 +64,7 @@ class Verdict(NamedTuple):
     """Each row's weighted Brier score, which is bounded and varies less than a count of errors."""
     mistakes: Array
     """Each row's weight if it is misclassified, and otherwise 0."""
-    guess: Guess
+    fitted: QuickFit
     """The fit that left out the first fold."""
 
     @property
@@ -93,30 +93,32 @@ class Trial:
         self.spreads = np.where(spreads > 1e-6, spreads, np.float32(np.inf))
         features /= self.spreads
 
-    def judged(self, near: float = RIDGES[0]) -> Verdict:
+    def judged(self, near: float = RIDGES[0]) -> Validated:
         """Lower the ridge, from a step above `near`, for as long as held-out rows gain by it."""
-        verdicts: list[Verdict] = []
-        for verdict in self.along([ridge for ridge in RIDGES if ridge <= 8 * max(near, 1)]):
-            verdicts.append(verdict)
-            if verdicts[1:] and verdict.loss > (1 - WORTH_GOING_ON) * verdicts[-2].loss:
+        results: list[Validated] = []
+        for validated in self.along([ridge for ridge in RIDGES if ridge <= 8 * max(near, 1)]):
+            results.append(validated)
+            if results[1:] and validated.loss > (1 - WORTH_GOING_ON) * results[-2].loss:
                 break
-        return min(verdicts, key=lambda verdict: verdict.loss)
+        return min(results, key=lambda validated: validated.loss)
 
-    def along(self, ridges: Iterable[float]) -> Iterator[Verdict]:
-        """A verdict at each ridge. Each fit starts from the one before."""
+    def along(self, ridges: Iterable[float]) -> Iterator[Validated]:
+        """The result at each ridge. Each fit starts from the one before."""
         sample, folds = self.sample, self.sample.folds
         rows = np.concatenate(list(map(np.flatnonzero, folds)))
         codes, weights = sample.codes[rows], sample.weights[rows]
-        guesses = [self._origin] * len(folds)
+        fits = [self._origin] * len(folds)
         for ridge in ridges:
-            guesses = [self.fit(ridge, g, ~fold) for g, fold in zip(guesses, folds, strict=True)]
-            pairs = zip(guesses, folds, strict=True)
-            scores = np.hstack([self._scores(guess.coef)[:, fold] for guess, fold in pairs])
+            fits = [self.fit(ridge, g, ~fold) for g, fold in zip(fits, folds, strict=True)]
+            pairs = zip(fits, folds, strict=True)
+            scores = np.hstack([self._scores(fitted.coef)[:, fold] for fitted, fold in pairs])
             mistakes = weights * (predicted_codes(scores) != codes)
             losses = min((_briers(scale * scores, codes, weights) for scale in SCALES), key=np.sum)
-            yield Verdict(self.feature_map, ridge, losses, mistakes, guesses[0])
+            yield Validated(self.feature_map, ridge, losses, mistakes, fits[0])
 
-    def fit(self, ridge: float, start: Guess | None = None, rows: Array | None = None) -> Guess:
+    def fit(
+        self, ridge: float, start: QuickFit | None = None, rows: Array | None = None
+    ) -> QuickFit:
         """To all the rows, or to those of a mask."""
         sample, (variances, axes) = self.sample, self._principal_axes
         coef, floor = start or self._origin
@@ -125,13 +127,13 @@ class Trial:
         # Along the principal axes and in these units, the loss curves alike in every direction.
         units = np.append(variances + ridge * k / (CURVATURE * n), 1).astype(np.float32) ** -0.5
 
-        def guess_at(point: Array) -> Guess:
+        def fit_at(point: Array) -> QuickFit:
             coef = point[:-1].reshape(k, -1).astype(np.float32) * units
             coef[:, :-1] = coef[:, :-1] @ axes.T
-            return Guess(coef, LEAST_FLOOR + MOST_FLOOR * float(expit(point[-1])))
+            return QuickFit(coef, LEAST_FLOOR + MOST_FLOOR * float(expit(point[-1])))
 
         def objective(point: Array) -> tuple[float, Array]:
-            coef, floor = guess_at(point)
+            coef, floor = fit_at(point)
             loss, slopes, floor_slope = _loss(self._scores(coef), sample.codes, weights, floor)
             loss += ridge / 2 * float(np.square(coef[:, :-1]).sum())
             gradient = (slopes @ self.features + ridge * coef[:, :-1]) @ axes
@@ -142,20 +144,20 @@ class Trial:
         point = np.column_stack([coef[:, :-1] @ axes, coef[:, -1]]) / units
         # A strong ridge drives ρ to 0, where its slope vanishes, so it never starts from there.
         floor_point = logit(np.clip(floor, FIRST_FLOOR, 0.9 * MOST_FLOOR) / MOST_FLOOR)
-        return guess_at(_descend(objective, np.append(point.astype(float), floor_point)))
+        return fit_at(_descend(objective, np.append(point.astype(float), floor_point)))
 
-    def chances(self, guess: Guess) -> Array:
+    def chances(self, fitted: QuickFit) -> Array:
         """(K, n)"""
-        chances = _softmax(self._scores(guess.coef))
-        return np.asarray((1 - guess.floor) * chances + guess.floor / len(chances))
+        chances = _softmax(self._scores(fitted.coef))
+        return np.asarray((1 - fitted.floor) * chances + fitted.floor / len(chances))
 
-    def doubts(self, guess: Guess) -> Array:
-        """For each row, the chance that two draws of its true class would differ."""
-        return np.asarray(np.maximum(1 - np.square(_softmax(self._scores(guess.coef))).sum(0), 0))
+    def impurities(self, fitted: QuickFit) -> Array:
+        """Each row's Gini impurity: the chance that two draws of its true class would differ."""
+        return np.asarray(np.maximum(1 - np.square(_softmax(self._scores(fitted.coef))).sum(0), 0))
 
-    def misfit(self, guess: Guess) -> Misfit:
+    def misfit(self, fitted: QuickFit) -> Misfit:
         codes, weights = self.sample.codes, self.sample.weights
-        residuals = -self.chances(guess)
+        residuals = -self.chances(fitted)
         expected = 1 - np.square(residuals).sum(axis=0)
         residuals[codes, np.arange(len(codes))] += 1
         # With its own square in its variance, no single row can make a feature look useful.
@@ -164,23 +166,23 @@ class Trial:
             residuals = math.sqrt(2) * residuals[1:]
         return Misfit((weights * residuals).astype("f4"), (weights**2 * variances).astype("f4"))
 
-    def importance(self, guess: Guess) -> Array:
+    def importance(self, fitted: QuickFit) -> Array:
         """For each column, the standard deviation of the scores' terms that depend on it."""
         terms: list[list[int]] = [[] for _ in range(self.sample.n_columns)]
         for feature, columns in enumerate(self.feature_map.sources()):
             for column in columns:
                 terms[column].append(feature)
-        rows = self.features[:GLANCE_ROWS]
-        return np.sqrt([(guess.coef[:, own] @ rows[:, own].T).var(axis=1).sum() for own in terms])
+        rows = self.features[:MOMENT_ROWS]
+        return np.sqrt([(fitted.coef[:, own] @ rows[:, own].T).var(axis=1).sum() for own in terms])
 
     @property
-    def _origin(self) -> Guess:
+    def _origin(self) -> QuickFit:
         k = 1 if self.sample.n_classes == 2 else self.sample.n_classes
-        return Guess(np.zeros((k, self.features.shape[1] + 1), np.float32), FIRST_FLOOR)
+        return QuickFit(np.zeros((k, self.features.shape[1] + 1), np.float32), FIRST_FLOOR)
 
     @cached_property
     def _principal_axes(self) -> tuple[Array, Array]:
-        rows = self.features[: max(GLANCE_ROWS, 6 * self.features.shape[1])]
+        rows = self.features[: max(MOMENT_ROWS, 6 * self.features.shape[1])]
         variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
         return np.maximum(variances, 0), axes
 
@@ -205,8 +207,8 @@ def _briers(scores: Array, codes: Array, weights: Array) -> Array:
     misses = _softmax(scores)
     to_random = 1 / len(misses) - misses
     misses[codes, np.arange(len(codes))] -= 1
-    pull, size = (weights @ (own * to_random).sum(axis=0) for own in (misses, to_random))
-    floor = np.float32(np.clip(-pull / (size or 1.0), 0, MOST_FLOOR))
+    slope, size = (weights @ (own * to_random).sum(axis=0) for own in (misses, to_random))
+    floor = np.float32(np.clip(-slope / (size or 1.0), 0, MOST_FLOOR))
     return np.asarray(weights * np.square(misses + floor * to_random).sum(axis=0))
 
 

@@ -140,6 +140,8 @@ def _lines(facts: dict[str, Any]) -> dict[str, object]:
         "Features": f"{facts['features']}" + (f" ({_listed(names)})" if names else ""),
         "Label column": facts["label_name"],
         "Labels": _listed(labels) or "none",
+        "Kept columns": _listed(facts["kept"]) or None,
+        **{f"{role.capitalize()} column": name for role, name in facts["roles"].items()},
         "Values": f"{facts['dtype']}, {format_size(facts['bytes'])}",
         "Sparse": facts["stored_values"] and f"{facts['stored_values']} values are stored",
         "Chunks": None if "stores" in facts else _chunks(facts),

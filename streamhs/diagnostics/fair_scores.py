@@ -62,6 +62,8 @@ def _with_fold_models(study: Study) -> Study:
     except BudgetError as error:
         warn(f"{finding}, and may hide wrong ones, but there is no room to fit it again. {error}")
         return study.changed(may_hide_mistakes=True)
+    if held_out := study.model.training.get("validation"):
+        finding += f", against {percentage(held_out['error'])} of those held out in its fit"
     notice(
         f"{finding}, and may have memorised them. So each label is judged by held-out scores, from "
         f"one of {len(fold_models.linears)} models like it that did not see the row."

@@ -79,7 +79,7 @@ def encoded_ids(encoder: Encoder, rows: Block) -> Iterator[str]:
         else:
             values = row_hashes(DenseMatrix(X.to_array()[:, own]))
         is_used = (values != BLANK) & _is_first_of_key(rows)
-        if _tell_labels(values[is_used], rows.codes[is_used]):
+        if _predict_labels(values[is_used], rows.codes[is_used]):
             yield encoder.input_name(column.index)
 
 
@@ -92,8 +92,8 @@ def errors_if_ordered(
     rows = sample.take(is_used & _is_first_of_key(sample))
     if rows.n_rows < FEWEST_ROWS or fit.recipe is None:
         return None
-    reach = max(passes.n_rows // (NEIGHBOURHOODS_PER_COEFFICIENT * fit.linear.coef.size), 1)
-    places = _places_in_class(rows.codes), 1 - uniforms(rows.position_array // reach, seed + 4)
+    run_length = max(passes.n_rows // (NEIGHBOURHOODS_PER_COEFFICIENT * fit.linear.coef.size), 1)
+    places = _places_in_class(rows.codes), 1 - uniforms(rows.position_array // run_length, seed + 4)
     slopes = _mixed_slopes(rows, fit.linear)
     if isinstance(X := rows.features, CsrMatrix) and len(used := np.unique(X.indices)):
         rows = rows._replace(features=X.renumbered(places_of(used, X.shape[1]), len(used)))
@@ -126,7 +126,7 @@ def _is_first_of_key(rows: Block) -> Array:
     return np.bincount(np.unique(rows.keys, return_index=True)[1], minlength=rows.n_rows) > 0
 
 
-def _tell_labels(values: Array, codes: Array) -> bool:
+def _predict_labels(values: Array, codes: Array) -> bool:
     """Whether these are many values, and a row's label is that of the last row with its value."""
     order = np.argsort(values, kind="stable")
     is_repeat = np.diff(values[order]) == 0
@@ -162,15 +162,12 @@ def _stretches_differ(rows: Block, slopes: Array, in_order: Array, shuffled: Arr
     """
     X = rows.features
     zeros = np.zeros(X.shape[1], X.precision)
-    centre = X.weighted_sums(np.full((1, rows.n_rows), 1 / rows.n_rows), zeros)[0].astype(
-        zeros.dtype
-    )
+    shares = np.full((1, rows.n_rows), 1 / rows.n_rows)
+    centre = X.weighted_sums(shares, zeros)[0].astype(zeros.dtype)
 
     def spread(places: Array) -> Array:
-        parts, (total, squares) = (
-            (places * COMPARED_STRETCHES).astype(int),
-            np.zeros((2, len(zeros))),
-        )
+        parts = (places * COMPARED_STRETCHES).astype(int)
+        total, squares = np.zeros((2, len(zeros)))
         for index in (np.flatnonzero(parts == part) for part in np.unique(parts)):
             gradient = X.take(index).weighted_sums(slopes[None, index], centre)[0]
             total, squares = total + gradient, squares + np.square(gradient, dtype=float)

@@ -47,8 +47,8 @@ class LabelSpool:
                 counts[number] = counts.get(number, 0) + count
                 first_rows.setdefault(number, int(rows[first]))
         self._file.write(numbers[cells.codes].tobytes())
-        if self._positive is None and self._is_hopeless():
-            self._for_training(f"{self._place}, up to row {rows[-1]:,},")
+        if self._positive is None and self._cannot_be_classes():
+            self._for_training(f"{self._place}, up to row {rows[-1]:,},")  # It raises the error.
 
     def absorb(self, later: "LabelSpool", first_row: int) -> Array:
         """Count the labels of rows that another process read. Gives our number for each of its."""
@@ -82,7 +82,7 @@ class LabelSpool:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_file": None}
 
-    def _is_hopeless(self) -> bool:
+    def _cannot_be_classes(self) -> bool:
         size, kinds = len(self._numbers), set(map(type, self._numbers))
         is_continuous = size >= _TOO_MANY_FRACTIONS and float in kinds and str not in kinds
         return is_continuous or size >= MAX_DISTINCT - 2

@@ -49,8 +49,8 @@ class Request:
 
     def refuse_evidence(self, work: str) -> None:
         """For work that takes one label for each row."""
-        if self.has_votes or (self.corrections and self.corrections.reviewed):
-            option = "--votes" if self.has_votes else "--reviewed"
+        if self.corrections and (self.corrections.votes or self.corrections.reviewed):
+            option = "--reviewed" if self.corrections.reviewed else "--votes"
             raise InputError(
                 f"{work} cannot use {option}, since that is learned from all the rows at once. "
                 "Give it to fit. To change only the answered labels, use --corrections."

@@ -27,7 +27,7 @@ from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike
 from streamhs.support.sizes import MIB, parse_memory
 from streamhs.support.wording import counted, listing, quoted
-from streamhs.workflows.ingest import make_store
+from streamhs.workflows.ingest import make_store, without_votes
 
 # A batch is known again by this many rows at its start, and as many at its end.
 MARKED_ROWS = 100
@@ -39,11 +39,10 @@ def append_to_store(
     """Add the rows, or create the store. Returns its size, and how many rows are new."""
     if overwrite:
         raise InputError("--append keeps a store's rows, and --overwrite replaces them. Give one.")
-    request.refuse_evidence("ingest")
     budget = parse_memory(memory)
     with transaction(target, overwrite=True) as change:
         if is_store(target):
-            return _append(request, change, target, budget)
+            return _append(without_votes(request), change, target, budget)
     make_store(request, target, memory, overwrite=False)
     with opened(Request(target), budget, labels=None) as made:
         return _sizes(made, made)
@@ -116,7 +115,7 @@ def _options_like(old: Dataset, options: ReadOptions) -> ReadOptions:
     """What the store has settled. To ask for something else is an error."""
     dtype, layout = old.features.dtype.name, "sparse" if old.is_sparse else "dense"
     positive = old.schema.positive
-    key, label_type = class_key(old.schema.has_typed_labels), old.schema.reading.get("label_type")
+    key, typed = class_key(old.schema.has_typed_labels), old.schema.reading.get("label_type")
     is_other_label = options.positive is not None and (
         positive is None or key(options.positive) != key(positive)
     )
@@ -124,12 +123,7 @@ def _options_like(old: Dataset, options: ReadOptions) -> ReadOptions:
         ("dtype", options.dtype, dtype, options.dtype not in ("auto", dtype)),
         ("layout", options.layout, layout, options.layout not in ("auto", layout)),
         ("positive", options.positive, positive, is_other_label),
-        (
-            "label-type",
-            options.label_type,
-            label_type,
-            options.label_type not in ("auto", label_type),
-        ),
+        ("label-type", options.label_type, typed, options.label_type not in ("auto", typed)),
     ):
         if differs:
             written = f"without --{option}" if own is None else f"with --{option} {own}"

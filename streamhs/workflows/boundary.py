@@ -60,12 +60,16 @@ def map_for_stream(passes: Passes, settings: Settings, model: Model | None) -> F
     return _learned(passes, unmapped_pilot(passes, settings.random_state), settings)
 
 
-def describe_map(feature_map: FeatureMap) -> str:
+def _described(feature_map: FeatureMap) -> str:
     _, pieces, products, bumps = feature_map.group_sizes
     n_curves = len(np.unique(feature_map.curves.columns))
     parts = [f"{counted(n_curves, 'curve')} in {pieces:,} pieces"] * bool(pieces)
-    parts += [counted(n, name) for n, name in ((products, "product"), (bumps, "bump")) if n]
-    return ", ".join(parts) or "straight lines that end at each column's range"
+    parts += [
+        counted(n, name) for n, name in ((products, "product"), (bumps, "Gaussian bump")) if n
+    ]
+    if not parts:
+        return "No column needs a curve. Each is only clipped to its range in training."
+    return f"The boundary is made of {', '.join(parts)}."
 
 
 def _learned(passes: Passes, rows: Block, settings: Settings) -> FeatureMap | None:
@@ -78,7 +82,7 @@ def _learned(passes: Passes, rows: Block, settings: Settings) -> FeatureMap | No
     if isinstance(found, str):
         notice(f"The boundary is kept flat: {found}.")
         return None
-    notice(f"The boundary is made of {describe_map(found)}.")
+    notice(_described(found))
     return found
 
 

@@ -37,7 +37,10 @@ def describe(
             "checked": check,
             "layout": "dense" if n_values is None else "sparse",
             "stored_values": n_values,
-        } | ({"stores": len(reader.parts)} if len(reader.parts) > 1 else {})
+            **({"stores": len(reader.parts)} if len(reader.parts) > 1 else {}),
+            "kept": list(dataset.kept),
+            "roles": dict(dataset.schema.roles),
+        }
 
 
 class _Verify(Job[int]):

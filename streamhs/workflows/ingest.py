@@ -21,25 +21,34 @@ from streamhs.inputs.opening import Request, locations, stores_among
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.storage.targets import require_free_space
 from streamhs.support.errors import InputError
-from streamhs.support.events import warn
+from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike
 from streamhs.support.sizes import parse_memory
 
 
 def make_store(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
-    request.refuse_evidence("ingest")
+    has_labels, request = not request.has_votes, without_votes(request)
     paths = locations(request.X)
     if paths and not stores_among(paths) and request.corrections is None:
         options = replace(request.file_options, is_part=True)
         arguments = paths, target, options, parse_memory(memory), overwrite
-        if client := usable_client():
+        if has_labels and (client := usable_client()):
             from streamhs.workflows.cluster.ingest import ingest_on_workers
 
             if ingest_on_workers(client, *arguments):
                 return
-        ingest_files(*arguments)
+        ingest_files(*arguments, labels=has_labels)
     else:
         _rewrite(request, target, memory, overwrite)
+
+
+def without_votes(request: Request) -> Request:
+    """A store holds no votes. Giving them only says that the rows need no label."""
+    if request.has_votes and request.corrections and not request.corrections.reviewed:
+        notice("A store holds no votes, so give --votes again to fit.")
+        return replace(request, corrections=None)
+    request.refuse_evidence("ingest")
+    return request
 
 
 def _rewrite(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:

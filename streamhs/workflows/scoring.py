@@ -25,6 +25,7 @@ from streamhs.diagnostics.drift.watch import Watch, sample_rows
 from streamhs.engine.blas import one_blas_thread
 from streamhs.engine.memory_plan import wanted_threads
 from streamhs.engine.open_passes import open_passes_for
+from streamhs.engine.passes import Passes
 from streamhs.inputs.in_memory import is_frame
 from streamhs.inputs.opening import PLAIN, Request, opened
 from streamhs.inputs.records import as_table
@@ -71,30 +72,6 @@ def scored(
 
     At the end it warns if they differ grossly from the training rows, unless they are few.
     """
-    watch = Watch(model)
-    with closing(_parts(model, request, convert, row_bytes, memory, n_jobs)) as parts:
-        for part in parts:
-            if part.sample is not None:
-                watch.see(light_rows(part.sample), len(part.values))
-            yield part
-    watch.warn()
-
-
-def on_light_rows(
-    convert: Callable[[Rows, Array], Array], features: Matrix, scores: Array
-) -> Array:
-    """Makes a `Convert` of a function that needs only NumPy."""
-    return convert(light_rows(features), scores)
-
-
-def _parts(
-    model: Model,
-    request: Request,
-    convert: Convert,
-    row_bytes: int,
-    memory: str | int,
-    n_jobs: int | None,
-) -> Generator[Scored]:
     schema, budget = model.schema, parse_memory(memory)
     if (X := as_table(request.X, schema)) is not request.X:
         request = replace(request, X=X)
@@ -110,20 +87,21 @@ def _parts(
             if has_few_rows:
                 yield from (_few_scored(model, convert, part) for part in parts)
             else:
-                scorer = Scorer.of(model, convert)
-                yield from _in_threads(scorer, _pieces(parts, row_bytes, budget), n_jobs)
+                pieces = _pieces(parts, row_bytes, budget)
+                yield from _watched(model, _in_threads(Scorer.of(model, convert), pieces, n_jobs))
     elif has_few_rows:
         with opened(request, budget, schema, labels=False) as dataset:
             yield _few_scored(model, convert, dataset)
     else:
         with open_passes_for(model, request, memory, n_jobs, labels=False, mapped=False) as passes:
-            first, scorer = 0, Scorer.of(model, convert)
-            function = partial(
-                scorer.with_sample, spread_positions(passes.n_rows, scorer.n_sampled)
-            )
-            for values, sample in passes.stream(function, "Predicting", row_bytes):
-                yield Scored(values, passes.dataset, first, sample)
-                first += len(values)
+            yield from _watched(model, _in_a_pass(Scorer.of(model, convert), passes, row_bytes))
+
+
+def on_light_rows(
+    convert: Callable[[Rows, Array], Array], features: Matrix, scores: Array
+) -> Array:
+    """Makes a `Convert` of a function that needs only NumPy."""
+    return convert(light_rows(features), scores)
 
 
 @dataclass(frozen=True)
@@ -202,9 +180,28 @@ def _pieces(
             yield part, range(first, min(first + step, part.n_rows))
 
 
+def _watched(model: Model, parts: Generator[Scored]) -> Iterator[Scored]:
+    """The same parts, and then a warning if their samples show a gross drift."""
+    watch = Watch(model)
+    with closing(parts):
+        for part in parts:
+            assert part.sample is not None
+            watch.see(light_rows(part.sample), len(part.values))
+            yield part
+    watch.warn()
+
+
+def _in_a_pass(scorer: Scorer, passes: Passes, row_bytes: int) -> Generator[Scored]:
+    first, sampled = 0, spread_positions(passes.n_rows, scorer.n_sampled)
+    function = partial(scorer.with_sample, sampled)
+    for values, sample in passes.stream(function, "Predicting", row_bytes):
+        yield Scored(values, passes.dataset, first, sample)
+        first += len(values)
+
+
 def _in_threads(
     scorer: Scorer, pieces: Iterator[tuple[Dataset, range]], n_jobs: int | None
-) -> Iterator[Scored]:
+) -> Generator[Scored]:
     """Scores pieces while the next are parsed."""
     n_threads = min(wanted_threads(n_jobs), MOST_SCORING_THREADS)
     waiting: deque[Future[Scored]] = deque()

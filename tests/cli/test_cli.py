@@ -8,9 +8,12 @@ import sys
 import numpy as np
 import pyarrow.parquet
 import pytest
+import typer
 import zarr
+from typer.core import TyperCommand
 
 import streamhs
+from streamhs import cli
 
 
 def result(command, line):
@@ -90,6 +93,7 @@ def test_predict_writes_what_python_computes(command, tmp_path, suffix):
         ("predict model.json narrow.zarr -o out.csv", "has 2 features"),
         ("predict model.json good.zarr -o out.xlsx", ".csv, .parquet or .zarr"),
         ("predict good.zarr/zarr.json good.zarr -o out.csv", "is not a streamhs model"),
+        ("info model.json", "model.json is a model, and data is needed here"),
         ("evaluate absent.json good.zarr", "no such model file"),
         ("generate good.zarr --rows 5 --features 2", "--overwrite"),
     ],
@@ -111,6 +115,36 @@ def test_a_mistake_gets_one_message_and_writes_nothing(command, tmp_path, line, 
     assert err.count("\n") == 1
     assert message in err
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_info_names_the_kept_columns_and_their_roles(command, tmp_path):
+    (tmp_path / "t.csv").write_text("day,note,x,y\n1,a,0.5,0\n2,b,0.7,1\n")
+    command("ingest t.csv --time day --keep note -o t.zarr")
+    lines = [" ".join(line.split()) for line in command("info t.zarr")[1].splitlines()]
+    assert {"Kept columns note, day", "Time column day"} <= set(lines)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit a.csv -o m.json",
+        "fit a.csv --seed=3 b.csv -om.json --no-whiten --alpha 1e-3 --label -1 --json",
+        "fit -o m.json --drop x --drop 2 --missing error --no-header --epsilon 0.1 -- -a.csv",
+        "predict m.json a.csv -o p.csv --top 2 --x-name X --overwrite",
+        "generate s.zarr --rows 5 --features 2",
+    ],
+)
+def test_a_well_formed_line_is_read_as_typer_would_read_it(line):
+    name, *words = line.split()
+    parser = typer.main.get_command(cli._app([name])).commands[name]
+    ours, typers = (parser.context_class(parser) for _ in range(2))
+    values = parser._plain_values(ours, words)
+    TyperCommand.parse_args(parser, typers, words)
+
+    def plain(params):
+        return {k: list(v) or None if isinstance(v, list | tuple) else v for k, v in params.items()}
+
+    assert repr(sorted(plain(values).items())) == repr(sorted(plain(typers.params).items()))
 
 
 def test_control_characters_do_not_reach_the_terminal(command, tmp_path):

@@ -60,6 +60,18 @@ def test_without_a_pattern_the_fit_is_that_of_the_corrections(rows, sheet):
     assert learned.predict_proba(X).max(1).mean() > overwritten.predict_proba(X).max(1).mean()
 
 
+def test_answers_without_a_pattern_still_tell_how_likely_the_next_suspects_are_wrong(rows, sheet):
+    X, _, true = rows(1500, classes=2)
+    given = true ^ (np.random.default_rng(2).random(1500) < 0.15)
+    clf = HalfspaceClassifier(solver="convex").fit(X, given)
+    first = streamhs.audit(clf, X, given, top=150).rows
+    later = streamhs.audit(clf, source(X, reviewed=sheet(first, true[first])), given, top=50)
+    assert "no pattern" in later.review.advice or "need not show" in later.review.advice
+    wrong = np.mean(given[later.rows] != true[later.rows])
+    assert later.probabilities.mean() == pytest.approx(wrong, abs=0.2)
+    assert later.flip_rates == (None, None)  # The review took away the rows that show them.
+
+
 def test_answers_that_a_model_could_memorise_do_not_flatter_it(sheet):
     random = np.random.default_rng(0)
     X, true = random.standard_normal((600, 300)), random.integers(2, size=600)

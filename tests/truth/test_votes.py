@@ -71,6 +71,20 @@ def test_many_classes_and_annotators_need_no_matrix_for_each(rows, crowd):
     assert np.mean((accuracies > 0.5) == is_skilled) > 0.97
 
 
+def test_rows_without_a_label_make_a_store_for_votes(rows, crowd, command):
+    X, _, true = rows(300)
+    table = pd.DataFrame(X).add_prefix("x").assign(flag=np.arange(300) % 2)
+    table[:200].to_csv("first.csv", index=False)
+    table[200:].to_csv("second.csv", index=False)
+    votes = crowd(true, SKILLS[:2])
+    for part in ("first", "second"):
+        status, _, err = command(f"ingest {part}.csv --votes {votes} --append -o rows.zarr")
+        assert status == 0 and "give --votes again to fit" in err
+    clf = HalfspaceClassifier("convex").fit(source("rows.zarr", votes=votes))
+    assert clf.feature_names_in_.tolist() == list(table)  # The flag is not taken for the label.
+    assert clf.score(table, true) > 0.9
+
+
 def test_a_file_needs_no_label_and_is_matched_by_id(rows, crowd, command):
     X, _, true = rows(600)
     names, ids = np.array(["cat", "dog", "owl"]), np.array([f"item {k}" for k in range(600)])

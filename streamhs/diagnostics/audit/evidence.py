@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from streamhs.data.block import Block
-from streamhs.diagnostics.audit.flips import Contest, KnownFlips, fit_flips
+from streamhs.diagnostics.audit.flips import KnownFlips, TopScores, fit_flips
 from streamhs.diagnostics.audit.judge import Judge
 from streamhs.diagnostics.audit.ranking import joined, margins_of
 from streamhs.diagnostics.audit.survey import Surveyed, bin_middles, products_per_pair
@@ -85,25 +85,29 @@ class Examiner:
         affordable = int(JOBS * plan.memory) // (2 * self._distance_bytes)
         self._threads = min(wanted_threads(study.passes.n_jobs), affordable)
 
-        sample, contest = survey.sample, survey.contest
-        rows, sizes = contest, np.ones(sample.n_rows)
-        if len(counts) == 2:
+        sample, top_scores = survey.sample, survey.top_scores
+        rows, sizes = top_scores, np.ones(sample.n_rows)
+        # A review takes away the plainest flips, by which a floor shows. Even without a pattern,
+        # its answers tell how far a label is to be trusted against the scores.
+        is_mended = self._judge.teacher is None and study.passes.dataset.corrections is not None
+        self._calibrator = study.teacher if is_mended else None
+        if len(counts) == 2 and not self._calibrator:
             codes, bins = survey.margin_counts.nonzero()
-            rows = Contest.of_margins(bin_middles()[bins], codes)
+            rows = TopScores.of_margins(bin_middles()[bins], codes)
             sizes = survey.margin_counts[codes, bins]
         is_taught = self._judge.teacher is not None
         self.flips = (
             KnownFlips.of(len(counts)) if is_taught else fit_flips(rows, sizes, self._shares)
         )
-        self._trust = _trust_by_label(contest, len(counts))
+        self._trust = _trust_by_label(top_scores, len(counts))
 
         size = MOST_PRODUCTS // (max(lookups, 1) * products_per_pair(study))
         plan.make_room()
-        self._adopt_neighbours(sample, contest, max(size, FEWEST_REFERENCE_ROWS))
+        self._adopt_neighbours(sample, top_scores, max(size, FEWEST_REFERENCE_ROWS))
         plan.make_room()
         is_open = ~np.isin(sample.position_array, self._judge.answered)
-        probed = np.flatnonzero((contest.predictions != sample.codes) & is_open)[:PROBED_ROWS]
-        fitted, chances = self.flips, self._flips_in(contest)[probed] * (not is_taught)
+        probed = np.flatnonzero((top_scores.predictions != sample.codes) & is_open)[:PROBED_ROWS]
+        fitted, chances = self.flips, self._flips_in(top_scores)[probed] * (not is_taught)
         # The part of the floors that is due to clusters may be no flips at all. Without it,
         # more clusters stand out, so they are looked for once more.
         for _ in range(2):
@@ -113,7 +117,8 @@ class Examiner:
             if np.count_nonzero(probe.kinds == CLUSTERED) <= FEW_CLUSTERED * len(probed):
                 break
 
-        flips = self._flips_in(rows) * sizes * unclustered(probe.codes)[rows.codes[0]]
+        chances = self._flips_by_answers(sample) if self._calibrator else self._flips_in(rows)
+        flips = chances * sizes * unclustered(probe.codes)[rows.codes[0]]
         n_flips = float(flips.sum() / max(sizes.sum(), 1) * study.passes.n_rows)
         stands_for = survey.contradicted / max(len(probed), 1)
         kinds = np.bincount(probe.kinds if len(probed) else [BORDERLINE], minlength=len(KINDS))
@@ -122,17 +127,16 @@ class Examiner:
 
         is_known = self.flips.is_measurable & (unclustered(probe.predictions) > 0.5)
         # People err mostly on ambiguous rows, which no floor shows. A rate would be far too low.
-        truth = self.flips.truth(contest)[0, probed]
+        truth = self.flips.truth(top_scores)[0, probed]
         is_surprising = (truth < BEYOND_OVERLAP * self._shares[probe.codes]) & (probe.support < 0.5)
         is_known &= stands_for * is_surprising.sum() <= SURPRISES_PER_FLIP * (n_flips + 1)
-        is_known &= survey.has_spread and not study.may_hide_mistakes
+        is_known &= survey.has_spread and not (study.may_hide_mistakes or self._calibrator)
         self.totals = Totals(
             kinds.astype(int), n_flips, _rates(rows, sizes, flips, is_known), plain
         )
 
     def examine(self, block: Block, advance: Callable[[int], None] = lambda _: None) -> Examined:
         """`advance` is told how many more rows are done."""
-
         if not block.n_rows:
             nothing = np.zeros((self._judge.models.n_scores, 0)), np.zeros((0, self._count), int)
             return self._weighed(block, *nothing)
@@ -144,25 +148,29 @@ class Examiner:
             ]
         return joined(parts)
 
-    def _flips_in(self, rows: Contest) -> Array:
+    def _flips_in(self, rows: TopScores) -> Array:
         return self.flips.flip_probabilities(self.flips.truth(rows)[0], rows.codes[0])
 
-    def _adopt_neighbours(self, sample: Block, contest: Contest, size: int) -> None:
+    def _flips_by_answers(self, block: Block) -> Array:
+        assert self._calibrator
+        return 1 - self._calibrator.probabilities(block)[block.codes, np.arange(block.n_rows)]
+
+    def _adopt_neighbours(self, sample: Block, top_scores: TopScores, size: int) -> None:
         neighbours = sample.cut(slice(size))
         self._reference, self._labels = Reference.of(neighbours.features), neighbours.codes
         self._order = np.argsort(neighbours.position_array)
         self._rising_positions = neighbours.position_array[self._order]
         # Each neighbour's likely classes, to tell what support the model itself expects.
-        self._likely_codes = contest.codes.T[:size].copy()
-        self._likely_shares = self.flips.truth(contest).T[:size].astype(np.float32)
+        self._likely_codes = top_scores.codes.T[:size].copy()
+        self._likely_shares = self.flips.truth(top_scores).T[:size].astype(np.float32)
         typical_class = np.median(np.bincount(self._labels)[self._labels])
         count = int(np.clip(typical_class // 2, FEWEST_NEIGHBOURS, NEIGHBOURS))
         self._count = max(min(count, neighbours.n_rows - 1), 1)
 
     def _weighed(self, block: Block, scores: Array, nearest: Array) -> Examined:
-        codes, contest = block.codes, Contest.of(scores, block.codes)
-        truth, predictions = self.flips.truth(contest), predicted_codes(scores)
-        votes = self._labels[nearest] == contest.codes[:, :, None]
+        codes, top_scores = block.codes, TopScores.of(scores, block.codes)
+        truth, predictions = self.flips.truth(top_scores), predicted_codes(scores)
+        votes = self._labels[nearest] == top_scores.codes[:, :, None]
         supporters = votes[0].sum(axis=1) * (len(self._labels) > 1)
         support = supporters / self._count
 
@@ -172,25 +180,25 @@ class Examiner:
         chance = bdtrc(supporters - 1, self._count, expected)
         is_shared = (predictions != codes) & (support >= 0.5)
         flips = self.flips.flip_probabilities(truth[0], codes)
-        if (
-            self._judge.teacher
-        ):  # It knows which clusters are mistakes, and needs no second opinion.
+        if self._calibrator:
+            flips = self._flips_by_answers(block).astype(float)
+        if self._judge.teacher:  # It knows which clusters are mistakes, so it needs no neighbours.
             is_clustered, beliefs, belief = is_shared, truth, truth[0]
         else:
             is_clustered = is_shared & (chance < CLUSTER_CHANCE)
             flips = flips * ~is_clustered
-            say = 1 / (np.arange(self._count) + VOTE_DECAY)
-            say /= say.sum()
-            beliefs = _blended(truth, votes @ say)
+            weights = 1 / (np.arange(self._count) + VOTE_DECAY)
+            weights /= weights.sum()
+            beliefs = _blended(truth, votes @ weights)
             # A neighbour's label may be wrong too, so the model casts at least half of its vote.
             part = truth[0] / (truth[0] + FADING_BELOW) / 2 + FAINTEST_VOTE
-            nearby = part * (votes[0] @ say) + (1 - part) * (nearby_truth @ say)
+            nearby = part * (votes[0] @ weights) + (1 - part) * (nearby_truth @ weights)
             belief = _blended(truth[0], nearby) * self._trust[codes]
         kinds = np.select([is_clustered, flips >= 0.5], [CLUSTERED, ISOLATED], BORDERLINE)
         return Examined(
             *(block.position_array, codes, predictions.astype(codes.dtype)),
             *(margins_of(scores, codes), flips, kinds.astype(np.uint8), support),
-            *(contest.best_rival(beliefs), belief),
+            *(top_scores.best_rival(beliefs), belief),
         )
 
     def _nearest(self, block: Block, advance: Callable[[int], None]) -> Array:
@@ -216,7 +224,7 @@ def _blended(models: Array, neighbours: Array) -> Array:
     return (1 - NEIGHBOURS_PART) * models + NEIGHBOURS_PART * neighbours
 
 
-def _trust_by_label(sample: Contest, n_classes: int) -> Array:
+def _trust_by_label(sample: TopScores, n_classes: int) -> Array:
     """A factor on the belief in each label. A typical label has 1.
 
     It is how much more often the label is given to rows predicted as its class than to others.
@@ -242,7 +250,9 @@ def _unclustered_shares(kinds: Array, chances: Array, n_classes: int, classes: A
     return np.asarray((outside + 1) / (np.bincount(classes, chances, n_classes) + 1))
 
 
-def _rates(rows: Contest, sizes: Array, flips: Array, is_known: Array) -> tuple[float | None, ...]:
+def _rates(
+    rows: TopScores, sizes: Array, flips: Array, is_known: Array
+) -> tuple[float | None, ...]:
     """A flip is charged to the class that the model likes best beside the label."""
     lost = np.bincount(rows.best_rival(rows.scores), flips, len(is_known))
     true_rows = np.bincount(rows.codes[0], sizes - flips, len(is_known)) + lost

@@ -36,7 +36,7 @@ HIGHEST_FLOOR = 0.49
 SHARPNESS_RANGE = (1e-3, 1e3)
 
 
-class Contest(NamedTuple):
+class TopScores(NamedTuple):
     """For n rows, (m, n) classes and their scores: the label first, and then its best rivals."""
 
     codes: Array
@@ -66,13 +66,13 @@ class Contest(NamedTuple):
     def predictions(self) -> Array:
         return self._best(self.scores, 0)
 
-    def best_rival(self, merits: Array) -> Array:
-        """The class other than the label that has the highest of these (m, n) merits."""
-        return self._best(merits, 1)
+    def best_rival(self, values: Array) -> Array:
+        """The class other than the label that has the highest of these (m, n) values."""
+        return self._best(values, 1)
 
-    def _best(self, merits: Array, first: int) -> Array:
-        columns = np.arange(merits.shape[1])
-        return np.asarray(self.codes[first + merits[first:].argmax(axis=0), columns])
+    def _best(self, values: Array, first: int) -> Array:
+        columns = np.arange(values.shape[1])
+        return np.asarray(self.codes[first + values[first:].argmax(axis=0), columns])
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,9 @@ class FlipModel:
     is_measurable: Array
     """(K,) whether the rows can tell flips out of each class from overlap."""
 
-    def truth(self, contest: Contest) -> Array:
-        """π, for each class in the contest."""
-        logits = self.sharpness * contest.scores + self.offsets[contest.codes]
+    def truth(self, top_scores: TopScores) -> Array:
+        """π, for each of these classes."""
+        logits = self.sharpness * top_scores.scores + self.offsets[top_scores.codes]
         return np.asarray(softmax(logits, axis=0))
 
     def label_probabilities(self, truth: Array, codes: Array) -> Array:
@@ -112,9 +112,9 @@ class KnownFlips(FlipModel):
         return 1 - truth
 
 
-def fit_flips(contest: Contest, counts: Array, shares: Array) -> FlipModel:
+def fit_flips(top_scores: TopScores, counts: Array, shares: Array) -> FlipModel:
     """By maximum likelihood. A column stands for `counts` rows, and `shares` are the labels'."""
-    fit = _Likelihood(contest, counts.astype(float), shares)
+    fit = _Likelihood(top_scores, counts.astype(float), shares)
     is_free, is_sure = np.ones(2, bool), np.ones(2, bool)
     best, cost = fit.best(is_free)
     is_clear = fit.clear_classes(best)
@@ -138,7 +138,7 @@ class _Likelihood:
     and the other by how common they are.
     """
 
-    contest: Contest
+    top_scores: TopScores
     counts: Array
     shares: Array
 
@@ -150,7 +150,7 @@ class _Likelihood:
         """There are two minima, overlap with few flips and the reverse, so a grid gives a start."""
         least = np.log(PSEUDO_COUNT / (self.counts.sum() + 1))
         tops = np.where(is_free, np.log(HIGHEST_FLOOR), least)
-        bounds = np.array([np.log(SHARPNESS_RANGE), (-50, 50), *((least, top) for top in tops)])
+        bounds = np.array([np.log(SHARPNESS_RANGE), (-50, 50), *((least, most) for most in tops)])
         # The first has no slope, and gives each label its share of the rows.
         flat = np.log(self.shares[1] / self.shares[0]) if len(self.shares) == 2 else 1.0
         grid = [np.array([-1, flat, least, least])]
@@ -164,26 +164,26 @@ class _Likelihood:
 
     def clear_classes(self, point: Array) -> Array:
         """Whether enough of each class lies where no other is likely."""
-        rows = self.counts * (truth := self.model(point).truth(self.contest))
-        codes, k = self.contest.codes.ravel(), len(self.shares)
+        rows = self.counts * (truth := self.model(point).truth(self.top_scores))
+        codes, k = self.top_scores.codes.ravel(), len(self.shares)
         clear = np.bincount(codes, (rows * (truth >= CLEAR_PROBABILITY)).ravel(), k)
         return np.asarray(clear > CLEAR_SHARE * np.bincount(codes, rows.ravel(), k))
 
     def _cost(self, point: Array) -> tuple[float, Array]:
-        model, (codes, scores) = self.model(point), self.contest
-        truth = model.truth(self.contest)
+        model, (codes, scores) = self.model(point), self.top_scores
+        truth = model.truth(self.top_scores)
         likelihoods = model.label_probabilities(truth[0], codes[0])
-        cost, pulls = -self.counts @ np.log(likelihoods), -self.counts / likelihoods
-        by_logit = pulls * (1 - model.floors.sum()) * truth[0]
+        cost, slopes = -self.counts @ np.log(likelihoods), -self.counts / likelihoods
+        by_logit = slopes * (1 - model.floors.sum()) * truth[0]
         by_sharpness = by_logit @ (scores[0] - np.einsum("ij,ij->j", truth, scores))
-        tilts = self._contest_tilts
+        tilts = self._top_tilts
         by_shift = by_logit @ (tilts[0] - np.einsum("ij,ij->j", truth, tilts))
-        by_floors = (self._spreads[:, codes[0]] - truth[0]) @ pulls * np.exp(point[2:])
+        by_floors = (self._spreads[:, codes[0]] - truth[0]) @ slopes * np.exp(point[2:])
         return float(cost), np.array([by_sharpness * model.sharpness, by_shift, *by_floors])
 
     @cached_property
     def _unit(self) -> float:
-        distances = np.abs(self.contest.scores[0] - self.contest.scores[1:].max(axis=0))
+        distances = np.abs(self.top_scores.scores[0] - self.top_scores.scores[1:].max(axis=0))
         median = np.quantile(distances, 0.5, weights=self.counts, method="inverted_cdf")
         return float(median or distances.max() or 1)
 
@@ -198,5 +198,5 @@ class _Likelihood:
         return np.array([0.0, 1.0]) if len(logs) == 2 else np.asarray(logs - logs.mean())
 
     @cached_property
-    def _contest_tilts(self) -> Array:
-        return np.asarray(self._tilts[self.contest.codes])
+    def _top_tilts(self) -> Array:
+        return np.asarray(self._tilts[self.top_scores.codes])

@@ -18,7 +18,7 @@ from streamhs.truth.spot_checks import KEYS, estimates, mistakes
 from streamhs.truth.teaching import Answers, is_still_learning
 
 # With fewer answers than this, a pattern may be there and not show yet.
-TELLING_ANSWERS = 200
+ENOUGH_ANSWERS = 200
 # This many times the expected need of candidates, and a few more, leaves enough spot checks.
 SPARE_FACTOR, SPARE_ROWS = 2, 32
 # Not a seed that users choose, since they may have drawn rows of their own with it.
@@ -80,7 +80,7 @@ def review_of(study: Study) -> Review | None:
         fitted = _spot_checks_of_fit(study) or dict.fromkeys(KEYS)
         shares |= {key: fitted[key] for key in ("true_error", "true_interval")}
     has_pattern = bool(teacher.noise and teacher.noise.has_pattern)
-    pays = is_still_learning(teacher, passes) or len(answers) < TELLING_ANSWERS
+    pays = is_still_learning(teacher, passes) or len(answers) < ENOUGH_ANSWERS
     return Review(
         answered=len(answers),
         changed=int(np.count_nonzero(rows.codes != answers)),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.diagnostics.audit.flips import MOST_RIVALS, Contest
+from streamhs.diagnostics.audit.flips import MOST_RIVALS, TopScores
 from streamhs.diagnostics.audit.judge import Judge
 from streamhs.diagnostics.audit.ranking import LowestMargins, Ranked
 from streamhs.diagnostics.study import SEED, Study
@@ -37,13 +37,13 @@ class Surveyed(NamedTuple):
     margin_counts: Array
     """For two classes: (2, BINS) counts, by label and by the margin's bin."""
     sample: Block
-    contest: Contest
+    top_scores: TopScores
     """The sample's."""
 
     @property
     def has_spread(self) -> bool:
         """Whether the model gives any two rows different scores."""
-        codes, scores = self.contest
+        codes, scores = self.top_scores
         return bool(np.ptp(scores[0] * (2 * codes[0] - 1) if len(scores) == 2 else scores.max(0)))
 
 
@@ -102,8 +102,8 @@ class Survey(Job[Surveyed]):
         samples.clear()
         # In random order, any start of the sample is a fair one, and repeated rows tie fairly.
         sample = sample.take(np.argsort(uniforms(sample.position_array, SEED + 1), kind="stable"))
-        contest = Contest.of_block(sample, self.lowest.judge)
-        return Surveyed(shortlist, contradicted, counts.reshape(-1, 2).T, sample, contest)
+        top_scores = TopScores.of_block(sample, self.lowest.judge)
+        return Surveyed(shortlist, contradicted, counts.reshape(-1, 2).T, sample, top_scores)
 
     def footprint(self, block_rows: int) -> Footprint:
         result, scratch, _ = self.lowest.footprint(block_rows)

@@ -26,7 +26,8 @@ from streamhs.support.wording import counted
 # With fewer rows for each feature, a model predicts its training rows unlike any others.
 _ROWS_PER_FEATURE = 10
 _MAPPED_ROWS = 256
-_TELLING_ROWS = 100
+# In fewer rows than this, only a gross change can show.
+_FEW_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Drift:
             return f"{counted(len(self.changes), 'column')} moved."
         if self.has_drifted:
             return "No single column moved, but the shares of the predicted classes did."
-        if self.rows < _TELLING_ROWS:
+        if self.rows < _FEW_ROWS:
             return f"None seen, but in {counted(self.rows, 'row')} only a gross change can show."
         return "None: the rows are like the training rows."
 
@@ -103,8 +104,8 @@ class TallyRows(Job[tuple[Tally, Array]]):
 
     def map(self, block: Block) -> tuple[Tally, Array]:
         features = self._filled(block.features)
-        counts, step = np.zeros(len(self.summary.class_shares), int), block.n_rows
-        step = _MAPPED_ROWS if self.mapper else step
+        counts = np.zeros(len(self.summary.class_shares), int)
+        step = _MAPPED_ROWS if self.mapper else block.n_rows
         for part in (features.cut(slice(at, at + step)) for at in range(0, block.n_rows, step)):
             codes = self.linear.converted(
                 predicted_codes, self.mapper(part) if self.mapper else part
@@ -116,14 +117,10 @@ class TallyRows(Job[tuple[Tally, Array]]):
         return earlier[0].plus(later[0]), earlier[1] + later[1]
 
     def footprint(self, block_rows: int) -> Footprint:
-        mapping = (
-            self.mapper.scratch_bytes + 8 * _MAPPED_ROWS * self.mapper.added_values
-            if self.mapper
-            else 0
-        )
-        return Footprint(
-            2 * self.summary.shares.nbytes + self.summary.terms.nbytes, 4 * MIB + mapping
-        )
+        scratch = 4 * MIB
+        if self.mapper:
+            scratch += self.mapper.scratch_bytes + 8 * _MAPPED_ROWS * self.mapper.added_values
+        return Footprint(2 * self.summary.shares.nbytes + self.summary.terms.nbytes, scratch)
 
     def _filled(self, features: Matrix) -> Matrix:
         """Files have their gaps filled as they are read, and arrays here."""

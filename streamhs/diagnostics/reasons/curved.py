@@ -14,10 +14,10 @@ def mapped_effects(feature_map: FeatureMap, weights: Array, X: Array, typical: A
     rows, ranges = np.vstack([typical, X]), feature_map.ranges
     groups = np.split(weights, np.cumsum(feature_map.group_sizes)[:-1], axis=1)
     effects = groups[0] * (X - typical)
-    effects[:, ranges.columns] = groups[0][:, ranges.columns] * _rise(ranges, rows)
+    effects[:, ranges.columns] = groups[0][:, ranges.columns] * _change(ranges, rows)
     products, bumps = feature_map.products, feature_map.bumps
     for ramps, parts in (
-        (feature_map.curves, groups[1] * _rise(feature_map.curves, rows)),
+        (feature_map.curves, groups[1] * _change(feature_map.curves, rows)),
         (products.factors, _by_factor(products, groups[2], rows)),
         (bumps.ramps, _by_ramp(bumps, groups[3], rows)),
     ):
@@ -32,7 +32,7 @@ def summed_by(values: Array, groups: Array, n_groups: int) -> Array:
     return sums.reshape(len(values), n_groups).astype(float, copy=False)
 
 
-def _rise(ramps: Ramps, rows: Array) -> Array:
+def _change(ramps: Ramps, rows: Array) -> Array:
     """From the first row to each of the others."""
     heights = ramps.apply(rows)
     return np.asarray(heights[1:] - heights[0])
@@ -63,6 +63,6 @@ def _by_ramp(bumps: Bumps, weights: Array, rows: Array) -> Array:
     steps = np.maximum(np.abs(exponents[1:] - exponents[0]), np.finfo(float).tiny)
     # The change in the bump over the change in its exponent, in a form that cannot overflow.
     slopes = np.exp(np.maximum(exponents[1:], exponents[0])) * -np.expm1(-steps) / steps
-    pulls = -bumps.sharpness * weights * slopes
-    by_axis = pulls.sum(axis=1)[:, None] * (points[1:] + points[0]) - 2 * pulls @ centres
-    return np.asarray(_rise(bumps.ramps, rows) * (by_axis @ bumps.projection.T))
+    gradients = -bumps.sharpness * weights * slopes
+    by_axis = gradients.sum(axis=1)[:, None] * (points[1:] + points[0]) - 2 * gradients @ centres
+    return np.asarray(_change(bumps.ramps, rows) * (by_axis @ bumps.projection.T))

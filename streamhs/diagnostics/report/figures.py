@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
 from streamhs.diagnostics.records import percentage
 from streamhs.diagnostics.report.findings import Findings
@@ -194,9 +194,13 @@ def _curve(curve: Curve, axes: Axes, findings: Findings) -> None:
     # On a linear axis, a skewed amount's rows would all lie in one corner.
     inner = curve.values[curve.values != 0]
     if len(inner) and np.abs(inner).max() > SKEWED * (typical := np.median(np.abs(inner))):
-        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(typical)))
+        linear_up_to = 10 ** np.floor(np.log10(typical))
+        axes.set_xscale("symlog", linthresh=linear_up_to)
         axes.set_xlim(curve.values[0], curve.values[-1])
-        axes.xaxis.set(major_formatter=FuncFormatter(lambda v, _: f"{v:g}"))
+        # A tick within the linear part would be printed over the one at 0.
+        ticks = [tick for tick in axes.get_xticks() if not 0 < abs(tick) < linear_up_to / 2]
+        formatter = FuncFormatter(lambda value, _: f"{value:g}")
+        axes.xaxis.set(major_formatter=formatter, major_locator=FixedLocator(ticks))
     else:
         axes.xaxis.set(major_locator=MaxNLocator(4))
     axes.set_xlabel(short_names([curve.name])[0], **LITERAL)

@@ -68,10 +68,10 @@ class Catalog:
         if len(self.files) == 2 and self.labels:
             self._opener.refuse_vector(self.files[1])
         self._label_options = self.options
-        self._labels_lie_apart = self.labels and bool(
+        self.has_labels_apart = self.labels and bool(
             self.options.labels or self._opener.labels_within(self.files[0])
         )
-        if self._labels_lie_apart:
+        if self.has_labels_apart:
             self.options = replace(self.options, label=None)
         self._choose_columns()
 
@@ -96,13 +96,9 @@ class Catalog:
         part._said, part._is_copy = set(self._said), True
         return part
 
-    @property
-    def has_labels_apart(self) -> bool:
-        return self._labels_lie_apart
-
     def _batches(self) -> Generator[Batch]:
         """Files are opened one at a time, since a folder may hold thousands."""
-        apart = self._labels_lie_apart
+        apart = self.has_labels_apart
         given = _one_file(self.options.labels) if apart and self.options.labels else None
         with (
             progress(f"Reading {self.name}", sum(file.size for file in self.files)) as advance,
@@ -177,7 +173,7 @@ class Catalog:
     @property
     def label_place(self) -> str:
         columns, label = self._first_table.columns, self._selection.label
-        if self._labels_lie_apart or label is None or columns.label is not None:
+        if self.has_labels_apart or label is None or columns.label is not None:
             return str(self.options.labels or self.name)
         return f"{self.name}, {columns.title(label)}"
 
@@ -192,7 +188,7 @@ class Catalog:
 
     @property
     def _reads_label_column(self) -> bool:
-        return self.labels and not self._labels_lie_apart
+        return self.labels and not self.has_labels_apart
 
     def _open_first(self) -> Table:
         for index, file in enumerate(self.files):
@@ -217,7 +213,7 @@ class Catalog:
         self.schema = replace(self.schema, roles=self._roles)
         self.numeric_inputs = [position for position in self.inputs if position not in self.encoded]
         if self.labels and self._selection.label is not None and columns.label is None:
-            fact = "--labels replaces" if self._labels_lie_apart else "the label is"
+            fact = "--labels replaces" if self.has_labels_apart else "the label is"
             self._say(f"{self.name}: {fact} {columns.title(self._selection.label)}.")
 
     def _describe(self, columns: Columns, chosen: Selection) -> Schema:

@@ -85,6 +85,7 @@ class _ExpandedTable:
         if self._vectors.get(self._field_of[position], 1) > 1:
             raise InputError(
                 f"{self.columns.file}: {self.columns.title(position)} belongs to a list, and can "
-                "only be a feature. If it was taken for the label, name that with --label."
+                "only be a feature. If it was taken for the label, name that with --label, or "
+                "give --labels or --votes."
             )
         return self._field_of[position]

@@ -349,7 +349,8 @@ def _no_label(columns: Columns, like: Schema) -> InputError:
     expected = f" {quoted(like.label_name)}" if like.label_name else ""
     return InputError(
         f"{columns.file} has no label column{expected}. "
-        f"It has {_inventory(columns)}. Name the label with --label."
+        f"It has {_inventory(columns)}. Name the label with --label"
+        + ("." if like.label_name else ", or give --labels or --votes.")
     )
 
 

@@ -26,7 +26,7 @@ class Screen:
     def __call__(self, batch: Batch, title: Callable[[int], str], weight_title: str = "") -> Batch:
         """The rows that are kept, with their numbers. A row of weight 0 is dropped unseen."""
         features, labels, options = batch.features, batch.labels, self.options
-        values, kept = values_of(features), _weighty_rows(batch, weight_title)
+        values, kept = values_of(features), _rows_with_weight(batch, weight_title)
         self.n_weightless += int((~kept).sum())
 
         def refuse(faults: Mask, complaint: str) -> None:
@@ -135,7 +135,7 @@ def _rows_with(features: Any, faults: Mask) -> Mask:
     return np.bincount(rows, minlength=features.shape[0]) > 0
 
 
-def _weighty_rows(batch: Batch, title: str) -> Mask:
+def _rows_with_weight(batch: Batch, title: str) -> Mask:
     """The rows whose weight is above 0, once every weight is known to be valid."""
     if batch.weights is None:
         return np.ones(batch.n_rows, bool)

@@ -258,6 +258,10 @@ def _is_parquet(file: InputFile, start: bytes) -> bool:
 
 
 def _check_text(file: InputFile, start: bytes, encoding: str | None) -> None:
+    if re.match(rb'\{\s*"format_version": \d+,\s*"classes"', start):
+        raise InputError(
+            f"{file.name} is a model, and data is needed here. Give a file or a store."
+        )
     found = next((n for m, n in _FOREIGN_FORMATS.items() if re.match(m, start, re.DOTALL)), None)
     # Exports do leave the odd control character in text, but not one in every twenty.
     n_control = len(re.findall(rb"[\x00-\x08\x0e-\x1a]", start))

@@ -13,7 +13,8 @@ from streamhs.support.errors import BudgetError
 from streamhs.support.events import Advance, warn
 from streamhs.support.sizes import format_size
 
-_FILE_MAGIC, _STREAM_MAGIC = IPC_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
+_STREAM_MAGIC = b"\xff\xff\xff\xff"
+IPC_MAGIC = b"ARROW1", _STREAM_MAGIC
 _STREAM_END = _STREAM_MAGIC + bytes(4)
 
 # A record batch is held as it is stored and as it is decoded, and so is the one before it.

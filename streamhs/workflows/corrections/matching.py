@@ -112,12 +112,8 @@ def could_be_copy(cell: str, value: str) -> bool:
             return said == parts
         # In another format, its parts may be in any order, and its hours may count to 12.
         # A spreadsheet may also show the number of days by which it stores a date.
-        return bool(_NUMBER.fullmatch(cell)) or {*said} <= {
-            0,
-            12,
-            *parts,
-            *(part - 12 for part in parts),
-        }
+        possible = {0, 12, *parts, *(part - 12 for part in parts)}
+        return bool(_NUMBER.fullmatch(cell)) or {*said} <= possible
     # Another encoding turns other letters into "?" or into the wrong ones, and spares ASCII.
     letters = set(filter(str.isalpha, value)) & set(cell)
     is_recoded = cell.count("?") > value.count("?") or "".join(letters).isascii()
