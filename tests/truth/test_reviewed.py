@@ -64,7 +64,7 @@ def test_answers_without_a_pattern_still_tell_how_likely_the_next_suspects_are_w
     X, _, true = rows(1500, classes=2)
     given = true ^ (np.random.default_rng(2).random(1500) < 0.15)
     clf = HalfspaceClassifier(solver="convex").fit(X, given)
-    first = streamhs.audit(clf, X, given, top=150).rows
+    first = streamhs.audit(clf, X, given, top=150, spot_checks=5).rows
     later = streamhs.audit(clf, source(X, reviewed=sheet(first, true[first])), given, top=50)
     assert "no pattern" in later.review.advice or "need not show" in later.review.advice
     wrong = np.mean(given[later.rows] != true[later.rows])
