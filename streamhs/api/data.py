@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-from streamhs.files import ReadOptions
-from streamhs.files.options import DEFAULT_X
+from streamhs.files.options import DEFAULT_X, ReadOptions
 from streamhs.inputs.request import Request
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
@@ -40,10 +39,10 @@ def source(
     )
     sheets = None
     if corrections or reviewed or votes:
-        from streamhs.workflows.corrections import Sheets
+        from streamhs.workflows.sheets import Sheets
 
         sheets = Sheets(corrections, options.get("encoding"), reviewed, votes)
-    return Request(path, None, ReadOptions(**options), x_name, y_name, corrections=sheets)
+    return Request(path, None, ReadOptions(**options), x_name, y_name, sheets=sheets)
 
 
 def ingest(

@@ -18,7 +18,7 @@ from streamhs.diagnostics import audit as auditing
 from streamhs.diagnostics import evaluation
 from streamhs.diagnostics.records import DELTA
 from streamhs.diagnostics.theory import certificate, soft_margin
-from streamhs.inputs.opening import locations
+from streamhs.inputs.request import locations
 from streamhs.storage.targets import check_file_target, keep_inputs
 from streamhs.support.paths import PathLike
 from streamhs.support.terminal import shown
@@ -124,7 +124,7 @@ def run_on_last_step(
 ) -> R:
     clf, request, names = last_step(clf, X, y, sample_weight)
     if out is not None:
-        sheets = request.corrections.paths if request.corrections else ()
+        sheets = request.sheets.paths if request.sheets else ()
         keep_inputs(out, *locations(request.X), *sheets, request.options.labels)
     model = model_of(clf)
     if names is not None and model.schema.feature_names is None:

@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from streamhs.data.sparse_reader import is_sparse
 from streamhs.diagnostics.evaluation import accuracy
 from streamhs.inputs.in_memory import is_arrow_table, library_of
-from streamhs.inputs.opening import Request, locations
 from streamhs.inputs.records import holds_records
+from streamhs.inputs.request import Request, locations
 from streamhs.model.classes import Label
 from streamhs.model.file import load_model, save_model
 from streamhs.model.fitted import Model

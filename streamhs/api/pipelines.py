@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from streamhs.api.estimator import HalfspaceClassifier, as_request
 from streamhs.inputs.in_memory import is_frame
-from streamhs.inputs.opening import Request, locations
+from streamhs.inputs.request import Request, locations
 from streamhs.support.errors import InputError
 from streamhs.support.types import TEXT
 from streamhs.support.wording import listing, quoted

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from streamhs.cli import demo, diagnostics, models, serving, stores
+from streamhs.cli import demo, diagnostics, evaluation, models, serving, stores, theory
 from streamhs.cli.parsing import Command, with_option_groups
 from streamhs.support.errors import StreamhsError, StreamhsWarning
 from streamhs.support.terminal import tell
@@ -17,8 +17,8 @@ from streamhs.support.version import __version__
 
 COMMANDS = (
     *(demo.demo, stores.generate, stores.ingest, stores.info, models.fit, models.predict),
-    *(diagnostics.evaluate, diagnostics.audit, diagnostics.certify),
-    *(diagnostics.report, diagnostics.plan, stores.bench, serving.export, serving.drift),
+    *(evaluation.evaluate, diagnostics.audit, theory.certify),
+    *(diagnostics.report, theory.plan, stores.bench, serving.export, serving.drift),
 )
 
 

@@ -18,7 +18,7 @@ def demo() -> None:
     """Fit a store with adversarial labels, compare with logistic regression, and write a report."""
     from streamhs.data.synthetic.oracle import generate
     from streamhs.diagnostics.report import Report, investigate
-    from streamhs.inputs.opening import Request
+    from streamhs.inputs.request import Request
     from streamhs.solvers.settings import Settings
     from streamhs.workflows.train import train
 

@@ -12,7 +12,7 @@ from streamhs.support.errors import ClusterError, InputError
 from streamhs.support.terminal import shown
 
 if TYPE_CHECKING:
-    from streamhs.inputs.opening import Request
+    from streamhs.inputs.request import Request
 
 Data = Annotated[
     list[str], typer.Argument(help="Zarr stores, or files that ingest reads.", show_default=False)

@@ -6,6 +6,9 @@ from typing import Any
 
 from streamhs.support.terminal import printable
 
+# A longer list or table is cut to this many entries.
+LISTED = 10
+
 
 def print_result(record: Mapping[str, Any], as_json: bool, lines: Mapping[str, object]) -> None:
     """Print `record` as JSON, or else those of `lines` that have a value."""

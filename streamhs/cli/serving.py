@@ -3,12 +3,12 @@
 from typing import Annotated
 
 from streamhs.cli.options import AsJson, Data, ModelPath, Reading, Running, output
-from streamhs.cli.printing import percent, print_result, print_table
+from streamhs.cli.printing import LISTED, percent, print_result, print_table
 from streamhs.diagnostics.records import as_json
 from streamhs.storage.targets import keep_inputs
 from streamhs.support.wording import counted
 
-_LISTED_COLUMNS, _LISTED_CLASSES = 20, 10
+_LISTED_COLUMNS = 20
 
 
 def export(
@@ -39,7 +39,7 @@ def drift(
         result = compare(loaded, request, running.memory, running.threads)
     lines: dict[str, object] = {"Rows": result.rows, "Drift": result.conclusion}
     for place, change in enumerate(result.changes[:_LISTED_COLUMNS], start=1):
-        effect = f"Scores move by about {change.effect:.2g} standard deviations."
+        effect = f"Scores move by about {change.effect:.2g} × their standard deviation."
         lines[f"  {place}. {change.column}"] = f"{change.sentence} {effect}"
     if (n_more := len(result.changes) - _LISTED_COLUMNS) > 0:
         lines["  and"] = f"{counted(n_more, 'more column')}; --json lists them all."
@@ -47,6 +47,6 @@ def drift(
     if not json:
         rows = [
             (share.label, percent(share.training), percent(share.now), "moved" * share.has_moved)
-            for share in result.predicted[:_LISTED_CLASSES]
+            for share in result.predicted[:LISTED]
         ]
         print_table(("Predicted", "Training", "Now", ""), rows)

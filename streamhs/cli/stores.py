@@ -14,11 +14,10 @@ from streamhs.cli.options import (
     Running,
     output,
 )
-from streamhs.cli.printing import print_result
+from streamhs.cli.printing import LISTED, print_result
 from streamhs.data.synthetic import ADVERSARIES, CLUSTER_ADVERSARIES
 from streamhs.support.terminal import shown
 
-LISTED = 10
 NOISE_MODELS = f"{', '.join(ADVERSARIES)}. For many classes: {', '.join(CLUSTER_ADVERSARIES)}."
 
 
@@ -74,7 +73,7 @@ def ingest(
     workers: Annotated[int | None, typer.Option(help="Start this many, on loopback.")] = None,
 ) -> None:
     """Turn files, or a store with an awkward layout, into a fast store."""
-    from streamhs.inputs.opening import Request
+    from streamhs.inputs.request import Request
     from streamhs.workflows.append import append_to_store
     from streamhs.workflows.describe import describe
     from streamhs.workflows.ingest import make_store

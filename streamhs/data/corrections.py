@@ -11,8 +11,8 @@ from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
 
 
-class Review(Protocol):
-    """Answers that a workflow hands to the engine, which knows nothing of their files."""
+class SheetFiles(Protocol):
+    """Corrections, answers and votes as the engine sees them, knowing nothing of their format."""
 
     @property
     def paths(self) -> Sequence[PathLike]: ...

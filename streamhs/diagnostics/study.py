@@ -17,7 +17,7 @@ from streamhs.engine.job import EachBlock
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.open_passes import open_passes_for
 from streamhs.engine.passes import Passes
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 from streamhs.model.fitted import Model
 from streamhs.model.linear import Linear
 from streamhs.sampling.class_pilot import draw_class_pilot

@@ -17,7 +17,8 @@ from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.passes import Passes
 from streamhs.engine.schedulers import Threads, choose_scheduler
-from streamhs.inputs.opening import Request, opened
+from streamhs.inputs.opening import opened
+from streamhs.inputs.request import Request
 from streamhs.kernels.matrix import NotFiniteError
 from streamhs.model.classes import Label, class_key, rest_label
 from streamhs.model.fitted import Model
@@ -50,8 +51,8 @@ def open_passes(
     with opened(request, budget, like, labels) as dataset, one_blas_thread:
         if request.options.beside(like).label_type == "text":
             dataset = replace(dataset, schema=dataset.schema.with_typed_labels())
-        if request.corrections and request.has_votes and labels is not False:
-            dataset = request.corrections.with_votes(dataset, budget)
+        if request.sheets and request.has_votes and labels is not False:
+            dataset = request.sheets.with_votes(dataset, budget)
         if dataset.is_sparse and make_dense(dataset):
             dataset = replace(dataset, is_sparse=False)
         try:
@@ -67,9 +68,9 @@ def open_passes(
         ledger = Ledger(dataset)
         try:
             passes = Passes(Pipeline(dataset), plan, scheduler, ledger, n_jobs)
-            if request.corrections and dataset.labels is not None and labels is not False:
+            if request.sheets and dataset.labels is not None and labels is not False:
                 positive = like.positive if like else request.options.positive
-                passes = passes.piped(dataset=request.corrections.apply(passes, classes, positive))
+                passes = passes.piped(dataset=request.sheets.apply(passes, classes, positive))
             yield passes
         except (DamageError, ClusterError, ValueError, NotFiniteError):
             # A change to the store, or damage that reached the pilot, would be the real cause.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from streamhs.files import ReadOptions
+from streamhs.files.options import ReadOptions
 from streamhs.inputs.in_memory import column_names, holds_only_numbers, is_frame
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError

@@ -1,13 +1,11 @@
 """From whatever a user passes as data to a Dataset."""
 
 import tempfile
-import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import zarr
@@ -16,16 +14,12 @@ from streamhs.data.dataset import Dataset
 from streamhs.data.joined import aligned, grown, joined
 from streamhs.data.joined.columns import check_columns
 from streamhs.data.joined.translation import require_columns
-from streamhs.data.kept_columns import choose_kept, kept_array
+from streamhs.data.kept_columns import choose_kept
 from streamhs.data.reader import ArrayReader, Reader
 from streamhs.data.sparse_reader import SparseReader
-from streamhs.data.zarr.csr_store import is_sparse_group, open_csr
-from streamhs.data.zarr.nodes import read_at_one_commit
 from streamhs.data.zarr.remote_store import through_remote_store
-from streamhs.data.zarr.store_writer import STORE_FORMAT_VERSION
-from streamhs.data.zarr.zarr_reader import ZarrReader
-from streamhs.files import ReadOptions, ingest_files
-from streamhs.files.anndata import Annotations, is_anndata
+from streamhs.files.ingestion import ingest_files
+from streamhs.files.options import ReadOptions
 from streamhs.inputs.frames import frame_remedies, frame_to_convert, has_label_column
 from streamhs.inputs.in_memory import (
     column_names,
@@ -36,40 +30,13 @@ from streamhs.inputs.in_memory import (
     weights_reader,
 )
 from streamhs.inputs.records import as_table
-from streamhs.inputs.request import PLAIN as PLAIN
-from streamhs.inputs.request import Request as Request
-from streamhs.inputs.request import locations as locations
+from streamhs.inputs.request import Request, locations
+from streamhs.inputs.stores import from_node, from_store, refuse_file_options, stores_among
 from streamhs.model.alignment import MODEL
 from streamhs.model.schema import Schema
-from streamhs.storage.drivers import filesystem, is_store, look_up
-from streamhs.storage.failures import storage_errors
-from streamhs.storage.listing import matching_stores
-from streamhs.storage.marks import MARK_ATTRIBUTES
-from streamhs.support.errors import InputError, StorageError, StreamhsError
+from streamhs.support.errors import InputError
 from streamhs.support.events import warn
-from streamhs.support.paths import PathLike, absolute, is_url
-
-
-def is_zarr(location: PathLike) -> bool:
-    if is_store(location):
-        return True
-    path = Path(absolute(location))
-    return not is_url(location) and path.suffix.lower() == ".zip" and zipfile.is_zipfile(path)
-
-
-def stores_among(paths: list[PathLike]) -> list[PathLike]:
-    """The stores that the paths and patterns name, or none if they name files."""
-    found = [path for pattern in paths for path in matching_stores(pattern) or [pattern]]
-    # Files may be thousands, and each question about one may be a request to a server.
-    are_stores = is_zarr(found[0])
-    for path in found[are_stores:]:
-        looks_like_store = str(path).rstrip("/").endswith((".zarr", ".partial"))
-        if (are_stores or looks_like_store) and not is_zarr(path):
-            _refuse_broken_store(path, looks_like_store)
-            raise _mixed(found[0], path)
-        if looks_like_store and not are_stores:
-            raise _mixed(path, found[0])
-    return found if are_stores else []
+from streamhs.support.paths import PathLike, absolute
 
 
 @contextmanager
@@ -165,14 +132,14 @@ def _converted(
         grows=grows,
         weights=weights,
     )
-    return _from_store(store, Request(store), labels)
+    return from_store(store, Request(store), labels)
 
 
 def _from_objects(request: Request, like: Schema | None, labels: bool | None) -> Dataset:
     X = request.X
     if isinstance(X, zarr.Group):
-        return _from_node(through_remote_store(X), None, "", request, labels, like)
-    _refuse_file_options(request.options, f"X is a {type(X).__name__}")
+        return from_node(through_remote_store(X), None, "", request, labels, like)
+    refuse_file_options(request.options, f"X is a {type(X).__name__}")
     if request.options.weight is not None:
         raise InputError("weight= names a file's column or a store's array. Use sample_weight.")
     X = X if like is None else with_columns_of(X, like, request.grows)
@@ -185,12 +152,12 @@ def _from_stores(
     stores: list[PathLike], request: Request, like: Schema | None, labels: bool | None
 ) -> Dataset:
     if len(stores) == 1:
-        return _from_store(stores[0], request, labels, like)
+        return from_store(stores[0], request, labels, like)
     if repeated := [url for url, n in Counter(map(absolute, stores)).items() if n > 1]:
         warn(f"{repeated[0]} is given more than once, so its rows count more than once.")
     parts = []
     for store in stores:
-        part = _validated(_from_store(store, request, labels, like))
+        part = _validated(from_store(store, request, labels, like))
         if request.sample_weight is not None or (labels is False and request.y is None):
             part = replace(part, weights=None)
         parts.append(part)
@@ -199,112 +166,3 @@ def _from_stores(
 
 def _validated(dataset: Dataset) -> Dataset:
     return replace(dataset, is_sparse=isinstance(dataset.features, SparseReader)).validated()
-
-
-def _from_store(
-    location: PathLike, request: Request, labels: bool | None, like: Schema | None = None
-) -> Dataset:
-    url = absolute(location)
-    try:
-        with storage_errors(location, "read"):
-            return read_at_one_commit(
-                url, lambda node: _from_node(node, url, str(location), request, labels, like)
-            )
-    except StreamhsError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
-        # zarr opens experimental layouts only when asked to, and its message says how to ask.
-        is_switched_off = "zarr.config.set" in str(error)
-        remedy = "" if is_switched_off else " Restore or rewrite the store."
-        raise StorageError(
-            f"{location}: its zarr metadata cannot be read ({error}).{remedy}"
-        ) from error
-
-
-def _refuse_file_options(options: ReadOptions, fact: str) -> None:
-    if options.are_for_tables:
-        raise InputError(
-            f"{fact}, and options such as --label, --drop and --missing are for files and frames. "
-            "Leave them out; --x-name and --y-name choose a store's arrays."
-        )
-
-
-def _from_node(
-    node: Any,
-    url: str | None,
-    name: str,
-    request: Request,
-    labels: bool | None,
-    like: Schema | None,
-) -> Dataset:
-    options = replace(request.options, label=None) if is_anndata(node) else request.options
-    options = replace(options, missing=None) if request.on_lacking else options
-    _refuse_file_options(options, f"{name or 'X'} is a zarr store")
-    attributes = {key: value for key, value in node.attrs.items() if key not in MARK_ATTRIBUTES}
-    is_ours = attributes.get("creator") == "streamhs"
-    if is_ours and attributes["format_version"] > STORE_FORMAT_VERSION:
-        raise InputError(
-            f"{name} has format version {attributes['format_version']}, newer than this streamhs "
-            f"reads ({STORE_FORMAT_VERSION}). Upgrade streamhs."
-        )
-
-    def reader_of(array: Any, omits_chunks: bool = False) -> Reader:
-        if url:
-            return ZarrReader(array, url, is_ours, omits_chunks)
-        return ZarrReader.of(array, is_ours, omits_chunks)
-
-    def reader(array_name: str, option: str) -> Reader:
-        array = node.get(array_name)
-        if is_sparse_group(array):
-            return open_csr(array, f"{name}: {array_name}" if name else array_name, reader_of)
-        if not isinstance(array, zarr.Array):
-            raise InputError(
-                f'{name or "The group"} has no array "{array_name}". It has '
-                f"{sorted(node.keys())}; name one with {option}."
-            )
-        return reader_of(array)
-
-    if isinstance(node, zarr.Array) or is_sparse_group(node):
-        features: Reader
-        is_array = isinstance(node, zarr.Array)
-        features = ZarrReader(node, url) if is_array else open_csr(node, name or "X", reader_of)
-        return Dataset(features, None, Schema(features.shape[-1]), name)
-    if is_anndata(node):
-        table = Annotations(node, name, partial(reader_of, omits_chunks=True))
-        return table.dataset(partial(reader, option=""), request.file_options, like, labels)
-    features = reader(request.x_name, "--x-name")
-    labels = node.get(request.y_name) is not None if labels is None else labels
-    d = features.shape[-1]
-    schema = Schema.from_json(attributes) if is_ours and "n_features" in attributes else Schema(d)
-    names = attributes.pop("feature_names", None)
-    attributes.pop("encoder", None)  # A vocabulary is large, and only the schema needs it.
-    if isinstance(names, list) and len(names) == d:
-        schema = replace(schema, feature_names=list(map(str, names)))
-    kept, weight_name = attributes.get("kept", []) if is_ours else [], request.options.weight
-    if weight_name is None and is_ours and node.get("weight") is not None:
-        weight_name = "weight"
-    return Dataset(
-        features,
-        reader(request.y_name, "--y-name") if labels else None,
-        schema,
-        name,
-        attributes if is_ours and request.y is None and request.y_name == "y" else {},
-        reader("row", "") if is_ours and node.get("row") is not None else None,
-        weights=None if weight_name is None else reader(str(weight_name), "--weight"),
-        weight_name=str(weight_name),
-        kept={column: reader(kept_array(number), "") for number, column in enumerate(kept)},
-    )
-
-
-def _refuse_broken_store(location: PathLike, looks_like_store: bool) -> None:
-    if look_up(*filesystem(location)) is None:
-        raise StorageError(f"{location} does not exist. Check the path.")
-    if looks_like_store:
-        raise StorageError(f"{location} has no zarr.json or .zgroup, so it is not a whole store.")
-
-
-def _mixed(store: PathLike, file: PathLike) -> InputError:
-    return InputError(
-        f"{store} is a store, and {file} is not. Give only stores or only files: "
-        "`streamhs ingest` makes a store of files."
-    )

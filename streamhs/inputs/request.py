@@ -12,7 +12,7 @@ from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
 
 if TYPE_CHECKING:
-    from streamhs.data.corrections import Review
+    from streamhs.data.corrections import SheetFiles
 
 PLAIN = ReadOptions()
 
@@ -27,7 +27,7 @@ class Request:
     x_name: str = DEFAULT_X
     y_name: str = "y"
     sample_weight: Any = None
-    corrections: "Review | None" = None
+    sheets: "SheetFiles | None" = None
     kept: Mapping[str, Array] = field(default_factory=dict)
     """Columns of text that come beside X, for the outputs."""
     kept_roles: Mapping[str, str | int] = field(default_factory=dict)
@@ -45,12 +45,12 @@ class Request:
 
     @property
     def has_votes(self) -> bool:
-        return bool(self.corrections and self.corrections.votes)
+        return bool(self.sheets and self.sheets.votes)
 
     def refuse_evidence(self, work: str) -> None:
         """For work that takes one label for each row."""
-        if self.corrections and (self.corrections.votes or self.corrections.reviewed):
-            option = "--reviewed" if self.corrections.reviewed else "--votes"
+        if self.sheets and (self.sheets.votes or self.sheets.reviewed):
+            option = "--reviewed" if self.sheets.reviewed else "--votes"
             raise InputError(
                 f"{work} cannot use {option}, since that is learned from all the rows at once. "
                 "Give it to fit. To change only the answered labels, use --corrections."

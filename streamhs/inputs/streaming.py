@@ -11,7 +11,8 @@ from streamhs.data.reader import ArrayReader, Reader
 from streamhs.data.sparse_reader import CsrReader
 from streamhs.files.layout import Layout
 from streamhs.inputs.frames import frame_remedies, frame_to_convert
-from streamhs.inputs.opening import Request, locations, stores_among
+from streamhs.inputs.request import Request, locations
+from streamhs.inputs.stores import stores_among
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.model.schema import Schema
 

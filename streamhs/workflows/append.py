@@ -15,9 +15,12 @@ from streamhs.data.labels import Census, Labels
 from streamhs.data.pipeline import Pipeline
 from streamhs.data.zarr.growth import GrowingStore, Grown
 from streamhs.data.zarr.store_writer import has_codes_for_labels
-from streamhs.files import ReadOptions, ingest_files
+from streamhs.files.ingestion import ingest_files
+from streamhs.files.options import ReadOptions
 from streamhs.inputs.in_memory import is_frame
-from streamhs.inputs.opening import Request, locations, opened, stores_among
+from streamhs.inputs.opening import opened
+from streamhs.inputs.request import Request, locations
+from streamhs.inputs.stores import stores_among
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.model.classes import Label, class_key, label_key
 from streamhs.storage.drivers import is_store
@@ -91,8 +94,8 @@ def _ingested(request: Request, old: Dataset, store: str, memory: int) -> Datase
         labels = old.labels is not None
         try:
             ingest_files(table, store, options, memory, like=old.schema, labels=labels)
-            if request.corrections is not None:
-                make_store(Request(store, corrections=request.corrections), store, memory, True)
+            if request.sheets is not None:
+                make_store(Request(store, sheets=request.sheets), store, memory, True)
         except InputError as error:  # Here the store stands where a model usually does.
             message = str(error).replace("the model", old.name).replace(store, name)
             raise type(error)(message) from None

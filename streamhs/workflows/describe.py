@@ -6,7 +6,7 @@ from streamhs.data.block import Block
 from streamhs.data.sparse_reader import SparseReader
 from streamhs.engine.job import Job
 from streamhs.engine.open_passes import open_passes, read_labels
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 
 
 def describe(

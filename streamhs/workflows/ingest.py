@@ -12,12 +12,13 @@ from streamhs.data.zarr.store_writer import new_store
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.engine.passes import Passes
 from streamhs.engine.schedulers import usable_client
-from streamhs.files import ingest_files
 from streamhs.files.columns.precision import FeatureSummary, misfits
 from streamhs.files.columns.screening import first_fault
+from streamhs.files.ingestion import ingest_files
 from streamhs.files.row_writer import RowWriter
 from streamhs.files.table import Batch, LabelCells, values_of
-from streamhs.inputs.opening import Request, locations, stores_among
+from streamhs.inputs.request import Request, locations
+from streamhs.inputs.stores import stores_among
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.storage.targets import require_free_space
 from streamhs.support.errors import InputError
@@ -29,7 +30,7 @@ from streamhs.support.sizes import parse_memory
 def make_store(request: Request, target: PathLike, memory: str | int, overwrite: bool) -> None:
     has_labels, request = not request.has_votes, without_votes(request)
     paths = locations(request.X)
-    if paths and not stores_among(paths) and request.corrections is None:
+    if paths and not stores_among(paths) and request.sheets is None:
         options = replace(request.file_options, is_part=True)
         arguments = paths, target, options, parse_memory(memory), overwrite
         if has_labels and (client := usable_client()):
@@ -44,9 +45,9 @@ def make_store(request: Request, target: PathLike, memory: str | int, overwrite:
 
 def without_votes(request: Request) -> Request:
     """A store holds no votes. Giving them only says that the rows need no label."""
-    if request.has_votes and request.corrections and not request.corrections.reviewed:
+    if request.has_votes and request.sheets and not request.sheets.reviewed:
         notice("A store holds no votes, so give --votes again to fit.")
-        return replace(request, corrections=None)
+        return replace(request, sheets=None)
     request.refuse_evidence("ingest")
     return request
 

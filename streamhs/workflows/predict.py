@@ -14,7 +14,8 @@ from streamhs.data.sparse_reader import SparseReader, chunk_reader, is_sparse
 from streamhs.data.zarr.store_writer import rows_per_chunk
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.inputs.in_memory import as_dask_array, library_of
-from streamhs.inputs.opening import Request, opened, with_columns_of
+from streamhs.inputs.opening import opened, with_columns_of
+from streamhs.inputs.request import Request
 from streamhs.kernels.matrix import Matrix
 from streamhs.model.fitted import Model
 from streamhs.model.schema import Schema

@@ -27,8 +27,9 @@ from streamhs.engine.memory_plan import wanted_threads
 from streamhs.engine.open_passes import open_passes_for
 from streamhs.engine.passes import Passes
 from streamhs.inputs.in_memory import is_frame
-from streamhs.inputs.opening import PLAIN, Request, opened
+from streamhs.inputs.opening import opened
 from streamhs.inputs.records import as_table
+from streamhs.inputs.request import PLAIN, Request
 from streamhs.inputs.streaming import streamed
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.matrix import Matrix, NotFiniteError, finite

@@ -20,7 +20,7 @@ from streamhs.engine.journal import Journal, digest
 from streamhs.engine.ledger import Ledger
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.engine.passes import Passes
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 from streamhs.model.fitted import Model
 from streamhs.model.probabilities import Calibration
 from streamhs.model.schema import Schema

@@ -13,7 +13,7 @@ from streamhs.diagnostics.drift.summarise import with_updated_summary
 from streamhs.engine.gather import Gather
 from streamhs.engine.open_passes import open_passes, read_labels
 from streamhs.engine.passes import Passes
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.dense import DenseMatrix
 from streamhs.model.classes import Label

@@ -7,7 +7,8 @@ import pytest
 import zarr
 from scipy.sparse import csr_array
 
-from streamhs.files import ReadOptions, ingest_files
+from streamhs.files.ingestion import ingest_files
+from streamhs.files.options import ReadOptions
 from streamhs.model.schema import Schema
 
 ARRAYS = ("X", "y", "row", "weight")

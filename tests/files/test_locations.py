@@ -10,7 +10,8 @@ import fsspec
 import pyarrow as pa
 import pytest
 
-from streamhs.files import ReadOptions, ingest_files
+from streamhs.files.ingestion import ingest_files
+from streamhs.files.options import ReadOptions
 from streamhs.support.errors import DamageError, InputError, StorageError, StreamhsWarning
 from streamhs.support.events import watched_by
 

@@ -11,7 +11,8 @@ MEASURE = f"""
 import re, sys
 from pathlib import Path
 import pandas, scipy.sparse  # Both are imported on first use, and belong to the idle size.
-from streamhs.files import ReadOptions, ingest_files
+from streamhs.files.ingestion import ingest_files
+from streamhs.files.options import ReadOptions
 from streamhs.files.columns import catalog
 from streamhs.files.encode import features
 

@@ -22,7 +22,7 @@ from servers import keys
 import streamhs
 from streamhs.data.pipeline import Pipeline
 from streamhs.files.encode import learning
-from streamhs.inputs import opening
+from streamhs.inputs import stores as opening_stores
 from streamhs.inputs.opening import Request, opened
 from streamhs.workflows.describe import describe
 
@@ -373,7 +373,7 @@ def test_a_running_reader_keeps_its_rows(compression, n_rows, day, store):
 
 def test_an_append_between_the_opening_of_two_arrays(day, store, monkeypatch):
     streamhs.ingest(day(), store)
-    pending, reader = [day()], opening.ZarrReader
+    pending, reader = [day()], opening_stores.ZarrReader
 
     def append_after_opening(*arguments):
         made = reader(*arguments)
@@ -381,7 +381,7 @@ def test_an_append_between_the_opening_of_two_arrays(day, store, monkeypatch):
             streamhs.ingest(pending.pop(), store, append=True)
         return made
 
-    monkeypatch.setattr(opening, "ZarrReader", append_after_opening)
+    monkeypatch.setattr(opening_stores, "ZarrReader", append_after_opening)
     with opened(Request(store), 10**8) as dataset:
         assert dataset.n_rows == dataset.labels.shape[0] == 40
 

@@ -9,7 +9,7 @@ import pytest
 
 import streamhs
 from streamhs import HalfspaceClassifier, InputError, source
-from streamhs.files.review import has_answers
+from streamhs.files.sheet import has_answers
 
 X = np.arange(8.0)[:, None]
 PETS = np.array(["cat"] * 4 + ["dög"] * 4)

@@ -13,7 +13,7 @@ from streamhs.data.dataset import Dataset
 from streamhs.data.reader import ArrayReader
 from streamhs.data.row_finding import positions_of_ids
 from streamhs.model.schema import Schema
-from streamhs.workflows.corrections.matching import could_be_copy
+from streamhs.workflows.sheets.matching import could_be_copy
 
 TABLE = pd.DataFrame(
     {

@@ -23,8 +23,8 @@ from streamhs.diagnostics.audit.survey import Survey, Surveyed, page_rows
 from streamhs.diagnostics.fair_scores import with_fair_scores
 from streamhs.diagnostics.records import check_count
 from streamhs.diagnostics.study import Study, studying
-from streamhs.files.review import has_answers
-from streamhs.inputs.opening import Request
+from streamhs.files.sheet import has_answers
+from streamhs.inputs.request import Request
 from streamhs.model.classes import Label
 from streamhs.model.fitted import Model
 from streamhs.support.errors import InputError

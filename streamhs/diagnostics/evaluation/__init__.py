@@ -12,7 +12,7 @@ from streamhs.diagnostics.records import check_threshold
 from streamhs.diagnostics.study import Study, studying
 from streamhs.engine.job import Job
 from streamhs.engine.open_passes import open_passes_for
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 from streamhs.model.classes import Label, label_key
 from streamhs.model.fitted import Model
 from streamhs.model.linear import Linear, predicted_codes

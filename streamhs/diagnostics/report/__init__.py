@@ -10,7 +10,7 @@ from streamhs.diagnostics.report.findings import Findings, gather
 from streamhs.diagnostics.report.page import render
 from streamhs.diagnostics.report.verdict import Statement, next_steps, verdict
 from streamhs.diagnostics.study import require_one_halfspace, studying
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 from streamhs.model.fitted import Model
 from streamhs.storage.drafts import new_file
 from streamhs.support.paths import PathLike

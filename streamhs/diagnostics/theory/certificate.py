@@ -26,7 +26,7 @@ from streamhs.diagnostics.theory.feasibility import (
 )
 from streamhs.diagnostics.theory.normality import CompareWithNormal, Normality
 from streamhs.engine.job import Together
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 from streamhs.model.fitted import Model
 from streamhs.support.types import Array
 

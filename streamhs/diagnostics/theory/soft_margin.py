@@ -17,7 +17,7 @@ from streamhs.data.block import Block
 from streamhs.diagnostics.records import DELTA, check_share
 from streamhs.diagnostics.study import Study, require_one_halfspace, studying
 from streamhs.engine.job import Job, added
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 from streamhs.kernels.counts import bins_of
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.kernels.losses import Loss, exact_loss

@@ -10,17 +10,15 @@ from typing import Any
 import numpy as np
 
 from streamhs.files.columns.arrow_types import as_text
+from streamhs.files.columns.matching import layout_notes, select_like, unused_columns
 from streamhs.files.columns.padding import PaddedTable
 from streamhs.files.columns.roles import (
     dropped_columns,
     kept_columns,
     label_column,
-    layout_notes,
     no_features,
     role_columns,
     select_afresh,
-    select_like,
-    unused_columns,
     weight_column,
 )
 from streamhs.files.columns.screening import Screen, no_rows

@@ -16,7 +16,8 @@ from streamhs.engine.cluster.scheduler import Cluster
 from streamhs.engine.job import EachBlock
 from streamhs.engine.open_passes import open_passes_for
 from streamhs.engine.task_graph import Span, Work
-from streamhs.inputs.opening import Request, locations, stores_among
+from streamhs.inputs.request import Request, locations
+from streamhs.inputs.stores import stores_among
 from streamhs.model.fitted import Model
 from streamhs.model.light.scores import Rows
 from streamhs.support.paths import PathLike

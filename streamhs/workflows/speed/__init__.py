@@ -3,7 +3,7 @@
 from typing import Any
 
 from streamhs.engine.open_passes import open_passes, read_labels
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 from streamhs.workflows.speed.bottleneck import bottleneck
 from streamhs.workflows.speed.rates import measure_rates
 from streamhs.workflows.speed.trial import try_fit

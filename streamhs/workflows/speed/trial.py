@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from numba.core.event import install_recorder
 
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 from streamhs.solvers.settings import Settings
 from streamhs.support.events import Advance, silenced, watched_by
 from streamhs.workflows.train import train

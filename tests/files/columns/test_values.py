@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from streamhs.files import ReadOptions
 from streamhs.files.columns.precision import FeatureSummary
+from streamhs.files.options import ReadOptions
 from streamhs.model.schema import Schema
 from streamhs.support.errors import InputError, StreamhsWarning
 

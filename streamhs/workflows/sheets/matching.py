@@ -11,7 +11,7 @@ from streamhs.data.joined.datasets import source_rows
 from streamhs.data.row_finding import ABSENT, positions_of_ids, positions_of_rows
 from streamhs.data.table_writer import KEPT_SUFFIX
 from streamhs.diagnostics.audit import COLUMNS as AUDIT_COLUMNS
-from streamhs.files.review import Sheet, row_number
+from streamhs.files.sheet import Sheet, row_number
 from streamhs.model.classes import label_key
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array

@@ -14,7 +14,7 @@ from streamhs.data.joined.datasets import source_rows
 from streamhs.data.row_finding import ABSENT, positions_of_rows
 from streamhs.data.votes import VOTE, SpilledArray, Votes
 from streamhs.files.locations import InputFile, find_files
-from streamhs.files.review import Sheet, row_number
+from streamhs.files.sheet import Sheet, row_number
 from streamhs.kernels.draws import uniforms
 from streamhs.model.classes import MAX_CLASSES, Label, code_text, label_value
 from streamhs.support.errors import InputError
@@ -22,7 +22,7 @@ from streamhs.support.events import notice
 from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
 from streamhs.support.wording import counted, listing, quoted
-from streamhs.workflows.corrections.matching import Matcher
+from streamhs.workflows.sheets.matching import Matcher
 
 _PLACED = np.dtype([("position", np.int64), *VOTE.descr])
 # What a vote or a row takes while it is sorted, and a vote while Python matches its key.

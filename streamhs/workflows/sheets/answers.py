@@ -12,13 +12,13 @@ import numpy as np
 from streamhs.data.row_finding import ABSENT
 from streamhs.engine.passes import Passes
 from streamhs.files.locations import InputFile, find_files
-from streamhs.files.review import Sheet
+from streamhs.files.sheet import Sheet
 from streamhs.model.classes import label_key
 from streamhs.support.errors import InputError
 from streamhs.support.paths import PathLike
 from streamhs.support.wording import listing, quoted
-from streamhs.workflows.corrections.labels import KnownLabels, labels_at
-from streamhs.workflows.corrections.matching import Matcher, could_be_copy
+from streamhs.workflows.sheets.labels import KnownLabels, labels_at
+from streamhs.workflows.sheets.matching import Matcher, could_be_copy
 
 # This many rows without an answer are checked against the data too.
 _UNANSWERED_ROWS = 1000

@@ -16,10 +16,10 @@ from streamhs.support.events import notice, warn
 from streamhs.support.paths import PathLike
 from streamhs.support.types import Array
 from streamhs.support.wording import counted
-from streamhs.workflows.corrections.labels import KnownLabels
+from streamhs.workflows.sheets.labels import KnownLabels
 
 if TYPE_CHECKING:
-    from streamhs.workflows.corrections.answers import AnsweredSheet
+    from streamhs.workflows.sheets.answers import AnsweredSheet
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Sheets:
         return *self.corrections, *self.reviewed, *self.votes
 
     def with_votes(self, dataset: Dataset, memory: int) -> Dataset:
-        from streamhs.workflows.corrections.votes import with_votes  # Arrow is slow to import.
+        from streamhs.workflows.sheets.votes import with_votes  # Arrow is slow to import.
 
         return with_votes(dataset, self.votes, self.encoding, memory)
 
@@ -51,7 +51,7 @@ class Sheets:
         """The data with the answers laid over its labels. They may also name any of `classes`."""
         if not (self.corrections or self.reviewed):
             return passes.dataset
-        from streamhs.workflows.corrections.answers import AnsweredSheet, read_answers
+        from streamhs.workflows.sheets.answers import AnsweredSheet, read_answers
 
         dataset, known = passes.dataset, KnownLabels(passes, classes, positive)
         corrected, reviewed = (
