@@ -29,6 +29,8 @@ class Sheet:
         self.name = file.name
         self._table = Opener([file], ReadOptions(encoding=encoding), memory).open_sheet(file, names)
         self.header = list(self._table.columns.header or ()) if self._table else list(names)
+        if not any(self.header):
+            raise InputError(f"{self.name} is empty, or has no header. Check how it was saved.")
 
     def find(self, name: str) -> list[int]:
         """The columns of this name. An apostrophe may guard one that looks like a formula."""

@@ -76,7 +76,7 @@ def test_answers_that_a_model_could_memorise_do_not_flatter_it(sheet):
     random = np.random.default_rng(0)
     X, true = random.standard_normal((600, 300)), random.integers(2, size=600)
     given = true & (random.random(600) < 0.5)
-    answers = sheet(range(200), true[:200], spot_check="yes")
+    answers = sheet(range(200), true[:200], **{"Spot Check": "yes"})
     with pytest.warns(streamhs.StreamhsWarning, match="no better than chance"):
         clf = HalfspaceClassifier().fit(source(X, reviewed=answers), given)
     low, high = clf.validation_["true_interval"]

@@ -54,7 +54,7 @@ def test_a_file_is_taken_as_spreadsheets_save_it(rows_of, sheet, caplog, text, e
         ("row,corrected\n,cat\n", "line 2: row is ''"),
         ('row,corrected,note\n1,cat,"a\n2,cat,\n', "line 2: a quote is not closed"),
         ("row,given\n1,cat\n", "no column 'corrected'"),
-        ("", "no column 'row'"),
+        ("", "is empty"),
         ("PK\x03\x04", "workbook"),
     ],
 )

@@ -61,7 +61,7 @@ class AnsweredSheet:
         self._matcher = matcher = Matcher(sheet, self._dataset, memory)
         # A consensus changes as votes come in, so it proves nothing about a sheet's rows.
         self._given = [] if self._dataset.votes else sheet.find("given")[:1]
-        self._marks = sheet.find("spot_check")[:1]
+        self._marks = (sheet.find("spot_check") or sheet.find("spot check"))[:1]
         self.name, self.n_skipped = sheet.name, 0
         rows = self._read()
         positions = matcher.positions([row.cells[matcher.key] for row in rows]).tolist()
