@@ -174,6 +174,10 @@ def _stretches_differ(rows: Block, slopes: Array, in_order: Array, shuffled: Arr
         return np.asarray(squares - total**2 / COMPARED_STRETCHES)
 
     between, by_chance = spread(in_order), spread(shuffled)
+    if isinstance(X, CsrMatrix):  # A rare column's few slopes may cancel by chance.
+        squares = np.square(X.values * np.repeat(slopes, np.diff(X.starts)))
+        is_rare = np.bincount(X.indices, minlength=len(zeros)) < rows.n_rows / 2
+        by_chance = np.where(is_rare, np.bincount(X.indices, squares, len(zeros)), by_chance)
     if not (ratios := between[by_chance > 0] / by_chance[by_chance > 0]).size:
         return False
     # By chance, each is F(15, 15), whose mean is 1.15 and whose standard deviation is 0.67.

@@ -22,11 +22,13 @@ def block_scores(linear: Linear, block: Block) -> Array:
 class Gather(TrainingJob[Block]):
     """Every row that the pass reads, as one block."""
 
+    copies: bool = True
+    """Whether each block is copied at once, which lets go of its mapped file."""
     key, only_joins = ("Gather",), True
 
     def map(self, block: Block) -> list[Block]:
         block.features.require_finite()
-        return [Block.joined([block])]  # A copy lets go of the mapped file.
+        return [Block.joined([block]) if self.copies else block]
 
     def finish(self, combined: list[Block]) -> Block:
         return Block.joined(combined)

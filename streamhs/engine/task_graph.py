@@ -26,6 +26,9 @@ from streamhs.support.types import Array
 
 T = TypeVar("T")
 
+# A mapped file stays open, and a process may have only so many. This is for each thread.
+MOST_MAPS = 16
+
 
 class Span(NamedTuple):
     start: int
@@ -167,7 +170,7 @@ class Work:
     def _gathered(self, leg: Leg) -> Block | None:
         for span in leg.spans if leg.verifies else []:
             self.pipeline.dataset.features.verify(span.start, span.stop)
-        gathering = replace(self, job=Gather(), verify=False)
+        gathering = replace(self, job=Gather(len(leg.spans) > MOST_MAPS), verify=False)
         return _as_block(gathering.fold([part]) for part in leg.parts())
 
     def _blocks(self, span: Span, upcoming: Span | Lane | None) -> Iterator[Any]:

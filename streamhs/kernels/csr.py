@@ -7,7 +7,7 @@ import numpy as np
 
 from streamhs.kernels import csr_loops
 from streamhs.kernels.counts import column_counts
-from streamhs.kernels.losses import Loss, loss_values
+from streamhs.kernels.losses import to_slopes
 from streamhs.kernels.matrix import PRODUCT_TILE_BYTES, Matrix, Slopes, finite
 from streamhs.kernels.tiles import readable
 from streamhs.support.types import Array
@@ -76,17 +76,14 @@ class CsrMatrix(Matrix):
     ) -> tuple[float, Array, float, int]:
         is_plain = not len(centre)
         if is_plain:
-            scores = finite(csr_loops.dot_rows(*self.arrays, readable(coef[0])) + offset[:, None])
+            slopes = csr_loops.dot_rows(*self.arrays, readable(coef[0])) + offset[0]
         else:
-            scores = self.scores(coef, offset, centre)
-        signs, costs = 2.0 * codes - 1, np.ones(len(codes)) if weights is None else weights
-        values, slopes = loss_values(signs * scores[0], Loss(loss), q)
-        total, slopes = float(costs @ values), costs * signs * slopes
-        errors = float(costs[(scores[0] > 0) != codes].sum(dtype=float))
+            (slopes,) = self.scores(coef, offset, centre)
+        total, errors, offset_slope = map(float, to_slopes(slopes, codes, weights, loss, q))
         # There are about as many columns as values in a block, so the sums are never copied.
         gradient = np.zeros(self.shape[1] + 1, coef.dtype if is_plain else float)
         csr_loops.add_rows(*self.arrays, readable(slopes.astype(gradient.dtype)), gradient)
-        gradient[-1] = slopes.sum()
+        gradient[-1] = offset_slope
         if not is_plain:
             finite(csr_loops.subtract_centre(gradient, readable(centre.astype(float, copy=False))))
         return finite(total), gradient[None], errors, int(np.count_nonzero(slopes))

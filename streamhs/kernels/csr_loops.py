@@ -11,8 +11,6 @@ from streamhs.support.types import Array
 
 # Rows that are read in a random order are fetched this far ahead, a cache line at a time.
 ROWS_AHEAD, LINE_VALUES = 4, 16
-# A million columns do not fit the cache, so each entry's column is fetched this far ahead.
-ENTRIES_AHEAD = 96
 
 
 @inlined
@@ -21,20 +19,13 @@ def entries(starts: Array, row: int) -> range:
     return range(np.uintp(starts[row]), np.uintp(starts[row + 1]))
 
 
-@inlined
-def _fetch_ahead(indices: Array, entry: int, by_column: Array) -> None:
-    coming = min(np.uintp(entry) + np.uintp(ENTRIES_AHEAD), np.uintp(len(indices) - 1))
-    prefetch(by_column, np.intp(indices[coming]))
-
-
 @kernel
 def dot_rows(starts: Array, indices: Array, values: Array, coef: Array) -> Array:
     """X·coef, of shape (n,), for coef of shape (d,)."""
     scores = np.empty(len(starts) - 1)
     for i in range(len(scores)):
-        score = 0.0
+        score = coef.dtype.type(0)
         for p in entries(starts, i):
-            _fetch_ahead(indices, p, coef)
             score += values[p] * coef[np.uint32(indices[p])]
         scores[i] = score
     return scores
@@ -47,7 +38,6 @@ def add_rows(starts: Array, indices: Array, values: Array, factors: Array, total
         factor = factors[i]
         if factor != 0:
             for p in entries(starts, i):
-                _fetch_ahead(indices, p, total)
                 total[np.uint32(indices[p])] += factor * values[p]
 
 

@@ -64,6 +64,12 @@ def loss_sums(
     )
 
 
+def to_slopes(scores: Array, codes: Array, weights: Array | None, loss: int, q: float) -> Array:
+    """Overwrite (n,) scores with the loss's slopes. Returns the sums of loss, errors and slopes."""
+    labels = readable(codes), readable(_UNWEIGHTED if weights is None else weights)
+    return _to_slopes(scores, *labels, int(loss), float(q))
+
+
 def loss_values(margins: Array, loss: Loss, q: float = 0.0) -> tuple[Array, Array]:
     """loss(m) and its derivative, for each margin."""
     return _loss_values(np.array(margins, np.float64), int(loss), float(q))
@@ -148,6 +154,47 @@ def _loss_values(margins: Array, loss: int, q: float) -> tuple[Array, Array]:
     return values, slopes
 
 
+@loop
+def _slopes_of_tile(
+    scores: Array,
+    codes: Array,
+    weights: Array,
+    loss: int,
+    q: float,
+    scratch: Array,
+    slopes: Array,
+    sums: Array,
+) -> None:
+    """Adds the loss, errors and slopes to `sums`. A score that is not finite makes a NaN."""
+    margins, values = scratch[0], scratch[1]
+    total = errors = margin_sum = slope_sum = 0.0
+    for i in range(len(codes)):
+        margins[i] = scores[i] if codes[i] else -scores[i]
+        margin_sum += margins[i]
+        errors += weights[i] if (scores[i] > 0) != (codes[i] != 0) else 0.0
+    evaluate_loss(margins, len(codes), loss, q, values, slopes)
+    for i in range(len(codes)):
+        total += weights[i] * values[i]
+        slopes[i] *= weights[i] if codes[i] else -weights[i]
+        slope_sum += slopes[i]
+    sums[0] += total if np.isfinite(margin_sum) else np.nan
+    sums[1] += errors
+    sums[2] += slope_sum
+
+
+@kernel
+def _to_slopes(scores: Array, codes: Array, weights: Array, loss: int, q: float) -> Array:
+    scratch, slopes, sums = np.empty((2, TILE_ROWS)), np.empty(TILE_ROWS), np.zeros(3)
+    ones = np.ones(TILE_ROWS, np.float32)
+    for start in range(0, len(scores), TILE_ROWS):
+        tile, labels = scores[start:], codes[start : start + TILE_ROWS]
+        costs = weights[start:] if len(weights) else ones
+        _slopes_of_tile(tile, labels, costs, loss, q, scratch, slopes, sums)
+        for i in range(len(labels)):
+            tile[i] = slopes[i]
+    return sums
+
+
 @kernel
 def _loss_sums(
     X: Array,
@@ -160,26 +207,16 @@ def _loss_sums(
     q: float,
 ) -> tuple[float, Array, float, int]:
     gradient, partial = np.zeros(X.shape[1] + 1), np.zeros_like(centre)
-    total = errors = margin_sum = offset_slope = 0.0
-    pulling = 0
+    sums, pulling = np.zeros(3), 0
     scores, factors = np.empty(TILE_ROWS, centre.dtype), np.empty(TILE_ROWS, centre.dtype)
-    margins, values, slopes = np.empty(TILE_ROWS), np.empty(TILE_ROWS), np.empty(TILE_ROWS)
+    scratch, slopes = np.empty((2, TILE_ROWS)), np.empty(TILE_ROWS)
     rows, ones = np.empty(TILE_ROWS, np.intp), np.ones(TILE_ROWS, np.float32)
 
     for start in range(0, len(X), tile_rows(X)):
         labels = codes[start : start + tile_rows(X)]
         costs = weights[start:] if len(weights) else ones
         score_tile(X, start, start + len(labels), centre, coef, offset, scores)
-        for i in range(len(labels)):
-            margins[i] = scores[i] if labels[i] else -scores[i]
-            margin_sum += margins[i]
-            errors += costs[i] if (scores[i] > 0) != (labels[i] != 0) else 0.0
-        evaluate_loss(margins, len(labels), loss, q, values, slopes)
-        for i in range(len(labels)):
-            total += costs[i] * values[i]
-            slopes[i] *= costs[i] if labels[i] else -costs[i]
-            offset_slope += slopes[i]
-
+        _slopes_of_tile(scores, labels, costs, loss, q, scratch, slopes, sums)
         count = np.uintp(0)
         for i in range(len(labels)):  # No branch: half the rows may be in the band.
             rows[count], factors[count] = start + i, slopes[i]
@@ -187,5 +224,5 @@ def _loss_sums(
         taken = int(np.intp(count))
         add_rows(X, rows, factors, taken, centre, partial, gradient)
         pulling += taken
-    gradient[-1] = offset_slope
-    return total if np.isfinite(margin_sum) else np.nan, gradient, errors, pulling
+    gradient[-1] = sums[2]
+    return sums[0], gradient, sums[1], pulling

@@ -1,15 +1,16 @@
 """An objective on some rows, as a function of a point in a frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.memory_plan import STATE
+from streamhs.engine.memory_plan import STATE, wanted_threads
 from streamhs.engine.passes import Passes
+from streamhs.engine.side_by_side import side_by_side
 from streamhs.model.linear import Linear
 from streamhs.sampling.frame import Frame
 from streamhs.solvers.curvature import (
@@ -34,6 +35,11 @@ CURVATURE_ROWS = 8192
 LEVERAGE_AXES, LEVERAGE_WORK = 16, 2048
 # A row is wild when its leverage is this many times the median.
 WILD = 1e4
+# With fewer multiplications than this in an evaluation, threads would only wait for each other.
+CHEAP_WORK = 2**20
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,14 @@ class Problem:
         return self.n_scores * (len(self.frame.gains) + 1)
 
     @property
+    def work_per_row(self) -> int:
+        """The multiplications that score a row."""
+        dataset = self.passes.dataset
+        return self.n_scores * (
+            dataset.row_bytes // dataset.entry_bytes if dataset.is_sparse else dataset.n_features
+        )
+
+    @property
     def origin(self) -> Array:
         return self.frame.origin(self.n_scores)
 
@@ -61,6 +75,14 @@ class Problem:
         if self.n_scores > 1:
             return self.frame.is_full and self.size <= CHEAP_SOFTMAX_MATRIX
         return self.frame.is_full and (self.size <= CHEAP_MATRIX or not self.passes.in_memory)
+
+    def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Side by side, where that pays and there is room for a descent on each thread."""
+        plan, rows = self.passes.plan, self.sample
+        own_bytes = (2 * MEMORY + WORKING_VECTORS) * self.origin.nbytes + rows.features.nbytes
+        threads = min(int(STATE * plan.memory) // own_bytes, wanted_threads(self.passes.n_jobs))
+        is_cheap = rows.n_rows * self.work_per_row <= CHEAP_WORK
+        return side_by_side(function, items, 1 if is_cheap else threads)
 
     def on(self, block: Block, sample_rows: int = 2**15) -> Self:
         """The same problem on other rows, which are in memory."""

@@ -103,12 +103,15 @@ def retuned(problem: Problem, fit: Candidate, rows: Block) -> Candidate | None:
         return fit.with_objective(ridge=fit.objective.ridge / RIDGE_FACTOR**3)
     if not fit.objective.q and gains_by_scaling(linear, rows, 0.8):
         return predicted(RIDGE_FACTOR**2)
-    best, least = None, Outcome.of([(linear, rows)])
-    for factor in RIDGE_TRIALS:
-        outcome = Outcome.of([(problem.frame.linear((trial := predicted(factor)).point), rows)])
+
+    def outcome_at(factor: float) -> Outcome:
+        return Outcome.of([(problem.frame.linear(predicted(factor).point), rows)]).measured()
+
+    best, (least, *outcomes) = None, problem.each(outcome_at, (1, *RIDGE_TRIALS))
+    for factor, outcome in zip(RIDGE_TRIALS, outcomes, strict=True):
         if is_better(outcome, least, CLEARLY / 2):
-            best, least = trial, outcome
-    return best
+            best, least = factor, outcome
+    return predicted(best) if best else None
 
 
 @dataclass

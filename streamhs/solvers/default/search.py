@@ -1,14 +1,12 @@
 """The search on rows in memory: which ridge, which loss and which local minimum."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamhs.data.block import Block
-from streamhs.engine.memory_plan import STATE, wanted_threads
 from streamhs.kernels.losses import Loss
 from streamhs.model.linear import Linear
 from streamhs.sampling.held_out import choosing_folds
@@ -23,9 +21,8 @@ from streamhs.solvers.default.selection import (
     with_best_ridge,
 )
 from streamhs.solvers.default.starts import JOINING_WIDTH, band_path
-from streamhs.solvers.lbfgs import MEMORY, WORKING_VECTORS
 from streamhs.solvers.objective import Objective
-from streamhs.solvers.problem import Problem, length_of, prior_offsets
+from streamhs.solvers.problem import CHEAP_WORK, Problem, length_of, prior_offsets
 from streamhs.solvers.result import Round
 from streamhs.support.types import Array
 
@@ -33,9 +30,6 @@ from streamhs.support.types import Array
 STRONGEST_RIDGE, PLAIN_RIDGE, WEAKEST_RIDGE = 100.0, 1.0, 1e-8
 # Bands on sparse rows need this many rows for each column.
 BAND_ROWS_PER_COLUMN = 8
-# With fewer multiplications than this in an evaluation, all the folds are worth fitting, and
-# threads would only wait for each other.
-CHEAP_WORK = 2**20
 
 LOGISTIC, MILD = range(2)
 
@@ -62,18 +56,15 @@ class Search:
     """Its trials are logistic regression, the mild robust loss, and then the stronger ones."""
 
     folds: list[Fold]
-    threads: int
     trials: list[Trial] = field(default_factory=list)
 
     @classmethod
     def run(cls, problem: Problem, rows: Block, seed: int) -> Self:
-        work = rows.n_rows * work_per_row(problem)
-        masks = choosing_folds(rows, seed, all_of_them=work <= CHEAP_WORK)
+        is_cheap = rows.n_rows * problem.work_per_row <= CHEAP_WORK
+        masks = choosing_folds(rows, seed, all_of_them=is_cheap)
         # A lone row has to serve both sides.
         folds = [Fold(problem.on(rows if m.all() else rows.take(~m)), rows.take(m)) for m in masks]
-        descent_bytes = (2 * MEMORY + WORKING_VECTORS) * problem.origin.nbytes
-        threads = int(STATE * problem.passes.plan.memory) // descent_bytes * (work > CHEAP_WORK)
-        search = cls(folds, max(min(threads, wanted_threads(problem.passes.n_jobs)), 1))
+        search = cls(folds)
         search.trials.append(search._best_logistic())
         if has_bands(problem):  # The mild loss is then only the way to them.
             search.trials.append(search._with_q(MILD_Q))
@@ -158,10 +149,10 @@ class Search:
     def _fitted(
         self, objective: Objective, starts: list[Array], near: Trial | None = None
     ) -> Trial:
-        def fit(fold: Fold, start: Array) -> Candidate:
-            return Candidate.reached(fold.problem, objective, start, "search")
+        def fit(k: int) -> Candidate:
+            return Candidate.reached(self.folds[k].problem, objective, starts[k], "search")
 
-        fits = self._each(fit, self.folds, starts)
+        fits = self.folds[0].problem.each(fit, range(len(starts)))
         is_unmoved = near and all(
             fit.point is start for fit, start in zip(fits, starts, strict=True)
         )
@@ -173,14 +164,6 @@ class Search:
             fits, Outcome.of((in_deviations(f.problem, c.point), f.unseen) for f, c in pairs)
         )
 
-    def _each(
-        self, function: Callable[..., Candidate], *arguments: Iterable[Any]
-    ) -> list[Candidate]:
-        if min(self.threads, len(self.folds)) == 1:
-            return list(map(function, *arguments))
-        with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(function, *arguments))
-
 
 def in_deviations(problem: Problem, point: Array) -> Linear:
     """A point's model, with scores whose standard deviation is about 1."""
@@ -190,14 +173,6 @@ def in_deviations(problem: Problem, point: Array) -> Linear:
 def has_bands(problem: Problem) -> bool:
     is_too_wide = problem.passes.n_rows < BAND_ROWS_PER_COLUMN * problem.size
     return problem.n_scores == 1 and not (problem.passes.dataset.is_sparse and is_too_wide)
-
-
-def work_per_row(problem: Problem) -> int:
-    """The multiplications that score a row."""
-    dataset = problem.passes.dataset
-    return problem.n_scores * (
-        dataset.row_bytes // dataset.entry_bytes if dataset.is_sparse else dataset.n_features
-    )
 
 
 def refitted(problem: Problem, trial: Trial, stage: str, evaluations: int = 300) -> Candidate:

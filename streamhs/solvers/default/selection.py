@@ -80,6 +80,11 @@ class Outcome:
         """What models are chosen by. Errors are what counts, and Brier scores steady them."""
         return np.asarray(self.errors + BRIER_SHARE * (self.briers - self.errors))
 
+    def measured(self) -> Self:
+        """With its Brier scores worked out now, on this thread."""
+        _ = self.briers
+        return self
+
     def round(self, stage: str) -> Round:
         n, total = len(self.margins), self.weights.sum()
         return Round(stage, n, self.errors.sum() * n / total, 0.0, loss=self.briers.sum() / total)

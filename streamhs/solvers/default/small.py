@@ -14,7 +14,7 @@ from streamhs.model.linear import Linear
 from streamhs.sampling.held_out import reporting_folds
 from streamhs.solvers.default.candidate import Blend, Candidate, blended, mean_point
 from streamhs.solvers.default.finish import Report, finish
-from streamhs.solvers.default.search import LOGISTIC, Search, Trial, refitted, work_per_row
+from streamhs.solvers.default.search import LOGISTIC, Search, Trial, refitted
 from streamhs.solvers.default.selection import CLEARLY, Outcome, blend_shares, lags
 from streamhs.solvers.problem import Problem
 from streamhs.solvers.result import WARM_START, Fit, Round
@@ -31,7 +31,7 @@ SEARCH_VECTORS = 48
 def is_small(problem: Problem) -> bool:
     """Whether the sample has all the rows, and there is time and room to fit them many times."""
     passes = problem.passes
-    work = passes.n_rows * work_per_row(problem) * (SPARSE_COST if passes.dataset.is_sparse else 1)
+    work = passes.n_rows * problem.work_per_row * (SPARSE_COST if passes.dataset.is_sparse else 1)
     # No thread reads while rows in memory are fitted, so half of their share is free too.
     has_room = SEARCH_VECTORS * problem.origin.nbytes <= (STATE + BLOCKS / 2) * passes.plan.memory
     return problem.sample.n_rows == passes.n_rows and work <= MOST_WORK and has_room

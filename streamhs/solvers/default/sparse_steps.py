@@ -121,7 +121,5 @@ class SparseLearner(Learner):
 
     def _splits(self, lanes: int, wave_rows: int) -> Array:
         """How many of the lanes are expected to meet each column."""
-        if lanes == 1:
-            return np.broadcast_to(np.float32(1), len(self.table))
         counts = np.append(self.frame.shares * np.float32(wave_rows), np.float32(lanes))
         return np.asarray(np.clip(counts, 1, lanes))

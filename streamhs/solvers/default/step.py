@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.engine.job import Footprint, LaneJob
 from streamhs.engine.memory_plan import BLOCKS, WORKING_SET
+from streamhs.engine.side_by_side import side_by_side
 from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.solvers.default.learner import Learner
 from streamhs.support.types import Array
@@ -18,6 +20,8 @@ from streamhs.support.types import Array
 PSEUDO_ROWS = 5
 # A lane reads one span at a time, and only the held-out rows are kept.
 EXTRA_SHARE = BLOCKS / 2 + WORKING_SET / 2
+# Threads within a lane meet after this many batches.
+BATCHES_FOR_THREADS = 16
 
 
 class Learned(NamedTuple):
@@ -25,6 +29,8 @@ class Learned(NamedTuple):
     """For each learner, or None if no row was for training."""
     held: list[Block]
     """The rows that report or choose."""
+    is_whole: bool = False
+    """Whether it is a wave's only lane. `sums` are then the learners as they are stored."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,8 @@ class Step(LaneJob[Learned]):
     seed: tuple[int, ...]
     held_out: HeldOut | None = None
     keeps_held: bool = True
+    threads: int = 1
+    """That one lane may use."""
     lanes: int = 1
     wave_rows: int = 0
     leg_bytes: int = 0
@@ -76,6 +84,8 @@ class Step(LaneJob[Learned]):
             del block  # The next one needs its memory.
         if not n_learned:
             return Learned(None, held)
+        if self.lanes == 1:
+            return Learned([learner.stored() for learner in learners], held, is_whole=True)
         pairs = zip(learners, self.learners, strict=True)
         return Learned([own.sums(before, n_learned, *wave) for own, before in pairs], held)
 
@@ -88,7 +98,8 @@ class Step(LaneJob[Learned]):
     def merged(self, learned: Learned) -> list[Learner]:
         if learned.sums is None:
             return list(self.learners)
-        return [old.merged(sums) for old, sums in zip(self.learners, learned.sums, strict=True)]
+        pairs = zip(self.learners, learned.sums, strict=True)
+        return [old.restored(sums) if learned.is_whole else old.merged(sums) for old, sums in pairs]
 
     def after(self, combined: Learned) -> Self:
         return replace(self, learners=tuple(self.merged(combined)))
@@ -100,9 +111,18 @@ class Step(LaneJob[Learned]):
         self, learners: list[Learner], block: Block, order: Array, n_rows: float
     ) -> list[Learner]:
         shifts = self._shifts(block.codes[order])
-        for index in np.array_split(order, max(round(len(order) / self.batch_rows), 1)):
-            batch = learners[0].batch(block, index)
-            learners = [learner.step(batch, shifts, n_rows) for learner in learners]
+        indexes = np.array_split(order, max(round(len(order) / self.batch_rows), 1))
+
+        def stepped(batches: list[Block], learner: Learner) -> Learner:
+            for batch in batches:
+                learner = learner.step(batch, shifts, n_rows)
+            return learner
+
+        at_once = BATCHES_FOR_THREADS if self.threads > 1 else 1
+        for first in range(0, len(indexes), at_once):
+            take = partial(learners[0].batch, block)
+            batches = side_by_side(take, indexes[first : first + at_once], self.threads)
+            learners = side_by_side(partial(stepped, batches), learners, self.threads)
         return learners
 
     def _shifts(self, codes: Array) -> Array:

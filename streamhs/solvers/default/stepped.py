@@ -10,6 +10,7 @@ import numpy as np
 
 from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
+from streamhs.engine.schedulers import Threads
 from streamhs.kernels.losses import Loss
 from streamhs.sampling.frame import Frame
 from streamhs.sampling.held_out import HeldOut, Role
@@ -129,6 +130,14 @@ class Stepped(State):
                 return self.blend(self.shares())
 
         stepped, self.learners = self.fits[-1], self.learners[-1:]
+        if not self.shares()[-1]:
+            # If steps were enough for logistic regression, the robust model lost on its merits.
+            limit = min(self.passes_made + 1, max_passes)
+            (logistic,) = self._descended(problem, self.fits[:1], self.held_out, limit)
+            if logistic.is_converged:
+                self.fits, self.learners = [logistic], []
+                self._retune(problem, max_passes)
+                return self.blend([1.0])
         self.fits = self._descended(problem, self.fits, self.held_out, max_passes)
         self._retune(problem, max_passes)
         last = self.fits[-1]
@@ -215,6 +224,8 @@ class Stepped(State):
         is_saved, saved_at, done = bool(saved), time.monotonic(), self.waves - epoch * size
         del saved
         counts, waves = np.array(passes.class_counts), islice(deal.waves(epoch, seed), done, None)
+        is_alone = deal.lanes == 1 and isinstance(passes.scheduler, Threads)
+        threads = passes.scheduler.slots if is_alone else 1
         checks = [size // 4, size // 2, size] if epoch == 0 else [size]
         title = f"{'Epoch' if passes.in_memory else 'Pass'} {self.passes_made + 1}: stepping"
         n_bytes = passes.dataset.n_rows * passes.plan.row_bytes * (size - done) // size
@@ -222,7 +233,7 @@ class Stepped(State):
             while done < size:
                 count = min(passes.scheduler.waves_at_once, *(n - done for n in checks if n > done))
                 steps = counts, self.batch_rows, (seed, epoch), self.held_out, epoch == 0
-                job = Step(tuple(self.learners), *steps)
+                job = Step(tuple(self.learners), *steps, threads)
                 job, held = passes.step(job, list(islice(waves, count)), advance)
                 self.learners, self.held_rows = list(job.learners), self.held_rows + held
                 del job, held

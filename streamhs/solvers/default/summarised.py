@@ -15,7 +15,7 @@ from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.sampling.waves import growing_waves
 from streamhs.solvers.curvature import COUPLED_CLASSES
 from streamhs.solvers.default.candidate import MILD_Q, Blend, Candidate, negligible_gain
-from streamhs.solvers.default.search import LOGISTIC, Search, has_bands, refitted, work_per_row
+from streamhs.solvers.default.search import LOGISTIC, Search, has_bands, refitted
 from streamhs.solvers.default.selection import (
     CLEARLY,
     choose,
@@ -60,7 +60,7 @@ def can_carry(problem: Problem, room: int) -> bool:
     if problem.n_scores == 1 and not problem.passes.dataset.is_sparse:
         return True
     needed = FEWEST_PER_COEFFICIENT * problem.size
-    is_cheap = needed * work_per_row(problem) <= MOST_WORK
+    is_cheap = needed * problem.work_per_row <= MOST_WORK
     return needed <= room and is_cheap and problem.n_scores <= COUPLED_CLASSES
 
 
@@ -84,8 +84,8 @@ class Summarised(StreamState):
         held_out = HeldOut.of(passes.class_counts, reporting_rows(passes), CHOOSING_SHARE, seed)
         wanted = ROWS_PER_COEFFICIENT * problem.size
         if problem.n_scores > 1 or passes.dataset.is_sparse:
-            wanted = min(wanted, 2 * MOST_WORK // (work_per_row(problem) + 1))
-        wanted = max(wanted, SAMPLE_VALUES // (work_per_row(problem) // problem.n_scores + 16))
+            wanted = min(wanted, 2 * MOST_WORK // (problem.work_per_row + 1))
+        wanted = max(wanted, SAMPLE_VALUES // (problem.work_per_row // problem.n_scores + 16))
         room = min(wanted, passes.plan.working_rows - reporting_rows(passes))
         return cls.at(problem, held_out.for_keys(passes), room, [earlier] if earlier else [])
 
@@ -97,7 +97,7 @@ class Summarised(StreamState):
             pilot = pilot.scaled(held_out.roles(pilot) != Role.REPORTING)
             search = Search.run(sample := problem.on(pilot), pilot, held_out.seed)
             trials = search.trials[LOGISTIC], search.best_robust()
-            fits = [refitted(sample, trial, "pilot", 60) for trial in trials]
+            fits = sample.each(lambda trial: refitted(sample, trial, "pilot", 60), trials)
             history = [*search.history(), fits[-1].record]
         return cls(problem.frame, held_out, fits, history, capacity, 0 * held_out.choosing)
 
@@ -233,8 +233,12 @@ class Summarised(StreamState):
             self.fits = [self._solved(passes, self.fits[0], stage, TRAINING)]
         else:
             rows, training = self.held(Role.CHOOSING), self._problem(passes, TRAINING)
-            logistic, robust = (self._tuned(training, fit, stage, rows) for fit in self.fits)
-            options = [self._narrowed(training, robust, stage, rows)]
+
+            def improved(k: int) -> Candidate:
+                fit = self._tuned(training, self.fits[k], stage, rows)
+                return self._narrowed(training, fit, stage, rows) if k else fit
+
+            logistic, *options = training.each(improved, range(2))
             # A robust loss ignores what it contradicts: a late class, a new column or a new rule.
             if lags([self.outcome(fit, rows) for fit in (logistic, *options)])[1] > CLEARLY:
                 afresh = self._tuned(training, logistic.with_objective(q=MILD_Q), stage, rows)
@@ -272,10 +276,12 @@ class Summarised(StreamState):
         """The models' shares. After that choice, the choosing rows join the training."""
         shares, stage = self.shares(), "all but the reporting rows"
         learning = self._problem(passes, LEARNING)
-        self.fits = [
-            self._solved_on(learning, fit, stage, LEARNING) if share or not k else fit
-            for k, (share, fit) in enumerate(zip(shares, self.fits, strict=True))
-        ]
+
+        def solved(k: int) -> Candidate:
+            fit = self.fits[k]
+            return self._solved_on(learning, fit, stage, LEARNING) if shares[k] or not k else fit
+
+        self.fits = learning.each(solved, range(len(shares)))
         return shares
 
     def _stale_parts(self, passes: Passes, shares: list[float]) -> int:
