@@ -34,7 +34,7 @@ L = TypeVar("L", bound=LaneJob[Any])
 
 # Rows in memory are cut finer than a store, so that a small sample still feeds every thread.
 SAMPLE_BLOCK_BYTES = 4 * MIB
-# Handing less than this to dask takes longer than computing it.
+# On less than this, threads would mostly queue for the GIL.
 THREADS_PAY_FROM = 12 * MIB
 
 
@@ -146,7 +146,10 @@ class Passes:
         groups = np.split(positions, np.searchsorted(positions, self.plan.bounds[1:-1]))
         pairs = zip(self.spans, groups, strict=True)
         self.ledger.sampled = [span._replace(positions=rows) for span, rows in pairs if len(rows)]
-        return self.run(Gather(), "Sampling", self.ledger.sampled)
+        passes, is_few = self, len(positions) * self.plan.row_bytes < THREADS_PAY_FROM
+        if is_few and isinstance(self.scheduler, Threads) and self.dataset.features.is_fast:
+            passes = replace(self, scheduler=Threads(1))
+        return passes.run(Gather(), "Sampling", self.ledger.sampled)
 
     def stream(
         self, function: Callable[[Block], R], title: str, row_bytes: int | None = None

@@ -1,16 +1,20 @@
 """Where the tasks of a pass run: on local threads, or on a dask cluster."""
 
+import operator
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import dask.threaded
 
 from streamhs.data.dataset import Dataset
+from streamhs.data.pipeline import SamplePipeline
 from streamhs.engine.job import LaneJob
 from streamhs.engine.memory_plan import MemoryPlan, wanted_threads
-from streamhs.engine.task_graph import Reads, Wave, Work, build_graph
+from streamhs.engine.side_by_side import side_by_side
+from streamhs.engine.task_graph import Reads, Wave, Work, build_graph, joined, over_tree
 from streamhs.support.events import Advance, notice
 from streamhs.support.forks import active_client
 from streamhs.support.sizes import MIB, format_size
@@ -50,6 +54,11 @@ class Threads:
         if min(len(spans), threads) == 1 and not work.pipeline.dataset.is_lazy:
             return work.fold(spans)
         spans_per_task = -(-len(spans) // (TASKS_PER_THREAD * threads))
+        if isinstance(work.pipeline, SamplePipeline):  # A fit makes hundreds of such passes.
+            size = max(spans_per_task, work.leaf_spans)
+            parts = over_tree(spans, size, lambda part: [part], operator.add)
+            results = side_by_side(work.fold, parts, threads)[::-1]
+            return over_tree(spans, size, lambda _: results.pop(), partial(joined, work.job.add))
         graph = build_graph(work, spans, plan.bounds, spans_per_task)
         try:
             result = dask.threaded.get(graph.tasks, graph.root, num_workers=threads)

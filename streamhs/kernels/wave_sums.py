@@ -75,15 +75,19 @@ def _measure_tile(X: Array, centre: Array, inverse_scale: Array, coef: Array, ou
     """Four places of `out` for each row: its two scores without offsets, and its squared length."""
     d = X.shape[1]
     whole = d - d % LANES
-    for i in range(len(X)):
-        row, k = i * d, np.uintp(4 * i)
-        first = second = length = spread(centre.dtype.type(0))
+    for i in range(0, len(X), 2):  # Two rows share each load of the model.
+        upper, lower, k = i * d, min(i + 1, len(X) - 1) * d, np.uintp(4 * i)
+        a0 = a1 = a2 = b0 = b1 = b2 = spread(centre.dtype.type(0))
         for j in range(0, whole, LANES):
-            x = load(X, row + j) - load(centre, j)
-            z = x * load(inverse_scale, j)
-            first, second = first + x * load(coef, j), second + x * load(coef, d + j)
-            length = length + z * z
-        store_totals(out, k, first, second, length, length)
+            c, s = load(centre, j), load(inverse_scale, j)
+            w0, w1 = load(coef, j), load(coef, d + j)
+            a, b = load(X, upper + j) - c, load(X, lower + j) - c
+            a0, a1, a2 = a0 + a * w0, a1 + a * w1, a2 + (a * s) * (a * s)
+            b0, b1, b2 = b0 + b * w0, b1 + b * w1, b2 + (b * s) * (b * s)
+        store_totals(out, k, a0, a1, a2, a2)
+        store_totals(out, k + np.uintp(4), b0, b1, b2, b2)
+    for i in range(len(X) if whole < d else 0):
+        row, k = i * d, np.uintp(4 * i)
         for j in range(whole, d):
             x1 = load_one(X, row + j) - load_one(centre, j)
             out[k] += x1 * load_one(coef, j)
@@ -223,19 +227,26 @@ def _draw_rows(
     salt: np.uint64,
 ) -> tuple[Array, Array, Array]:
     n = len(weights)
-    chances, wanted = np.zeros(n, F32), np.ones(n, F32)
-    for k in range(4):
-        reason, expected = reasons[k - 1] if k else wanted, F32(0)
-        for i in range(n):
-            wanted[i] = min(weights[i] * rates[k] * reason[i], _ONE)
-            expected += wanted[i]
-        cut = F32(most / max(float(expected), most))
-        for i in range(n):
-            chances[i] = max(chances[i], cut * wanted[i])
-
-    draws = wanted
+    r0, r1, r2, r3 = rates
+    leverage, first, last = reasons[0], reasons[1], reasons[2]
+    e0 = e1 = e2 = e3 = F32(0)
     for i in range(n):
-        chances[i] = chances[i] if groups[i] else _ONE
-        draws[i] = F32(uniform(positions[i], salt)) if groups[i] else F32(0)
-    index = np.flatnonzero(draws <= chances)
-    return index, chances[index], draws[index] / chances[index]
+        e0, e1 = e0 + min(weights[i] * r0, _ONE), e1 + min(weights[i] * r1 * leverage[i], _ONE)
+        e2 += min(weights[i] * r2 * first[i], _ONE)
+        e3 += min(weights[i] * r3 * last[i], _ONE)
+    c0, c1, c2, c3 = [F32(most / max(float(expected), most)) for expected in (e0, e1, e2, e3)]
+
+    chances = np.empty(n, F32)
+    for i in range(n):
+        w = weights[i]
+        plain = max(c0 * min(w * r0, _ONE), c1 * min(w * r1 * leverage[i], _ONE))
+        sloped = max(c2 * min(w * r2 * first[i], _ONE), c3 * min(w * r3 * last[i], _ONE))
+        chances[i] = max(plain, sloped) if groups[i] else _ONE
+
+    index, keys, count = np.empty(n, np.intp), np.empty(n, F32), 0
+    for i in range(n):
+        draw = F32(uniform(positions[i], salt))
+        if draw <= chances[i]:
+            index[count], keys[count] = i, draw / chances[i] if groups[i] else F32(0)
+            count += 1
+    return index[:count].copy(), chances[index[:count]], keys[:count].copy()

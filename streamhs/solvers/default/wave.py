@@ -44,6 +44,9 @@ class Wave(NamedTuple):
 
 
 class _Kept(NamedTuple):
+    """Some rows of one role."""
+
+    role: int
     rows: Block
     chances: Array
     keys: Array
@@ -53,12 +56,13 @@ class _Kept(NamedTuple):
     def take(self, stays: Array) -> "_Kept":
         if stays.all():
             return self
-        return _Kept(_taken(self.rows, np.flatnonzero(stays)), *(a[stays] for a in self[1:]))
+        rows = _taken(self.rows, np.flatnonzero(stays))
+        return _Kept(self.role, rows, *(a[stays] for a in self[2:]))
 
     @classmethod
     def joined(cls, pieces: list["_Kept"]) -> "_Kept":
-        rows, *columns = zip(*pieces, strict=True)
-        return cls(Block.joined(rows), *map(np.concatenate, columns))
+        roles, rows, *columns = zip(*pieces, strict=True)
+        return cls(roles[0], Block.joined(rows), *map(np.concatenate, columns))
 
 
 class _Partial(NamedTuple):
@@ -179,8 +183,11 @@ class ReadWave(TrainingJob[Wave]):
         if self.held_out.kept < 1:
             stays = (keys > 0) | self.held_out.has_room_for(numbered.position_array[index])
             index, chances, keys = index[stays], chances[stays], keys[stays]
-        kept = _Kept(_taken(block, index), chances, keys, reasons[0, index] >= NOVEL)
-        return self._within_capacity(_Partial(gradients, class_weights, [kept], 1.0))
+        kept, columns = [], (chances, keys, reasons[0, index] >= NOVEL)
+        for role in Role:
+            own = roles[index] == role
+            kept.append(_Kept(role, _taken(block, index[own]), *(a[own] for a in columns)))
+        return self._within_capacity(_Partial(gradients, class_weights, kept, 1.0))
 
     def combine(self, earlier: _Partial, later: _Partial) -> _Partial:
         sums = earlier[0] + later[0], earlier[1] + later[1]
@@ -188,13 +195,10 @@ class ReadWave(TrainingJob[Wave]):
         return self._within_capacity(_Partial(*sums, earlier.pieces + later.pieces, thinning))
 
     def finish(self, combined: _Partial) -> Wave:
-        roles = [self.held_out.roles(piece.rows) for piece in combined.pieces]
         samples = []
         for role in Role:  # One at a time, so that there is never a third copy of all the rows.
-            pairs = zip(combined.pieces, roles, strict=True)
-            own = _Kept.joined(
-                [p.take((r == role) & (p.keys <= combined.thinning)) for p, r in pairs]
-            )
+            pieces = (piece for piece in combined.pieces if piece.role == role)
+            own = _Kept.joined([piece.take(piece.keys <= combined.thinning) for piece in pieces])
             missed = combined.gradients[role]
             if role == Role.REPORTING:
                 chances = np.ones_like(own.chances)
