@@ -104,6 +104,21 @@ def test_chunks_are_cut_or_joined_to_fit_the_budget(layout, foreign_store, rows_
     np.testing.assert_array_equal(labels, y)
 
 
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("dtype", ["?", "i1", ">i4", "<f8"])
+def test_labels_in_the_default_codec_are_read_as_zarr_reads_them(tmp_path, zarr_format, dtype):
+    labels = (np.arange(1000) % 7 * (np.arange(1000) // 300 != 1)).astype(dtype)
+    array = zarr.create_array(tmp_path, data=labels, chunks=(300,), zarr_format=zarr_format)
+    reader = ZarrReader.of(array)  # Its second chunk is all 0, and so is not stored.
+    for start, stop in [(0, 1000), (5, 6), (299, 301), (600, 1000), (610, 950)]:
+        np.testing.assert_array_equal(reader.read(start, stop), labels[start:stop])
+
+    last = tmp_path / ("3" if zarr_format == 2 else "c/3")
+    last.write_bytes(last.read_bytes()[:-3])
+    with pytest.raises(streamhs.DamageError, match="3 cannot be decoded"):
+        ZarrReader.of(array).read(600, 1000)
+
+
 def test_one_large_chunk_of_labels_is_not_decoded_for_every_span(tmp_path, monkeypatch):
     labels = np.arange(10_000) % 2
     source = ZarrReader.of(zarr.create_array(tmp_path / "y", data=labels, chunks=(6000,)))

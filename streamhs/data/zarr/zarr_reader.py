@@ -20,6 +20,7 @@ from streamhs.data.zarr.nodes import open_array, with_metadata
 from streamhs.data.zarr.packing import Packing
 from streamhs.data.zarr.raw_chunks import RawChunks, damaged
 from streamhs.data.zarr.remote_store import through_remote_store
+from streamhs.data.zarr.zstd_column import ZstdColumn
 from streamhs.storage.failures import storage_errors
 from streamhs.storage.reading import changed
 from streamhs.support.errors import DamageError, InputError, StreamhsError
@@ -68,10 +69,11 @@ class ZarrReader(Reader):
         self.shape, self.grain = array.shape, self._grid.chunks[0]
         self._packing = Packing.of(array)
         self.dtype = np.dtype(np.float64) if self._packing else array.dtype
-        self._raw = None
+        self._raw, self._column = None, None
         if isinstance(array.store, LocalStore) and self._grid.is_regular:
             absent_value = None if is_ours else array.fill_value or 0
             self._raw = RawChunks.of(array, self.name, absent_value)
+            self._column = ZstdColumn.of(array, self.name)
         self.decoded_bytes = 0 if self._raw else prod(self._grid.chunks) * array.dtype.itemsize
         if self._raw and self._raw.holds_whole_rows:
             self.rows_at_once = COPY_BATCH_BYTES // self._raw.chunk_bytes * self.grain or None
@@ -241,6 +243,8 @@ class ZarrReader(Reader):
         return rows
 
     def _select(self, rows: slice, *columns: slice) -> Array:
+        if self._column and (values := self._column.read(rows.start, rows.stop)) is not None:
+            return values
         try:
             return np.asarray(self._array[(rows, *columns)])
         except Exception as error:

@@ -12,11 +12,17 @@ from streamhs.data.block import Block
 from streamhs.engine.passes import Passes
 from streamhs.engine.schedulers import Threads
 from streamhs.kernels.losses import Loss
-from streamhs.sampling.frame import Frame
 from streamhs.sampling.held_out import HeldOut, Role
 from streamhs.sampling.sparse_frame import SparseFrame
-from streamhs.solvers.default.candidate import MILD_Q, Blend, Candidate
-from streamhs.solvers.default.dense_steps import DenseLearner, step_rows
+from streamhs.solvers.default.candidate import Blend, Candidate
+from streamhs.solvers.default.dense_steps import step_rows
+from streamhs.solvers.default.first_steps import (
+    STEPS_PER_EPOCH,
+    first_fits,
+    frame_for_steps,
+    learner_at,
+    uninformed,
+)
 from streamhs.solvers.default.full_passes import descended, remembered_steps, retuned
 from streamhs.solvers.default.lanes import Deal
 from streamhs.solvers.default.learner import Learner
@@ -28,13 +34,12 @@ from streamhs.solvers.default.selection import (
     gains_by_scaling,
     is_better,
     lags,
-    with_best_ridge,
 )
-from streamhs.solvers.default.sparse_steps import BATCH_ROWS, SparseLearner
+from streamhs.solvers.default.sparse_steps import BATCH_ROWS
 from streamhs.solvers.default.state import State
 from streamhs.solvers.default.step import Step
 from streamhs.solvers.objective import Objective
-from streamhs.solvers.problem import CURVATURE_ROWS, Problem, prior_offsets
+from streamhs.solvers.problem import CURVATURE_ROWS, Problem
 from streamhs.solvers.result import WARM_START, Round
 from streamhs.solvers.room import require_steps
 from streamhs.solvers.settings import Settings
@@ -44,12 +49,9 @@ from streamhs.support.wording import counted
 
 # Another epoch is taken while the last took this share off the held-out loss, up to this many.
 EPOCH_GAIN, MOST_EPOCHS = 0.01, 5
-# The first ridge expects the scores to have this variance.
-FIRST_VARIANCE = 10.0
 # Rows to choose with, and as many to report with. Sparse rows say little each.
 HELD_OUT_ROWS, SPARSE_HELD_OUT_ROWS = 10_000, 40_000
-# Each lane takes about this many steps on dense rows in an epoch, if there are rows enough.
-STEPS_PER_EPOCH, MOST_STEP_ROWS = 192, 2**14
+MOST_STEP_ROWS = 2**14
 # Sparse lanes cost passes until they have this many rows for each column.
 LANE_ROWS_PER_COLUMN, MOST_LANES = 16, 256
 # Held-out rows are worth up to so many further passes if they are this share of all.
@@ -91,7 +93,7 @@ class Stepped(State):
         lanes = settings.lanes or min(1 << max(worth, fewest).bit_length() - 1, MOST_LANES)
         _advise_on_lanes(passes, lanes)
         batch_rows = min(max(n // (lanes * STEPS_PER_EPOCH * 4 // 3), step_rows(d)), MOST_STEP_ROWS)
-        fits = [earlier] if earlier else _first_fits(problem, held_out)
+        fits = [earlier] if earlier else first_fits(problem, held_out)
         state = cls.at(problem, held_out, fits, n if earlier else 0)
         return replace(
             state,
@@ -103,8 +105,12 @@ class Stepped(State):
     @classmethod
     def at(cls, problem: Problem, held_out: HeldOut, fits: list[Candidate], n_rows: float) -> Self:
         """As if steps had reached `fits` on this many rows like the problem's sample."""
-        frame, d, stepping = problem.frame, problem.passes.n_features, _for_steps(problem.frame)
-        learners = [_learner(stepping, frame, fit, problem.sample, n_rows) for fit in fits]
+        frame, d, stepping = (
+            problem.frame,
+            problem.passes.n_features,
+            frame_for_steps(problem.frame),
+        )
+        learners = [learner_at(stepping, frame, fit, problem.sample, n_rows) for fit in fits]
         batch_rows = BATCH_ROWS if isinstance(frame, SparseFrame) else step_rows(d)
         return cls(frame, held_out, fits, [], learners, batch_rows)
 
@@ -191,8 +197,8 @@ class Stepped(State):
         self.complete, self.held_rows = complete, [pilot.take(is_held) if is_held.any() else pilot]
         if were_learned and self.passes_made < max_passes:
             # No descent would make it forget them, so steps from nothing stand in for it there.
-            blank = complete._replace(point=_uninformed(problem))
-            self.learners = [_learner(_for_steps(self.frame), self.frame, blank, pilot, 0)]
+            blank = complete._replace(point=uninformed(problem))
+            self.learners = [learner_at(frame_for_steps(self.frame), self.frame, blank, pilot, 0)]
             self.held_rows, deal = [], Deal.of(passes, self.lanes, self.batch_rows, 1)
             for _ in range(min(FINAL_PASSES, max_passes - self.passes_made)):
                 self._epoch(passes, deal)
@@ -329,62 +335,6 @@ class _Slot:
 
     def restored(self, fields: Sequence[Any]) -> Sequence[Any]:
         return fields
-
-
-def _for_steps(frame: Frame) -> Frame:
-    return frame.for_steps() if isinstance(frame, SparseFrame) else frame
-
-
-def _learner(
-    stepping: Frame, frame: Frame, fit: Candidate, sample: Block, n_rows: float
-) -> Learner:
-    # A band is for two dense classes, but a model may have had one while it was smaller.
-    q = MILD_Q if fit.objective.width else fit.objective.q
-    start = q, max(fit.objective.ridge, 1e-12), frame.linear(fit.point)
-    if isinstance(stepping, SparseFrame):
-        return SparseLearner.at(stepping, *start, sample, n_rows)
-    steps = min(n_rows / step_rows(len(frame.scale)), STEPS_PER_EPOCH)
-    return DenseLearner.at(stepping, *start, sample.thinned(CURVATURE_ROWS), steps)
-
-
-def _uninformed(problem: Problem) -> Array:
-    """A model that knows only how common each class is."""
-    point, n_classes = problem.origin, len(problem.passes.class_counts)
-    point.reshape(problem.n_scores, -1)[:, -1] = prior_offsets(problem.sample, n_classes)
-    return point
-
-
-def _first_fits(problem: Problem, held_out: HeldOut) -> list[Candidate]:
-    frame, pilot, passes, point = (
-        problem.frame,
-        problem.sample,
-        problem.passes,
-        _uninformed(problem),
-    )
-    ridge = frame.squared_length / FIRST_VARIANCE
-    logistic = Candidate(Objective(Loss.LOGISTIC, ridge), point)
-    robust = logistic.with_objective(q=MILD_Q)
-    if not isinstance(frame, SparseFrame):
-        return [logistic, robust]
-
-    # A sparse step is as long as the ridge is weak, and no later check can take it back.
-    stepping, rows = frame.for_steps(), pilot.take(held_out.roles(pilot) != Role.REPORTING)
-    quarter = HeldOut(0 * held_out.choosing, 0 * held_out.choosing + 1 / 4, held_out.seed)
-    counts = np.bincount(rows.codes, minlength=len(passes.class_counts))
-
-    def outcome(fit: Candidate) -> Outcome:
-        learner = _learner(stepping, frame, fit, rows, 0)
-        job = Step((learner,), counts, BATCH_ROWS, (held_out.seed,), quarter)
-        learned = job.map(rows)
-        unseen = learned.held[0] if learned.held[0].n_rows else rows
-        return Outcome.of([(job.merged(learned)[0].linear, unseen)])
-
-    def attempt(fit: Candidate, factor: float) -> Candidate:
-        return fit.with_objective(ridge=fit.objective.ridge * factor)
-
-    logistic = with_best_ridge(logistic, attempt, outcome)
-    robust = robust.with_objective(ridge=logistic.objective.ridge / RIDGE_FACTOR)
-    return [logistic, with_best_ridge(robust, attempt, outcome)]
 
 
 def _advise_on_lanes(passes: Passes, lanes: int) -> None:
