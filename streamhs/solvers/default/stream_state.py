@@ -9,10 +9,10 @@ from streamhs.kernels.losses import Loss
 from streamhs.sampling.frame import Frame
 from streamhs.sampling.held_out import HeldOut
 from streamhs.solvers.default.candidate import MILD_Q, Candidate
+from streamhs.solvers.default.first_steps import FIRST_VARIANCE
 from streamhs.solvers.default.selection import RIDGE_FACTOR
 from streamhs.solvers.default.solver import candidates_of
 from streamhs.solvers.default.state import StreamState
-from streamhs.solvers.default.stepped import FIRST_VARIANCE
 from streamhs.solvers.default.stepped_stream import SteppedStream
 from streamhs.solvers.default.summarised import CHOOSING_SHARE, Summarised, can_carry
 from streamhs.solvers.objective import Objective
