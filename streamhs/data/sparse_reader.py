@@ -2,11 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
+from streamhs.data.delegation import from_workers
 from streamhs.data.reader import ArrayReader, DerivedReader, Reader, dense
 from streamhs.kernels.csr import CsrMatrix
 from streamhs.support.errors import InputError
@@ -14,6 +16,8 @@ from streamhs.support.types import Array
 
 # `indptr` is scanned this many rows at a time.
 SCAN_ROWS = 2**17
+# No span crosses a multiple of this, so that workers can cut these stretches side by side.
+STRETCH_ROWS = 2**22
 # Wanted rows that lie further apart than this are read apart, unless the runs are too many.
 RUN_GAP = MOST_RUNS = 64
 
@@ -114,7 +118,7 @@ class CsrReader(DerivedReader, SparseReader):
 
     @cached_property
     def longest_row(self) -> int:
-        return max(int(np.diff(starts).max(initial=0)) for _, starts in self._scan())
+        return self._cut(STRETCH_ROWS, self.n_values)[1]
 
     def expect_bounds(self, rows: int, values: int) -> None:
         if "longest_row" not in vars(self):
@@ -123,18 +127,8 @@ class CsrReader(DerivedReader, SparseReader):
     def bounds(self, rows: int, values: int) -> Array:
         if (found := self._expected.pop((rows, values), None)) is not None:
             return found
-        bounds, first_value, longest = [self._first], 0, 0
-        for top, starts in self._scan():
-            longest = max(longest, int(np.diff(starts).max(initial=0)))
-            while True:
-                fitting = top + int(np.searchsorted(starts, first_value + values, side="right")) - 1
-                stop = max(min(fitting, bounds[-1] + rows), bounds[-1] + 1)
-                if stop >= top + len(starts) - 1:  # The span may go on into the rows that follow.
-                    break
-                bounds.append(stop)
-                first_value = int(starts[stop - top])
-        vars(self)["longest_row"] = longest
-        return np.array([*bounds, self.shape[0]])
+        bounds, vars(self)["longest_row"] = self._cut(rows, values)
+        return bounds
 
     def sparse_rows(self, start: int, stop: int, verify: bool = False) -> CsrMatrix:
         starts, d = self._starts(start, stop, verify), self.shape[1]
@@ -162,11 +156,33 @@ class CsrReader(DerivedReader, SparseReader):
             self._indices.prefetch(low, high)
             self._data.prefetch(low, high)
 
-    def _scan(self) -> Iterator[tuple[int, Array]]:
-        """All of `indptr`, checked: each piece's first row, and its rows' starts and last end."""
-        top, starts, size = self._first, np.empty(0, np.int64), self._indptr.shape[0]
-        for low in range(0, size, SCAN_ROWS):  # Pieces that overlapped would fetch chunks twice.
-            stored = self._indptr.read(low, min(low + SCAN_ROWS, size), True).astype(np.int64)
+    def _cut(self, rows: int, values: int) -> tuple[Array, int]:
+        """The bounds of the spans, and the most values in a row."""
+        n_rows = self.shape[0] - self._first
+        parts = list(pairwise([*range(0, max(n_rows, 1), STRETCH_ROWS), n_rows]))
+        cut = partial(self._cut_stretch, rows, values)
+        tops, longest = zip(*(from_workers(cut, parts, [self]) or map(cut, parts)), strict=True)
+        return np.concatenate([*tops, [self.shape[0]]]), max(longest)
+
+    def _cut_stretch(self, rows: int, values: int, part: tuple[int, int]) -> tuple[list[int], int]:
+        tops, first_value, longest = [self._first + part[0]], None, 0
+        for top, starts in self._scan(part[0], part[1] + 1):
+            first_value = int(starts[0]) if first_value is None else first_value
+            longest = max(longest, int(np.diff(starts).max(initial=0)))
+            while True:
+                fitting = top + int(np.searchsorted(starts, first_value + values, side="right")) - 1
+                stop = max(min(fitting, tops[-1] + rows), tops[-1] + 1)
+                if stop >= top + len(starts) - 1:  # The span may go on into the rows that follow.
+                    break
+                tops.append(stop)
+                first_value = int(starts[stop - top])
+        return tops, longest
+
+    def _scan(self, start: int, stop: int) -> Iterator[tuple[int, Array]]:
+        """Part of `indptr`, checked: each piece's first row, and its rows' starts and last end."""
+        top, starts = self._first + start, np.empty(0, np.int64)
+        for low in range(start, stop, SCAN_ROWS):  # Overlapping pieces would fetch chunks twice.
+            stored = self._indptr.read(low, min(low + SCAN_ROWS, stop), True).astype(np.int64)
             starts = np.concatenate([starts[-1:], stored])
             yield top, self._checked(starts, top)
             top += len(starts) - 1

@@ -169,7 +169,11 @@ class EachBlock(Job[list[R]]):
     """A function's value for each block, in order."""
 
     function: Callable[[Block], R]
+    scratch: int = 0
     only_joins = True
+
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint(scratch=self.scratch)
 
     def map(self, block: Block) -> list[R]:
         return [self.function(block)]

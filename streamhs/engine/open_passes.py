@@ -8,6 +8,7 @@ import numpy as np
 
 from streamhs.data.block import StoredLabels
 from streamhs.data.dataset import Dataset
+from streamhs.data.delegation import delegating_to
 from streamhs.data.density import is_better_dense
 from streamhs.data.labels import Census, Labels
 from streamhs.data.pipeline import LabelPipeline, Pipeline
@@ -16,7 +17,7 @@ from streamhs.engine.job import Job
 from streamhs.engine.ledger import Ledger
 from streamhs.engine.memory_plan import MemoryPlan
 from streamhs.engine.passes import Passes
-from streamhs.engine.schedulers import Threads, choose_scheduler
+from streamhs.engine.schedulers import Threads, choose_scheduler, on_workers
 from streamhs.inputs.opening import opened
 from streamhs.inputs.request import Request
 from streamhs.kernels.matrix import NotFiniteError
@@ -48,7 +49,11 @@ def open_passes(
     budget = parse_memory(memory)
     if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
         raise InputError(f"n_jobs={n_jobs!r} is not a number of threads. Give 1 or more.")
-    with opened(request, budget, like, labels) as dataset, one_blas_thread:
+    with (
+        delegating_to(on_workers),
+        opened(request, budget, like, labels) as dataset,
+        one_blas_thread,
+    ):
         if request.options.beside(like).label_type == "text":
             dataset = replace(dataset, schema=dataset.schema.with_typed_labels())
         if request.sheets and request.has_votes and labels is not False:

@@ -152,13 +152,18 @@ class Passes:
         return passes.run(Gather(), "Sampling", self.ledger.sampled)
 
     def stream(
-        self, function: Callable[[Block], R], title: str, row_bytes: int | None = None
+        self,
+        function: Callable[[Block], R],
+        title: str,
+        row_bytes: int | None = None,
+        scratch: int = 0,
     ) -> Iterator[R]:
         """One full pass that yields a function's value for each block, in order.
 
         `row_bytes` is the size of that value for each row, if it is less than the row itself.
+        `scratch` is what the function holds while it runs.
         """
-        spans, job = self.spans, EachBlock(function)
+        spans, job = self.spans, EachBlock(function, scratch)
         most_rows = int(np.diff(self.plan.bounds).max())
         span_bytes = most_rows * row_bytes if row_bytes else self.plan.span_bytes + 16 * most_rows
         at_once = max(int(WORKING_SET * self.plan.memory) // span_bytes, 1)

@@ -2,7 +2,7 @@
 
 import operator
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
@@ -11,6 +11,7 @@ import dask.threaded
 
 from streamhs.data.dataset import Dataset
 from streamhs.data.pipeline import SamplePipeline
+from streamhs.data.reader import Reader
 from streamhs.engine.job import LaneJob
 from streamhs.engine.memory_plan import MemoryPlan, wanted_threads
 from streamhs.engine.side_by_side import side_by_side
@@ -103,6 +104,17 @@ def choose_scheduler(
             f"To use them all, pass --memory {format_size(need)}."
         )
     return threads
+
+
+def on_workers(
+    function: Callable[[Any], Any], items: Sequence[Any], readers: list[Reader]
+) -> list[Any] | None:
+    """A `Delegate`, for the active dask Client."""
+    if not (client := usable_client()):
+        return None
+    from streamhs.engine.cluster.scheduler import Cluster
+
+    return Cluster.attempt(client, function, items, readers)
 
 
 def usable_client() -> Any:

@@ -1,7 +1,8 @@
 """Decides which rows stay together when some are held out: groups, equal times and copies."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from crc32c import crc32c
@@ -9,9 +10,12 @@ from crc32c import crc32c
 from streamhs.data.block import Block
 from streamhs.data.dataset import Dataset
 from streamhs.data.groups import RoleColumn, distinct
-from streamhs.data.reader import scattered_rows
+from streamhs.data.pipeline import Pipeline
+from streamhs.data.reader import Reader, scattered_rows
 from streamhs.data.splitting import GroupAges, HeldColumns, Splitting, as_stored, explained
 from streamhs.data.times import Timeline, has_plain_order, in_natural_order
+from streamhs.engine.gather import Checksum
+from streamhs.engine.job import EachBlock, Footprint, Job
 from streamhs.engine.memory_plan import LABEL_CACHE
 from streamhs.engine.passes import Passes
 from streamhs.sampling.class_pilot import draw_class_pilot
@@ -23,9 +27,11 @@ from streamhs.support.sizes import format_size
 from streamhs.support.types import Array
 from streamhs.support.wording import counted, listing, quoted
 
+R = TypeVar("R")
+
 # One time to learn from, one to choose with and one to report on.
 FEWEST_TIMES = 3
-TIMELINE_ROWS = SCANNED_ROWS = 2**16
+TIMELINE_ROWS = 2**16
 # Of a key and an age.
 KEY_BYTES = 12
 
@@ -45,14 +51,13 @@ def with_groups_and_times(passes: Passes) -> Passes:
     if passes.pipeline.splitting or splitting.is_by_position:
         return passes
     if splitting.times:
-        splitting = replace(splitting, timeline=_timeline(splitting.times, dataset))
+        splitting = replace(splitting, timeline=_timeline(splitting.times, passes))
     if splitting.times and splitting.groups:
-        splitting = _with_group_ages(splitting, dataset, room)
-    parts, checksum = [], 0
-    for columns in _scanned(splitting, dataset):
-        checksum = crc32c(b"".join(values.tobytes() for values in columns.values()), checksum)
-        parts += [columns] * (dataset.n_rows * KEY_BYTES <= room)
-    held = {name: np.concatenate([part[name] for part in parts]) for name in columns if parts}
+        splitting = _with_group_ages(splitting, passes, room)
+    holds = dataset.n_rows * KEY_BYTES <= room
+    checksum, parts = _scan(passes, _ReadKeys(splitting, dataset.without_features(), holds))
+    names = parts[0] if parts else ()
+    held = {name: np.concatenate([part[name] for part in parts]) for name in names}
     return passes.piped(splitting=replace(splitting, held=HeldColumns(held), checksum=checksum))
 
 
@@ -91,10 +96,10 @@ def _column(dataset: Dataset, role: str) -> RoleColumn | None:
     return RoleColumn(dataset.kept[name], f"{dataset.where(f'--{role}')} {name!r}")
 
 
-def _timeline(times: RoleColumn, dataset: Dataset) -> Timeline:
-    positions = np.arange(0, dataset.n_rows, -(-dataset.n_rows // TIMELINE_ROWS))
-    sample = scattered_rows(times.reader, positions)
-    with explained(times, positions, dataset):
+def _timeline(times: RoleColumn, passes: Passes) -> Timeline:
+    dataset, stride = passes.dataset, -(-passes.dataset.n_rows // TIMELINE_ROWS)
+    sample = np.concatenate(_scan(passes, EachBlock(partial(_every, stride, times.reader))))
+    with explained(times, range(0, dataset.n_rows, stride), dataset):
         timeline = Timeline.of(sample)
     if (count := len(np.unique(timeline.moments))) < FEWEST_TIMES:
         raise InputError(
@@ -111,23 +116,62 @@ def _timeline(times: RoleColumn, dataset: Dataset) -> Timeline:
     return timeline
 
 
-def _scanned(splitting: Splitting, dataset: Dataset) -> Iterator[dict[str, Array]]:
-    grain = max(column.reader.grain for column in (splitting.groups, splitting.times) if column)
-    step, rows = max(SCANNED_ROWS // grain, 1) * grain, range(dataset.n_rows)
-    return (splitting.columns_at(rows[start : start + step], dataset) for start in rows[::step])
+def _every(stride: int, column: Reader, block: Block) -> Array:
+    positions = block.position_array
+    return scattered_rows(column, positions[positions % stride == 0])
 
 
-def _with_group_ages(splitting: Splitting, dataset: Dataset, room: int) -> Splitting:
-    table = GroupAges(np.empty(0, np.int64), np.empty(0, np.float32))
-    for columns in _scanned(splitting, dataset):
-        keys, index = np.unique(np.append(table.keys, columns["keys"]), return_inverse=True)
-        table = GroupAges(keys, _oldest(np.append(table.ages, columns["ages"]), index))
-        if len(keys) * KEY_BYTES > room:
+def _scan(passes: Passes, job: Job[R]) -> R:
+    """A pass whose blocks hold only positions. The job reads the columns that it needs."""
+    return passes.scan_labels(job, Pipeline(replace(passes.dataset, labels=None, weights=None)))
+
+
+@dataclass(frozen=True)
+class _ReadKeys(Job[tuple[int, list[dict[str, Array]]]]):
+    """A checksum of the keys and the ages, and if they are to be held, those of each block."""
+
+    splitting: Splitting
+    dataset: Dataset
+    holds: bool
+
+    def map(self, block: Block) -> Any:
+        columns = self.splitting.columns_at(block.positions, self.dataset)
+        checksum = crc32c(b"".join(values.tobytes() for values in columns.values()))
+        return checksum, [columns] * self.holds
+
+    def combine(self, earlier: Any, later: Any) -> Any:
+        return Checksum().combine(earlier[0], later[0]), earlier[1] + later[1]
+
+
+@dataclass(frozen=True)
+class _FindGroupAges(Job[GroupAges]):
+    splitting: Splitting
+    dataset: Dataset
+    room: int
+
+    def footprint(self, block_rows: int) -> Footprint:
+        return Footprint(result=min(self.room, KEY_BYTES * self.dataset.n_rows))
+
+    def map(self, block: Block) -> GroupAges:
+        return self._table(**self.splitting.columns_at(block.positions, self.dataset))
+
+    def combine(self, earlier: GroupAges, later: GroupAges) -> GroupAges:
+        return self._table(*map(np.append, earlier, later))
+
+    def _table(self, keys: Array, ages: Array) -> GroupAges:
+        keys, index = np.unique(keys, return_inverse=True)
+        if len(keys) * KEY_BYTES > self.room:
+            need = format_size(4 * self.room / LABEL_CACHE)
             raise BudgetError(
                 f"With --time, the first time of each group must be held, and over {len(keys):,} "
-                f"groups do not fit. Pass --memory {format_size(4 * room / LABEL_CACHE)} or more, "
-                "or give only one of --group and --time."
+                f"groups do not fit. Pass --memory {need} or more, or give only one of --group "
+                "and --time."
             )
+        return GroupAges(keys, _oldest(ages, index))
+
+
+def _with_group_ages(splitting: Splitting, passes: Passes, room: int) -> Splitting:
+    table = _scan(passes, _FindGroupAges(splitting, passes.dataset.without_features(), room))
     if len(np.unique(table.ages)) >= FEWEST_TIMES:
         return replace(splitting, group_ages=table)
     warn(

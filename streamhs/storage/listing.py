@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import has_magic
+from inspect import signature
 from typing import Any
 
 from streamhs.storage.drivers import Entry, Location, is_web, look_up, url_of
@@ -38,6 +39,19 @@ def files_below(system: Any, folder: str, action: str = "read") -> dict[str, Ent
         elif not entry.get("islink"):  # A link could lead in a circle.
             found |= files_below(system, path, action)
     return found
+
+
+def can_list_by_prefix(system: Any) -> bool:
+    return _lists_all_depths_at_once(system) and "prefix" in signature(system._find).parameters
+
+
+def files_with_prefix(system: Any, prefix: str) -> dict[str, Entry]:
+    """Every file whose path begins so, for a driver that `can_list_by_prefix`."""
+    folder, _, start = prefix.rpartition("/")
+    with suppress(MissingError):
+        url = url_of(system, folder)
+        return dict(ask(lambda: system.find(folder, detail=True, prefix=start), url))
+    return {}
 
 
 def files_by_key(folder: Location, action: str = "write") -> dict[str, Entry]:

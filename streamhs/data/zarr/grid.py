@@ -25,6 +25,11 @@ class Grid:
             steps = zip(self._shape, self.shards or self.chunks, strict=True)
             self._starts = [range(0, length, step) for length, step in steps]
 
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """Of the objects along each axis."""
+        return tuple(map(len, self._starts))
+
     def objects(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, ...]]:
         """The coordinates of the objects that hold rows start to stop."""
         tops, *others = self._starts

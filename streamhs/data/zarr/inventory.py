@@ -7,6 +7,8 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -16,16 +18,20 @@ from zarr.codecs import BytesCodec, Crc32cCodec
 from zarr.core.sync import sync
 from zarr.storage import FsspecStore, LocalStore
 
+from streamhs.data.delegation import from_workers
 from streamhs.data.zarr.grid import Grid
+from streamhs.data.zarr.nodes import open_array
 from streamhs.data.zarr.raw_chunks import CHECKSUM_BYTES, damaged
 from streamhs.data.zarr.remote_store import RemoteStore
 from streamhs.storage.drivers import Entry, Location, Version, filesystem, is_web
 from streamhs.storage.failures import ask
-from streamhs.storage.listing import files_below
+from streamhs.storage.listing import can_list_by_prefix, files_below, files_with_prefix
 from streamhs.support.errors import MissingError
 from streamhs.support.paths import is_url
 
 BLOSC_HEADER_BYTES = 16
+# A cluster's workers share the listing of an array with this many objects.
+SHARED_LISTING_FROM = 4096
 
 Coords = tuple[int, ...]
 
@@ -70,7 +76,7 @@ class Inventory:
         return f"{self._url or self._array.store}/{self.key(coords)}"
 
     def __iter__(self) -> Iterator[tuple[Coords, Stored | None]]:
-        look_up = self._lister()
+        look_up = self._listed_by_workers() or self._lister()
         return ((coords, look_up(coords)) for coords in self._grid.objects())
 
     def find(self, coords: Coords) -> Stored | None:
@@ -153,6 +159,34 @@ class Inventory:
         data = sync(path.get(byte_range=part))
         return None if data is None else bytes(data.to_bytes())
 
+    def _listed_by_workers(self) -> Callable[[Coords], Stored | None] | None:
+        """What gives the objects in their order, if workers can list them and see this store.
+
+        A bucket lists by prefix, so each task gets the numbers that begin with the same digits.
+        """
+        counts, url = self._grid.counts, self._url
+        if prod(counts) < SHARED_LISTING_FROM or url is None:
+            return None
+        is_folder = isinstance(self._array.store, LocalStore)
+        if not (is_folder or can_list_by_prefix(filesystem(url)[0])):
+            return None
+        digits = min(max(len(str(counts[0])) - 3, 1), 3)
+        leads = [None, *range(10 ** (digits - 1), min(10**digits, counts[0]))]
+        parts = from_workers(partial(_list_part, url, self._array.path, counts, digits), leads)
+        first = parts and self.find((0,) * len(counts))
+        if not parts or not first or any(part.first != first for part in parts):
+            return None
+        self.had_to_read = any(part.had_to_read for part in parts)
+        found = {str(lead): iter(part.objects) for lead, part in zip(leads, parts, strict=True)}
+        return lambda coords: next(found.get(str(coords[0])[:digits], found["None"]))
+
+    def _lister_of_part(self, lead: int | None) -> Callable[[Coords], Stored | None]:
+        if lead is None or not is_url(str(self._url)):
+            return self.find
+        system, root = filesystem(str(self._url))
+        found = files_with_prefix(system, f"{root}/{self.key((lead,))}")
+        return lambda coords: self._stored(coords, found.get(f"{root}/{self.key(coords)}"))
+
     def _lister(self) -> Callable[[Coords], Stored | None]:
         store = self._array.store
         if isinstance(store, LocalStore):
@@ -178,6 +212,24 @@ class Inventory:
             part = SuffixByteRequest(CHECKSUM_BYTES) if self._ends_in_checksum else None
             mark = hashlib.sha256(self._get(coords, part) or b"").hexdigest()
         return Stored(size, mark)
+
+
+class _Part(NamedTuple):
+    objects: list[Stored | None]
+    first: Stored | None
+    """The array's first object, which shows whether the worker sees the client's store."""
+    had_to_read: bool
+
+
+def _list_part(url: str, path: str, counts: Coords, digits: int, lead: int | None) -> _Part:
+    """The objects whose first coordinate begins with `lead`, or with None has too few digits."""
+    tops = list(range(10 ** (digits - 1)))
+    if lead is not None:
+        scales = (10**power for power in range(len(str(counts[0]))))
+        tops = [top for s in scales for top in range(lead * s, min((lead + 1) * s, counts[0]))]
+    inventory = Inventory(open_array(url, path), url)
+    objects = list(map(inventory._lister_of_part(lead), product(tops, *map(range, counts[1:]))))
+    return _Part(objects, inventory.find((0,) * len(counts)), inventory.had_to_read)
 
 
 def _value(option: Any) -> Any:

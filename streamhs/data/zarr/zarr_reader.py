@@ -35,7 +35,7 @@ DECODE_BATCH_CHUNKS = 256
 # Small raw chunks are copied together. A copy this small stays in the CPU's cache until it is used.
 COPY_BATCH_BYTES = 4 * MIB
 # Of an array with this many chunks, a worker compares only the 1st, 2nd, 4th and so on.
-MANY_CHUNKS = 4096
+MANY_CHUNKS = 128
 
 
 @functools.lru_cache(maxsize=16)

@@ -15,7 +15,13 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.data.kept_columns import with_kept
 from streamhs.data.table_writer import Write, as_arrow, new_table
-from streamhs.diagnostics.audit.evidence import KINDS, Examined, Examiner, Totals
+from streamhs.diagnostics.audit.evidence import (
+    EXAMINED_ROW_BYTES,
+    KINDS,
+    Examined,
+    Examiner,
+    Totals,
+)
 from streamhs.diagnostics.audit.judge import Judge
 from streamhs.diagnostics.audit.ranking import LowestMargins, Ranked, joined, selected
 from streamhs.diagnostics.audit.review import Review, SpotChecks, review_of
@@ -188,8 +194,9 @@ def list_suspects(
     parts: Iterable[Examined]
     if top is None:
         count, examiner = survey.contradicted, Examiner(study, survey, survey.contradicted)
-        blocks = study.passes.stream(partial(_contradicted, judge), "Listing suspects")
-        parts = map(examiner.examine, blocks)
+        listing = partial(_contradicted, judge, examiner)
+        sizes = EXAMINED_ROW_BYTES, examiner.thread_bytes
+        parts = study.passes.stream(listing, "Listing suspects", *sizes)
     elif count := min(top, study.passes.n_rows - len(judge.answered)):
         examiner = Examiner(study, survey, max(count, len(survey.shortlist.margins)))
         parts = _pages(study, examiner, survey.shortlist, count, rank)
@@ -284,9 +291,10 @@ def _most_suspect(rows: Examined, rank: str, count: int | None = None) -> Examin
     return selected(rows, np.lexsort(keys)[:count])
 
 
-def _contradicted(judge: Judge, block: Block) -> Block:
+def _contradicted(judge: Judge, examiner: Examiner, block: Block) -> Examined:
+    """They are examined where they are read, so that no row leaves a worker."""
     block = judge.unanswered(block)
-    return block.take(Ranked.of(block, judge).is_contradicted)
+    return examiner.examine(block.take(Ranked.of(block, judge).is_contradicted), threads=1)
 
 
 def _columns(study: Study, rows: Examined) -> dict[str, Array]:

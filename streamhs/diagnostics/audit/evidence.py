@@ -48,6 +48,7 @@ FEW_CLUSTERED = 0.05
 SURPRISES_PER_FLIP = 2
 # A thread searches for this many rows at a time, with a table of distances of at most this size.
 PART_ROWS, DISTANCE_BYTES = 512, 16 * MIB
+EXAMINED_ROW_BYTES = 64
 
 
 class Examined(NamedTuple):
@@ -82,7 +83,8 @@ class Examiner:
         counts = np.array(study.passes.class_counts) + 0.5
         self._shares = counts / counts.sum()
         self._distance_bytes = min(plan.memory // 64, DISTANCE_BYTES)
-        affordable = int(JOBS * plan.memory) // (2 * self._distance_bytes)
+        self.thread_bytes = 2 * self._distance_bytes
+        affordable = int(JOBS * plan.memory) // self.thread_bytes
         self._threads = min(wanted_threads(study.passes.n_jobs), affordable)
 
         sample, top_scores = survey.sample, survey.top_scores
@@ -135,12 +137,14 @@ class Examiner:
             kinds.astype(int), n_flips, _rates(rows, sizes, flips, is_known), plain
         )
 
-    def examine(self, block: Block, advance: Callable[[int], None] = lambda _: None) -> Examined:
+    def examine(
+        self, block: Block, advance: Callable[[int], None] = lambda _: None, threads: int = 0
+    ) -> Examined:
         """`advance` is told how many more rows are done."""
         if not block.n_rows:
             nothing = np.zeros((self._judge.models.n_scores, 0)), np.zeros((0, self._count), int)
             return self._weighed(block, *nothing)
-        nearest, parts = self._nearest(block, advance), []
+        nearest, parts = self._nearest(block, advance, threads or self._threads), []
         for rows, scores in self._judge.score_tiles(block):
             tile, found = block.cut(rows), nearest[rows]
             parts += [
@@ -201,7 +205,7 @@ class Examiner:
             *(top_scores.best_rival(beliefs), belief),
         )
 
-    def _nearest(self, block: Block, advance: Callable[[int], None]) -> Array:
+    def _nearest(self, block: Block, advance: Callable[[int], None], threads: int) -> Array:
         positions = block.position_array
         places = np.searchsorted(self._rising_positions, positions).clip(max=len(self._order) - 1)
         own = np.where(self._rising_positions[places] == positions, self._order[places], -1)
@@ -212,7 +216,7 @@ class Examiner:
             advance(len(found))
             return found
 
-        with ThreadPoolExecutor(self._threads) as pool:
+        with ThreadPoolExecutor(threads) as pool:
             return np.concatenate(list(pool.map(search, _parts(block.n_rows))))
 
 

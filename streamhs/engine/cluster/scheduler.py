@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -17,13 +17,14 @@ import distributed
 from dask.base import annotate
 
 from streamhs.data.dataset import Dataset
+from streamhs.data.reader import Reader
 from streamhs.engine.cluster.admission import Admission, version_fault, version_probe
 from streamhs.engine.cluster.graph import LARGE_BYTES, TASKS_PER_THREAD, ClusterGraph, ignore
 from streamhs.engine.cluster.placement import Placement
 from streamhs.engine.memory_plan import LARGEST_TASK, MemoryPlan
 from streamhs.engine.schedulers import step_in_turn
 from streamhs.engine.task_graph import Reads, Wave, Work, joined
-from streamhs.support.errors import ClusterError
+from streamhs.support.errors import ClusterError, StreamhsError
 from streamhs.support.events import Advance, progress, warn
 
 # These many waves are one graph. Only then does a state come back, to be checked or saved.
@@ -59,6 +60,24 @@ class Cluster:
         cluster._wait_for_a_worker()
         return cluster
 
+    @classmethod
+    def attempt(
+        cls,
+        client: Any,
+        function: Callable[[Any], Any],
+        items: Sequence[Any],
+        readers: list[Reader],
+    ) -> list[Any] | None:
+        """`map`, or None if it fails. The client then does the work, and so meets any fault of
+        the data itself. `checked` names those of the cluster, if the passes come to need it.
+        """
+        cluster = cls(client, Admission(readers))
+        with suppress(StreamhsError, OSError, ValueError):
+            if cluster._check_new_workers():
+                threads = max(cluster.placement.threads.values())
+                return cluster.map(function, items, [1] * len(items), None, threads)
+        return None
+
     @property
     def slots(self) -> int:
         return self.placement.slots
@@ -78,11 +97,11 @@ class Cluster:
         function: Callable[[Any], Any],
         items: Sequence[Any],
         sizes: Sequence[int],
-        title: str,
+        title: str | None,
         threads: int = 1,
     ) -> list[Any]:
         """Each item's value, from a task that may run more than once. `sizes` are their bytes."""
-        with progress(title, sum(sizes)) as advance:
+        with progress(title, sum(sizes)) if title else nullcontext(ignore) as advance:
             results = self._results(lambda g: g.of_calls(function, items, sizes, threads), advance)
         for say, message in dict.fromkeys(said for _, all_said in results for said in all_said):
             say(message)
