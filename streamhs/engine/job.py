@@ -78,7 +78,11 @@ class LaneJob(Job[R]):
 
     @abstractmethod
     def kept(self, combined: Any) -> list[Any]:
-        """What the caller gets of a wave, beside the state."""
+        """What the caller gets of a wave or a lane, beside the state."""
+
+    @abstractmethod
+    def without_kept(self, result: Any) -> Any:
+        """The part of a result that makes the next state."""
 
     def map(self, block: Block) -> Any:
         return self.map_lane([block])

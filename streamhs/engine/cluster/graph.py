@@ -7,7 +7,7 @@ hand it on to each other. They also merge each wave, so only the last state come
 import pickle
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -37,6 +37,8 @@ Tree = int | tuple["Tree", "Tree"]
 class Timed(NamedTuple):
     value: Any
     timings: list[Timing]
+    kept: Sequence[Any] = ()
+    """What some lanes keep. It goes to the client from where it was read, and not up the tree."""
 
 
 class Orders(NamedTuple):
@@ -64,7 +66,7 @@ class ClusterGraph:
         if work.pipeline.dataset.is_lazy:
             return [self._of_lazy_pass(work, spans, plan)]
         size = work.job.footprint(plan.block_rows).result
-        self._narrow(spans, plan, size)
+        self._narrow(work, spans, plan, size)
         tree, parts = self._split(spans, plan)
         places = self.placement.places(len(parts), plan.max_threads)
         orders = self._sent(Orders(work, self.admission, plan.max_threads), places)
@@ -73,12 +75,12 @@ class ClusterGraph:
         # Rows come back over all the links at once, and not through one worker's.
         return leaves if work.job.only_joins else [self._summed(tree, leaves, orders, size)]
 
-    def of_waves(self, work: Work, waves: Sequence[Wave]) -> Any:
-        """Add the tasks of some waves. The `Timed` result is the last state and what is kept."""
+    def of_waves(self, work: Work, waves: Sequence[Wave]) -> list[Any]:
+        """Add the tasks of some waves. The `Timed` results are the last state, and what is kept."""
         job, threads = work.job, min(wave.plan.max_threads for wave in waves)
         assert isinstance(job, LaneJob)
         size = job.footprint(work.block_rows).result
-        self._narrow(waves[0].lanes, waves[0].plan, size)
+        self._narrow(work, waves[0].lanes, waves[0].plan, size)
         splits = [self._split(wave.lanes, wave.plan) for wave in waves]
         all_places = [self.placement.places(len(parts), threads) for _, parts in splits]
         stateless = Orders(replace(work, job=job.with_state(None)), self.admission, threads)
@@ -90,9 +92,9 @@ class ClusterGraph:
             leaves = self._leaves(steps, places, orders, self._handed_on(state, size, places))
             self._mark(leaves, _sizes(parts, wave.plan))
             total = TaskRef(self._summed(tree, leaves, orders, size))
-            kept.append(TaskRef(self._add("keep", head, _keep, orders[head], total)))
+            kept += [self._add("keep", self.workers.get(k, ""), _keep, TaskRef(k)) for k in leaves]
             state = self._add("merge", head, _merge, orders[head], TaskRef(state), total)
-        return self._add("collect", head, _collect, TaskRef(state), *kept)
+        return [self._add("collect", head, partial(Timed, timings=[]), TaskRef(state)), *kept]
 
     def of_calls(
         self,
@@ -128,10 +130,10 @@ class ClusterGraph:
             self.workers[key] = worker
         return key
 
-    def _narrow(self, reads: Reads, plan: MemoryPlan, size: int) -> None:
+    def _narrow(self, work: Work, reads: Reads, plan: MemoryPlan, size: int) -> None:
         if size >= LARGE_BYTES:
-            n_rows = sum(read.n_rows for read in reads)
-            self.placement = self.placement.narrowed(n_rows, plan.row_bytes, size)
+            n_rows, is_remote = sum(r.n_rows for r in reads), work.pipeline.dataset.features.remote
+            self.placement = self.placement.narrowed(n_rows, plan.row_bytes, size, is_remote)
 
     def _leaves(
         self, functions: Sequence[Any], places: list[tuple[str, int]], *inputs: dict[str, Any]
@@ -235,7 +237,10 @@ def _step(
     lanes: Reads, shape: Any, leaf_spans: int, orders: Orders, state: Any, *_: Timed
 ) -> Timed:
     job = _lane_job(orders).with_state(state).for_wave(*shape)
-    return _read(lanes, orders._replace(work=replace(orders.work, job=job, leaf_spans=leaf_spans)))
+    read = _read(lanes, orders._replace(work=replace(orders.work, job=job, leaf_spans=leaf_spans)))
+    if read.value is None:
+        return read
+    return Timed(job.without_kept(read.value), read.timings, job.kept(read.value))
 
 
 def _combine(tree: Tree, orders: Orders, *inputs: Timed) -> Timed:
@@ -244,7 +249,7 @@ def _combine(tree: Tree, orders: Orders, *inputs: Timed) -> Timed:
             return inputs[node].value
         return joined(orders.work.job.combine, *map(total, node))
 
-    return Timed(total(tree), list(_timings(inputs)))
+    return Timed(total(tree), [timing for part in inputs for timing in part.timings])
 
 
 def _merge(orders: Orders, state: Any, total: Timed) -> Any:
@@ -253,18 +258,10 @@ def _merge(orders: Orders, state: Any, total: Timed) -> Any:
     return _lane_job(orders).with_state(state).after(total.value).state
 
 
-def _keep(orders: Orders, total: Timed) -> Timed:
-    return Timed([] if total.value is None else _lane_job(orders).kept(total.value), total.timings)
-
-
-def _collect(state: Any, *kept: Timed) -> Timed:
-    return Timed((state, [item for part in kept for item in part.value]), list(_timings(kept)))
+def _keep(leaf: Timed) -> Timed:
+    return Timed(leaf.kept, leaf.timings)
 
 
 def _lane_job(orders: Orders) -> LaneJob[Any]:
     assert isinstance(orders.work.job, LaneJob)
     return orders.work.job
-
-
-def _timings(results: Sequence[Timed]) -> Iterator[Timing]:
-    return (timing for result in results for timing in result.timings)

@@ -18,8 +18,13 @@ CLEARLY_SLOWER, SHORTEST_SECONDS = 1.5, 0.2
 FORGETTING = 0.85
 # For each doubling of the workers, a state crosses links this many times: twice out, once back.
 HOPS = 3
-# No thread gets through more bytes of rows in a second.
-FASTEST_RATE = 2e9
+# Bytes a second until they are measured: of rows that a thread learns from, and over a link.
+USUAL_RATE, USUAL_LINK_RATE = 5e8, 1e8
+
+
+def shared_seconds(alone: float, hop: float, workers: int) -> float:
+    """Of a pass or wave that takes one worker `alone`, if its state takes `hop` to cross a link."""
+    return alone / workers + HOPS * hop * math.log2(workers)
 
 
 class Timing(NamedTuple):
@@ -35,23 +40,30 @@ class Placement:
     slowness: dict[str, float] = field(default_factory=dict)
     """How many times longer than most a worker took for a row, where that was clearly longer."""
     row_seconds: float = 0.0
-    """What most took for a row, when that was last measured."""
-    link_rate: float = 1e8
-    """Bytes a second between workers, as dask has measured it."""
+    """What most took for a row, in the last job that had a large state."""
+    link_rate: float | None = None
+    """Bytes a second between workers."""
     leaves_some_out: bool = False
 
     @property
     def slots(self) -> int:
         return max(sum(self.threads.values()), 1)
 
-    def narrowed(self, n_rows: int, row_bytes: int, state_bytes: int) -> Self:
+    @property
+    def quickest_first(self) -> list[str]:
+        return sorted(self.threads, key=lambda worker: (self.slowness.get(worker, 1.0), worker))
+
+    def narrowed(
+        self, n_rows: int, row_bytes: int, state_bytes: int, is_remote: bool = False
+    ) -> Self:
         """Only the workers that save more time on these rows than the state takes to reach them."""
-        workers = sorted(self.threads, key=lambda worker: (self.slowness.get(worker, 1.0), worker))
-        alone = n_rows * max(self.row_seconds, row_bytes / FASTEST_RATE)
-        hop, threads = state_bytes / self.link_rate, self.slots / max(len(workers), 1)
+        workers, link_rate = self.quickest_first, self.link_rate or USUAL_LINK_RATE
+        guess = row_bytes / USUAL_RATE + is_remote * row_bytes / link_rate
+        alone = n_rows * (self.row_seconds or guess)
+        hop, threads = state_bytes / link_rate, self.slots / max(len(workers), 1)
 
         def seconds(count: int) -> float:
-            return alone / (count * threads) + HOPS * hop * math.log2(count)
+            return shared_seconds(alone / threads, hop, count)
 
         count = min(range(1, len(workers) + 1), key=seconds, default=0)
         chosen = {worker: self.threads[worker] for worker in workers[:count]}
@@ -76,7 +88,7 @@ class Placement:
         # The first worker also merges the results.
         return sorted(counts.elements(), key=lambda place: (place[0] in self.slowness, place))
 
-    def learn(self, timings: list[Timing]) -> None:
+    def learn(self, timings: list[Timing], has_state: bool = False) -> None:
         rows: Counter[str] = Counter()
         seconds: dict[str, float] = defaultdict(float)
         for timing in timings:
@@ -85,7 +97,9 @@ class Placement:
         if max(seconds.values(), default=0) < SHORTEST_SECONDS:
             return
         paces = {worker: seconds[worker] / max(rows[worker], 1) for worker in rows}
-        usual = self.row_seconds = median_low(paces.values())
+        usual = median_low(paces.values())
+        if has_state:  # A scan of labels or a sample says nothing about the time to learn a row.
+            self.row_seconds = usual
         found = {worker: slowness**FORGETTING for worker, slowness in self.slowness.items()}
         found |= {worker: pace / usual for worker, pace in paces.items()}
         self.slowness = {worker: ratio for worker, ratio in found.items() if ratio > CLEARLY_SLOWER}

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import threading
 import time
 from collections import defaultdict
@@ -19,8 +20,8 @@ from dask.base import annotate
 from streamhs.data.dataset import Dataset
 from streamhs.data.reader import Reader
 from streamhs.engine.cluster.admission import Admission, version_fault, version_probe
-from streamhs.engine.cluster.graph import LARGE_BYTES, TASKS_PER_THREAD, ClusterGraph, ignore
-from streamhs.engine.cluster.placement import Placement
+from streamhs.engine.cluster.graph import LARGE_BYTES, TASKS_PER_THREAD, ClusterGraph, Timed, ignore
+from streamhs.engine.cluster.placement import USUAL_LINK_RATE, Placement
 from streamhs.engine.memory_plan import LARGEST_TASK, MemoryPlan
 from streamhs.engine.schedulers import step_in_turn
 from streamhs.engine.task_graph import Reads, Wave, Work, joined
@@ -31,6 +32,7 @@ from streamhs.support.events import Advance, progress, warn
 WAVES_AT_ONCE = 8
 POLL_SECONDS = 0.25
 MOST_SENDINGS = 4
+TIMED_BYTES = 2**22
 
 # Both can be set in dask's configuration. A warning comes after a fifth of either.
 WORKER_TIMEOUT = ("streamhs.worker-timeout", "60s")
@@ -89,8 +91,8 @@ class Cluster:
     def step(self, work: Work, waves: Sequence[Wave], advance: Advance) -> tuple[Any, list[Any]]:
         if work.pipeline.dataset.is_lazy:
             return step_in_turn(self, work, waves, advance)
-        ((state, kept),) = self._results(lambda graph: [graph.of_waves(work, waves)], advance, work)
-        return state, kept
+        state, *kept = self._results(lambda graph: graph.of_waves(work, waves), advance, work)
+        return state, [item for part in kept for item in part]
 
     def map(
         self,
@@ -122,23 +124,32 @@ class Cluster:
         self, build: Callable[[ClusterGraph], list[Any]], advance: Advance, work: Work | None = None
     ) -> list[Any]:
         """The values of the keys that `build` gives. It is sent again if all workers change."""
-        has_state = work and work.job.footprint(work.block_rows).result >= LARGE_BYTES
+        state = work.job.footprint(work.block_rows).result if work else 0
         for _ in range(MOST_SENDINGS):
             self._check_new_workers()
-            if has_state:
-                with self._asking_scheduler():
-                    self.placement.link_rate = self.client.run_on_scheduler(
-                        _link_rate, callback_timeout=_seconds(WORKER_TIMEOUT)
-                    )
+            if state >= LARGE_BYTES and self.placement.link_rate is None:
+                self._time_a_link(min(state, TIMED_BYTES))
             graph = ClusterGraph(self.admission, self.placement)
             with suppress(_WorkersReplaced):
-                return self._computed(graph, build(graph), advance)
+                results = self._computed(graph, build(graph), advance)
+                timings = [timing for result in results for timing in result.timings]
+                self.placement.learn(timings, state >= LARGE_BYTES)
+                return [result.value for result in results]
         raise ClusterError(
             f"All the workers were lost {MOST_SENDINGS} times in one pass. Check their logs and "
             "memory limits; --checkpoint keeps the passes that finish."
         )
 
-    def _computed(self, graph: ClusterGraph, keys: list[Any], advance: Advance) -> list[Any]:
+    def _time_a_link(self, n_bytes: int) -> None:
+        """dask's own estimate takes dozens of transfers to move, and none are made if it is low."""
+        if len(workers := self.placement.quickest_first) > 1:
+            options = {"workers": workers[:1], "callback_timeout": _seconds(WORKER_TIMEOUT)}
+            self.placement.link_rate = USUAL_LINK_RATE
+            with suppress(OSError, KeyError):  # One of the two is lost, which a pass survives.
+                answers = self.client.run(_link_rate, workers[1], n_bytes, **options)
+                self.placement.link_rate = answers[workers[0]]
+
+    def _computed(self, graph: ClusterGraph, keys: list[Any], advance: Advance) -> list[Timed]:
         with (
             self._asking_scheduler(),
             annotate(workers=defaultdict(list, graph.workers).__getitem__),
@@ -154,11 +165,8 @@ class Cluster:
             self._wait(roots, pending, advance, bool(graph.workers))
             for failed in (root for root in roots if root.status in ("error", "cancelled")):
                 failed.result()
-            results = self.client.sync(
-                self._gathered, roots, callback_timeout=_seconds(STALL_TIMEOUT)
-            )
-            self.placement.learn([timing for result in results for timing in result.timings])
-            return [result.value for result in results]
+            timeout = _seconds(STALL_TIMEOUT)
+            return list(self.client.sync(self._gathered, roots, callback_timeout=timeout))
         except (ClusterError, _WorkersReplaced):
             raise
         except Exception as error:
@@ -295,8 +303,14 @@ class _Patience:
             )
 
 
-def _link_rate(dask_scheduler: Any) -> float:
-    return float(dask_scheduler.bandwidth)
+async def _link_rate(other: str, n_bytes: int, dask_worker: Any) -> float:
+    """The better of two round trips, the first of which also connects."""
+    payload, seconds = os.urandom(n_bytes), []
+    for _ in range(2):
+        started = time.perf_counter()
+        await dask_worker.rpc(other).echo(data=payload)
+        seconds.append(time.perf_counter() - started)
+    return 2 * n_bytes / min(seconds)
 
 
 def _seconds(setting: tuple[str, str]) -> float:

@@ -107,6 +107,9 @@ class Step(LaneJob[Learned]):
     def kept(self, combined: Learned) -> list[Block]:
         return combined.held
 
+    def without_kept(self, result: Learned) -> Learned:
+        return result._replace(held=[])
+
     def _stepped(
         self, learners: list[Learner], block: Block, order: Array, n_rows: float
     ) -> list[Learner]:
