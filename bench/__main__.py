@@ -24,10 +24,13 @@ GROUPS = {
         *("real_labels", "real", "synthetic", "encoded", "gate", "trust", "updating", "review"),
         *("votes", "audit", "boundaries", "shipping", "claims", "splits", "thousand_classes"),
     ),
+    "cluster": tuple(f"cluster.{n}" for n in ("traffic", "faults", "links", "chunks", "cores")),
 }
-MODULES = {name: f"{group}.{name}" for group, names in GROUPS.items() for name in names}
-MODULES |= {name: name for name in ("prepare", "plan", "cluster.traffic", "cluster.cores")}
-MODULES |= {name: name for name in ("cluster.links", "cluster.faults")}
+MODULES = {
+    name: name if "." in name else f"{group}.{name}"
+    for group, names in GROUPS.items()
+    for name in names
+} | {name: name for name in ("prepare", "plan")}
 USUAL = ("throughput", "fits", "real_labels", "classes", "sparse", "audit")
 
 

@@ -1,4 +1,4 @@
-"""A folder's subfolders as S3 buckets that can only be read.
+"""A folder as an S3 bucket that can only be read.
 
 moto would hold the stores in memory, and take more of the processor than the workers do.
 """
@@ -16,7 +16,7 @@ PORT = 9000
 def serve(folder: Path, address: str, sent: MutableSequence[int]) -> None:
     """Adds to `sent` the bytes of objects that each host gets, by the last part of its address."""
     files = (path for path in sorted(folder.rglob("*")) if path.is_file())
-    sizes = {str(path.relative_to(folder)): path.stat().st_size for path in files}
+    sizes = {str(path.relative_to(folder.parent)): path.stat().st_size for path in files}
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
@@ -47,7 +47,7 @@ def serve(folder: Path, address: str, sent: MutableSequence[int]) -> None:
             self._begin(206 if part else 200, len(wanted))
             if self.command == "GET" and wanted:
                 sent[int(self.client_address[0].rpartition(".")[2])] += len(wanted)
-                with (folder / name).open("rb") as file:
+                with (folder.parent / name).open("rb") as file:
                     self.connection.sendfile(file, wanted.start, len(wanted))
 
         def _begin(self, status: int, length: int) -> None:

@@ -1,11 +1,12 @@
-"""The three shapes of data, and fits of them on this machine's threads."""
+"""The three shapes of data, and fits of them."""
 
 import hashlib
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,18 @@ import numpy as np
 import streamhs
 from bench import sparse_rows
 from bench.cluster.network import NoNetworkError, private_network
+from bench.cluster.rig import Rig
 from bench.cluster.tables import SHAPES
 from bench.harness import GIB, Options, Record
 from bench.stores import rows_in
 from streamhs.data.zarr.csr_store import CsrAppender
 from streamhs.data.zarr.store_writer import new_store
 from streamhs.storage.targets import require_free_space
-from streamhs.support.sizes import parse_memory
+from streamhs.support.sizes import MIB, parse_memory
 
-LANES, TEST_ROWS = 16, 100_000
+TWO_CLASSES, MANY_CLASSES, SPARSE = SHAPES
+LANES, TEST_ROWS = 16, 200_000
+FEATURES_AND_CLASSES = {TWO_CLASSES: (64, 2), MANY_CLASSES: (384, 100)}
 
 
 @dataclass(frozen=True)
@@ -29,53 +33,62 @@ class Case:
     shape: str
     store: Path
     n_bytes: int
+    n_chunks: int
     memory: str
-    test: Callable[[], tuple[Any, Any]]
-    """Fresh rows and their true labels."""
 
     @classmethod
     def made(cls, shape: str, folder: Path, n_bytes: int) -> "Case":
         """A small store gets a small budget, so that it is still many times the working set."""
-        store = folder / "stores" / f"{SHAPES.index(shape)}.zarr"
-        store.parent.mkdir(parents=True, exist_ok=True)
-        require_free_space(store, n_bytes)
-        memory = "1GB" if n_bytes >= 2 * GIB else "400MB" if shape == "sparse" else "64MB"
-        if shape == "sparse":
-            _write_sparse(store, n_bytes // sparse_rows.ROW_BYTES, parse_memory(memory))
-            test = lambda: sparse_rows.sample(TEST_ROWS, 0)[::2]  # noqa: E731
-        else:
-            d, classes = (64, 2) if shape == "two classes" else (384, 100)
-            streamhs.generate(store, rows_in(n_bytes, d), d, classes=classes, memory=memory)
-            clean = streamhs.Oracle(d, 0.0, classes=classes)
-            test = lambda: clean.sample(TEST_ROWS, 1)[:2]  # noqa: E731
-        n_bytes = sum(file.stat().st_size for file in store.rglob("*") if file.is_file())
-        return cls(shape, store, n_bytes, memory, test)
-
-    def fitted(self, data: Any = None, **options: Any) -> tuple[Any, Record]:
-        """The model of the store, or of `data`, and what was seen of the fit."""
-        lanes = None if self.shape == "two classes" else LANES
-        model = streamhs.HalfspaceClassifier(**{"memory": self.memory, "lanes": lanes} | options)
-        started, used = time.perf_counter(), time.process_time()
-        model.fit(data or self.store)
-        return model, {
-            "seconds": time.perf_counter() - started,
-            "client_cpu": time.process_time() - used,
-            "passes": model.n_passes_,
-            "bits": hashlib.sha256(model.coef_.tobytes()).hexdigest()[:16],
-        }
-
-    def error(self, model: Any) -> float:
-        X, y = self.test()
-        return float(np.mean(model.predict(X) != y))
-
-    def load_kernels(self) -> None:
-        """Processes that are forked after this need not."""
-        small = Case.made(self.shape, self.store.parent.parent / "small", 2**24)
-        small.fitted(n_jobs=1, max_passes=2, memory="32MB" if self.shape != "sparse" else "400MB")
+        store = folder / "cluster" / f"{SHAPES.index(shape)}-{n_bytes // MIB}.zarr"
+        memory = "1GB" if n_bytes >= GIB else "400MB" if shape == SPARSE else "64MB"
+        if not store.exists():
+            store.parent.mkdir(exist_ok=True)
+            _write(shape, store, n_bytes, memory)
+        sizes = [file.stat().st_size for file in store.rglob("*") if file.is_file()]
+        return cls(shape, store, sum(sizes), len(sizes), memory)
 
     @property
-    def facts(self) -> Record:
-        return {"shape": self.shape, "bytes": self.n_bytes, "memory": self.memory}
+    def url(self) -> str:
+        return f"s3://{self.store.parent.name}/{self.store.name}"
+
+    def fitted(self, data: Any = None, **options: Any) -> Record:
+        """Of the store on disk, or of `data`. Only steps have lanes, and two classes take none."""
+        options = {"memory": self.memory, "lanes": LANES} | options
+        if self.shape == TWO_CLASSES:
+            del options["lanes"]
+        started = time.perf_counter()
+        model = streamhs.HalfspaceClassifier(**options).fit(data or self.store)
+        facts = {"shape": self.shape, "bytes": self.n_bytes, "chunks": self.n_chunks}
+        return facts | {"seconds": time.perf_counter() - started, "model": model}
+
+    def begin(self, rig: Rig, from_s3: bool = True, **options: Any) -> Callable[[], Record]:
+        """Starts a fit on a rig. Gives a function that waits for its record."""
+        wait = rig.begin(partial(self.fitted, **options), self.url if from_s3 else str(self.store))
+        return lambda: self.judged(wait())
+
+    def judged(self, record: Record) -> Record:
+        """With the model's passes and bits in its place, and its error against true labels."""
+        model = record.pop("model")
+        if self.shape == SPARSE:
+            X, _, y = sparse_rows.sample(TEST_ROWS, 0)
+        else:
+            d, classes = FEATURES_AND_CLASSES[self.shape]
+            X, y, _ = streamhs.Oracle(d, 0.0, classes=classes).sample(TEST_ROWS, 1)
+        return record | {
+            "passes": model.n_passes_,
+            "bits": hashlib.sha256(model.coef_.tobytes()).hexdigest()[:16],
+            "error": np.mean(model.predict(X) != y),
+        }
+
+
+def load_kernels(shape: str) -> None:
+    """By a small fit. Processes that are forked after this need not."""
+    with TemporaryDirectory() as folder:
+        Case.made(shape, Path(folder), 16 * MIB).fitted(n_jobs=1, max_passes=2)
+
+
+def shapes(options: Options) -> list[str]:
+    return [shape for shape in SHAPES if options.only in shape]
 
 
 def on_a_network(
@@ -96,11 +109,18 @@ def on_a_network(
     return guarded
 
 
-def _write_sparse(path: Path, n_rows: int, memory: int) -> None:
+def _write(shape: str, path: Path, n_bytes: int, memory: str) -> None:
+    require_free_space(path, n_bytes)
+    if shape != SPARSE:
+        d, classes = FEATURES_AND_CLASSES[shape]
+        streamhs.generate(path, rows_in(n_bytes, d), d, classes=classes, memory=memory)
+        return
     with new_store(path) as store:
-        X = CsrAppender(store, sparse_rows.COLUMNS, np.float32, "none", memory)
-        y = store.array("y", np.int8, (X.chunk_rows,))
-        for draw, top in enumerate(range(0, n_rows, 2**20), 1):
-            rows = sparse_rows.sample(min(2**20, n_rows - top), draw)
+        X = CsrAppender(store, sparse_rows.COLUMNS, np.float32, "none", parse_memory(memory))
+        y, draw = store.array("y", np.int8, (X.chunk_rows,)), 0
+        while n_bytes > 0:
+            draw += 1
+            rows = sparse_rows.sample(min(2**20, n_bytes // sparse_rows.ROW_BYTES + 1), draw)
             X.append(rows.X)
             y.append(rows.given)
+            n_bytes -= 8 * (rows.X.nnz + len(rows.given))

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import os
-from collections import Counter
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, partialmethod
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -18,23 +19,22 @@ import psutil
 import s3fs  # noqa: F401  (so that no forked process has to import it)
 
 from bench.cluster import bucket
-from bench.cluster.cases import Case
 from bench.cluster.network import FORK, Host, Network, private_network
 from bench.harness import Record
 from streamhs.data.zarr.nodes import open_array
 from streamhs.engine.cluster.graph import ClusterGraph
 from streamhs.engine.cluster.scheduler import Cluster
 from streamhs.storage.drivers import is_store
-from streamhs.support.events import Watcher, watched_by
 
 PORT = 8786
 SETTINGS = {"distributed.worker.profile.enabled": False}
+# Dozens of workers that wait for slow links would spend a core on watching their own clocks.
+IDLING = {f"distributed.admin.{name}.interval": "2s" for name in ("tick", "system-monitor")}
 NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
 @dataclass
 class Rig:
-    case: Case
     network: Network
     client: Host
     scheduler: tuple[Host, BaseProcess]
@@ -43,68 +43,81 @@ class Rig:
     sent: Any
     """The bytes that each host has fetched from the S3 server."""
 
-    def begin_fit(
-        self, from_s3: bool = True, watcher: Watcher | None = None, **options: Any
-    ) -> Callable[[], tuple[Any, Record]]:
-        """Starts a fit. Gives a function that waits for its model and its measures."""
+    def begin(self, action: Callable[[str], Record], store: str) -> Callable[[], Record]:
+        """Starts an action on the client. Gives a function that waits for its record."""
         answers, answer = FORK.Pipe(duplex=False)
-        data = self.url if from_s3 else None
 
-        def fit() -> None:
+        def run() -> None:
             _prepare(self.endpoint)
-            with distributed.Client(f"{self.scheduler[0].address}:{PORT}", timeout=120) as client:
-                client.wait_for_workers(len(self.workers), timeout=120)
-                if data:
-                    client.run(_connect, data)
-                    _connect(data)
-                before = self._counters()
-                with _counting() as counts, watched_by(watcher):
-                    model, record = self.case.fitted(data, **options)
-                used = {name: value - before[name] for name, value in self._counters().items()}
-            answer.send(
-                (model, self.case.facts | {"workers": len(self.workers)} | record | used | counts)
-            )
+            answer.send(self._measured(action, store) if self.workers else action(store))
 
-        self.network.start(self.client, fit)
+        self.network.start(self.client, run)
         answer.close()
         return answers.recv
 
-    def fit_on_threads(self, **options: Any) -> Record:
-        """From S3 too, since rows are sampled and dealt in another way where chunks come whole."""
-        answers, answer = FORK.Pipe(duplex=False)
+    def _measured(self, action: Callable[[str], Record], store: str) -> Record:
+        with distributed.Client(f"{self.scheduler[0].address}:{PORT}", timeout=120) as client:
+            client.wait_for_workers(len(self.workers), timeout=120)
+            client.run(_connect, store)
+            _connect(store)
+            received = self.client.received_bytes()
+            with self._staging() as stages, self._counting() as used:
+                record = action(store)
+            used["client_received"] = self.client.received_bytes() - received
+        return record | used | {"workers": len(self.workers), "stages": stages}
 
-        def fit() -> None:
-            _prepare(self.endpoint)
-            answer.send(self.case.fitted(self.url, **options)[1])
-
-        self.network.start(self.client, fit)
-        answer.close()
-        return answers.recv()
-
-    @property
-    def url(self) -> str:
-        return f"s3://stores/{self.case.store.name}"
-
-    def _counters(self) -> Record:
+    @contextmanager
+    def _counting(self) -> Iterator[Record]:
         def cpu(process: BaseProcess) -> float:
             return sum(psutil.Process(process.pid).cpu_times()[:2])
 
-        return {
-            "client_received": self.client.received_bytes(),
-            "client_fetched": self.sent[self.client.number],
-            "workers_fetched": sum(self.sent[host.number] for host, _ in self.workers),
-            "scheduler_cpu": cpu(self.scheduler[1]),
-            "workers_cpu": sum(cpu(process) for _, process in self.workers),
-        }
+        def counters() -> Record:
+            return {
+                "seconds": time.perf_counter(),
+                "client_cpu": time.process_time(),
+                "scheduler_cpu": cpu(self.scheduler[1]),
+                "workers_cpu": sum(cpu(process) for _, process in self.workers),
+                "workers_fetched": sum(self.sent[host.number] for host, _ in self.workers),
+            }
+
+        before, used = counters(), {}
+        yield used
+        used |= {name: round(value - before[name], 3) for name, value in counters().items()}
+
+    @contextmanager
+    def _staging(self) -> Iterator[list[Record]]:
+        """A record of each graph: a pass, part of one, or some waves."""
+        stages: list[Record] = []
+        reduce, step, computed, tasks = Cluster.reduce, Cluster.step, Cluster._computed, [0]
+
+        def staged(cluster: Cluster, method: Any, work: Any, parts: Any, *others: Any) -> Any:
+            with self._counting() as used:
+                result = method(cluster, work, parts, *others)
+            stages.append(
+                {name: used[name] for name in ("seconds", "workers_cpu", "workers_fetched")}
+                | {"job": type(work.job).__name__, "tasks": tasks[0]}
+                | {"waves" if method is step else "spans": len(parts)}
+                | {"state": work.job.footprint(work.block_rows).result}
+            )
+            return result
+
+        def counted(cluster: Cluster, graph: ClusterGraph, *others: Any) -> Any:
+            tasks[0] = len(graph.tasks)
+            return computed(cluster, graph, *others)
+
+        methods = {"reduce": partialmethod(staged, reduce), "step": partialmethod(staged, step)}
+        with patch.multiple(Cluster, _computed=counted, **methods):
+            yield stages
 
 
 @contextmanager
-def rig_for(case: Case, n_workers: int, link_rate: float | None = None) -> Iterator[Rig]:
-    """`link_rate` limits each worker's link, in bytes a second. Other links have no limit."""
-    with private_network() as network:
+def rig_for(folder: Path | None, n_workers: int, link_rate: float | None = None) -> Iterator[Rig]:
+    """The S3 server has `folder` as a bucket. `link_rate` limits each worker, in bytes a second."""
+    with private_network() as network, dask.config.set(IDLING if link_rate else {}):
         client, scheduler, server = (network.new_host() for _ in range(3))
         sent, endpoint = FORK.Array("q", 256), f"http://{server.address}:{bucket.PORT}"
-        network.start(server, partial(bucket.serve, case.store.parents[1], server.address, sent))
+        if folder:
+            network.start(server, partial(bucket.serve, folder, server.address, sent))
 
         def started(host: Host, kind: Any, *arguments: Any, **options: Any) -> Any:
             node = partial(kind, *arguments, host=host.address, **NO_DASHBOARD, **options)
@@ -116,7 +129,7 @@ def rig_for(case: Case, n_workers: int, link_rate: float | None = None) -> Itera
                 host.limit(link_rate)
             address = f"{scheduler.address}:{PORT}"
             workers.append(started(host, distributed.Worker, address, nthreads=1, memory_limit=0))
-        yield Rig(case, network, client, head, workers, endpoint, sent)
+        yield Rig(network, client, head, workers, endpoint, sent)
 
 
 def _prepare(endpoint: str) -> None:
@@ -144,26 +157,3 @@ def _run_node(make: Callable[[], Any], endpoint: str) -> None:
 
     _prepare(endpoint)
     asyncio.run(run())
-
-
-@contextmanager
-def _counting() -> Iterator[Record]:
-    """Counts the tasks, and for passes and for waves how many there are and their states' bytes."""
-    counts: Any = Counter(dict.fromkeys(["tasks", "sums", "sum_bytes", "waves", "wave_bytes"], 0))
-    reduce, step, computed = Cluster.reduce, Cluster.step, Cluster._computed
-
-    def counted_reduce(cluster: Cluster, work: Any, *others: Any) -> Any:
-        counts.update(sums=1, sum_bytes=work.job.footprint(work.block_rows).result)
-        return reduce(cluster, work, *others)
-
-    def counted_step(cluster: Cluster, work: Any, waves: Any, *others: Any) -> Any:
-        size = work.job.footprint(work.block_rows).result
-        counts.update(waves=len(waves), wave_bytes=len(waves) * size)
-        return step(cluster, work, waves, *others)
-
-    def counted_graph(cluster: Cluster, graph: ClusterGraph, *others: Any) -> Any:
-        counts.update(tasks=len(graph.tasks))
-        return computed(cluster, graph, *others)
-
-    with patch.multiple(Cluster, reduce=counted_reduce, step=counted_step, _computed=counted_graph):
-        yield counts

@@ -1,11 +1,11 @@
-"""The client's share of the bytes and of the processor time, and the error against one lane.
+"""Whole fits from S3: the client's share of the bytes and of the processor, and the error.
 
-Other load on the machine hardly changes these. `--full` takes stores of 8 GB.
+Other load on the machine hardly changes these.
 """
 
 from collections.abc import Iterator
 
-from bench.cluster.cases import SHAPES, Case, on_a_network
+from bench.cluster.cases import TWO_CLASSES, Case, load_kernels, on_a_network, shapes
 from bench.cluster.rig import rig_for
 from bench.harness import GIB, Options, Record
 
@@ -14,11 +14,13 @@ WORKERS = 2
 
 @on_a_network
 def run(options: Options) -> Iterator[Record]:
-    for shape in SHAPES:
+    for shape in shapes(options):
+        load_kernels(shape)
         with options.scratch() as folder:
             case = Case.made(shape, folder, options.size(8e9 / GIB))
-            alone, seen = case.fitted(lanes=None if shape == "two classes" else 1)
-            with rig_for(case, WORKERS) as rig:
-                model, record = rig.begin_fit()()
-            errors = {"error": case.error(model), "one_lane_error": case.error(alone)}
-            yield record | errors | {"one_lane_passes": seen["passes"]}
+            with rig_for(case.store.parent, WORKERS) as rig:
+                record = case.begin(rig)()
+            if shape != TWO_CLASSES:
+                alone = case.judged(case.fitted(lanes=1))
+                record |= {f"one_lane_{name}": alone[name] for name in ("error", "passes")}
+            yield record
