@@ -17,7 +17,7 @@ from streamhs.data.pipeline import Pipeline
 from streamhs.data.zarr.store_writer import CHUNK_BYTES
 from streamhs.engine.gather import Checksum
 from streamhs.engine.open_passes import open_passes
-from streamhs.inputs.opening import Request
+from streamhs.inputs.request import Request
 
 FEATURES, WORKERS = 64, 2
 CHUNK_ROWS = CHUNK_BYTES // (4 * FEATURES)
