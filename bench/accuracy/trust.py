@@ -1,17 +1,18 @@
 """Where a user could be better off with logistic regression, and whether a fit reports the truth.
 
-Each case is a mean over seeds, beside `LogisticRegression` on standardised columns.
+Each case is a mean over seeds, beside a tuned `LogisticRegression`.
 """
 
 from collections.abc import Callable, Iterator
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score, zero_one_loss
-from sklearn.preprocessing import StandardScaler
 
 from bench.harness import Options, Record
 from bench.tuning import cached, tuned
@@ -96,24 +97,26 @@ def _compare(
     for seed in range(seeds):
         draw = data(seed, *arguments)
         X, y, _ = draw(rows)
-        fresh, _, truth = draw(min(2**25 // X.shape[1], 100_000))
+        fresh, _, truth = draw(min(max(2**22 // X.shape[1], rows // 3), 100_000))
         ours = HalfspaceClassifier(memory=memory).fit(X, y)
-        test = fresh, truth
-        values.append([MEASURES[measure](ours, *test), _best_logistic(measure, (X, y), test)])
+        rival = _best_logistic(measure, _compact(X), y, _compact(fresh), truth)
+        values.append([MEASURES[measure](ours, fresh, truth), rival])
         passes.append(ours.n_passes_)
     means = dict(zip(("streamhs", "logistic"), np.mean(values, axis=0), strict=True))
     return {"case": case, "measure": measure, "fits": seeds, **means, "passes": fmean(passes)}
 
 
+def _compact(X: NDArray) -> Any:
+    return csr_array(X) if np.count_nonzero(X[0]) < X.shape[1] / 10 else X
+
+
 @cached
-def _best_logistic(measure: str, training: tuple, test: tuple) -> float:
+def _best_logistic(measure: str, X: Any, y: NDArray, X_test: Any, y_test: NDArray) -> float:
     """With the ridge that the test rows favour. Gains past the fourth decimal do not count."""
-    model = LogisticRegression(max_iter=1000, warm_start=True)
-    scaler = StandardScaler().fit(training[0])
-    X, X_test = scaler.transform(training[0]), scaler.transform(test[0])
+    model = LogisticRegression(solver="newton-cg", tol=1e-6, warm_start=True)
 
     def attempt(C: float) -> tuple[float, float]:
-        value = MEASURES[measure](model.set_params(C=C).fit(X, training[1]), X_test, test[1])
+        value = MEASURES[measure](model.set_params(C=C).fit(X, y), X_test, y_test)
         return round(-value if measure == "AUC" else value, 4), value
 
     return tuned("logistic C", attempt, 0.1)[1]

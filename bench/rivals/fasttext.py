@@ -12,6 +12,8 @@ from bench.tuning import cached, tuned
 HELD_OUT, EPOCHS = 0.2, 25
 # Its default table for word pairs would take longer to clear than these sets take to fit.
 DIMENSIONS, BUCKETS = 32, 2**18
+# Each thread initialises a tenth of its weights. With fewer, the rest are whatever memory held.
+THREADS = 11
 
 
 @cached
@@ -28,7 +30,7 @@ def fasttext_predictions(texts: list[str], labels: list[str], test_texts: list[s
     )
 
     def predicted(rows: np.ndarray, asked: np.ndarray, words: int, step: float) -> np.ndarray:
-        settings = {"dim": DIMENSIONS, "bucket": BUCKETS, "epoch": EPOCHS, "thread": 1}
+        settings = {"dim": DIMENSIONS, "bucket": BUCKETS, "epoch": EPOCHS, "thread": THREADS}
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "rows.txt")
             path.write_text("".join(f"__label__{y[i]} {lines[i]}\n" for i in rows), "utf-8")
@@ -45,7 +47,7 @@ def fasttext_predictions(texts: list[str], labels: list[str], test_texts: list[s
         return error, (error, step)
 
     def best_step(words: float) -> tuple[float, float]:
-        return tuned("fastText step", lambda s: attempt(int(words), s), 0.1, 2, patience=2)[1]
+        return tuned("fastText step", lambda s: attempt(int(words), s), 0.4, 2, patience=2)[1]
 
     words, step = tuned("fastText n-gram", best_step, 1, factor=2, lowest=1)
     return classes[predicted(order, test_lines, int(words), step)]
