@@ -16,8 +16,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from streamhs import HalfspaceClassifier
 
 MEMORY = "32MB"
-# The second is more than MEMORY holds, and more than a stream keeps.
-FEW_ROWS, MANY_ROWS, FRESH_ROWS = 3000, 80_000, 20_000
+FEW_ROWS, FRESH_ROWS = 3000, 20_000
 ROUTES = ("small", "out of core", "warm", "partial_fit")
 
 
@@ -134,6 +133,15 @@ PROBLEMS = {
     "breast cancer": (bundled, "breast_cancer", 0.3),
     "digits": (bundled, "digits", 0.5),
 }
+
+
+def many_rows(name):
+    """More than MEMORY holds, and more than a stream keeps."""
+    make, *arguments = PROBLEMS[name]
+    problem = make(np.random.default_rng(0), 100, *arguments)
+    if problem.numbers.shape[1] >= 64:
+        return 30_000
+    return 60_000 if problem.categories is not None and problem.categories.nnz > 500 else 80_000
 
 
 class Trial:

@@ -157,3 +157,13 @@ def test_real_data_with_its_own_labels_is_no_worse_than_logistic_regression():
     X, y = load_breast_cancer(return_X_y=True)
     theirs = cross_val_score(make_pipeline(StandardScaler(), LogisticRegression()), X, y).mean()
     assert cross_val_score(HalfspaceClassifier(), X, y).mean() > theirs - 0.01
+
+
+def test_a_fit_that_separates_its_rows_keeps_a_ridge_that_counts():
+    """At a vanishing ridge, the fit to all the rows would stay where a fold's fit left it."""
+    random = np.random.default_rng(0)
+    y = random.integers(3, size=150)
+    X = 0.25 * random.standard_normal((3, 400))[y] + random.standard_normal((150, 400))
+    model = HalfspaceClassifier().fit(X, y)
+    assert model.score(X, y) == 1
+    assert min(tuning["ridge"] for tuning in model._model.training["recipe"]["tunings"]) > 1e-3

@@ -43,7 +43,7 @@ def test_every_route_learns_the_pattern_and_its_true_error(route, rows, sheet):
     found = clf.validation_ or clf._model.training["spot_checks"]
     assert found["true_error"] == pytest.approx(error, abs=0.04)
     low, high = found["wrong_labels_interval"]
-    assert low < np.mean(train.given != train.true) < high
+    assert low < np.mean((train.given != train.true)[:200]) < high < low + 0.15
 
 
 def test_without_a_pattern_the_fit_is_that_of_the_corrections(rows, sheet):

@@ -28,6 +28,9 @@ from streamhs.support.types import Array
 
 # Ridges fall from this many times a row's squared length, to scikit-learn's default at least.
 STRONGEST_RIDGE, PLAIN_RIDGE, WEAKEST_RIDGE = 100.0, 1.0, 1e-8
+# With less loss than this for each row that could be a support vector, the rows are separated. A
+# weaker ridge would only lengthen the model, and a later fit to more rows could hardly turn it.
+SEPARATED = 0.01
 # Bands on sparse rows need this many rows for each column.
 BAND_ROWS_PER_COLUMN = 8
 
@@ -70,6 +73,8 @@ class Search:
             search.trials.append(search._with_q(MILD_Q))
             search._try_bands(seed)
             search._narrow_mild()
+        elif search._separates(search.trials[LOGISTIC]):  # No label is contradicted.
+            search.trials.append(search._with_q(MILD_Q))
         else:
             for q in (MILD_Q, STRONG_Q):
                 first = search._with_q(q)
@@ -104,7 +109,11 @@ class Search:
         while (ridge := last.objective.ridge) > WEAKEST_RIDGE * unit:
             value = last.fits[0].value
             is_past_best = overfits >= 2 and ridge <= PLAIN_RIDGE * unit
-            if is_past_best or not last.fits[0].feels(ridge, problem.frame):
+            if (
+                is_past_best
+                or self._separates(last)
+                or not last.fits[0].feels(ridge, problem.frame)
+            ):
                 break
             last = self._with_ridge(last, 1 / RIDGE_FACTOR if last is best else 0.1)
             behind = lag(last.outcome.briers, best.outcome.briers)
@@ -113,6 +122,12 @@ class Search:
             elif last.fits[0].value < 0.99 * value or behind > CLEARLY:
                 overfits += 1 + (behind > CLEARLY)
         return best
+
+    def _separates(self, trial: Trial) -> bool:
+        """All the rows, but for those that a robust loss has given up, at a cost of 1/q each."""
+        problem, fit, q = self.folds[0].problem, trial.fits[0], trial.objective.q
+        loss = fit.value - (fit.record.errors / q if q else 0)
+        return abs(loss) < SEPARATED * min(problem.size, problem.passes.n_rows)
 
     def _with_q(self, q: float) -> Trial:
         """A larger q weakens every row's slope, so it goes with less ridge."""
@@ -127,9 +142,10 @@ class Search:
         paths = (band_path(fold.problem, start, ridge, seed) for fold, start in starts)
         for fits in zip(*paths, strict=False):
             self.trials.append(self._judged(fits))
-            if fits[0].objective.width < JOINING_WIDTH and (
-                fits[0].is_too_thin or lags(self.outcomes)[-1] > CLEARLY
-            ):
+            # With heavy tails, a band must be narrow before it leaves out any rows and catches up.
+            is_gaining = lags(self.outcomes[-2:])[0] > CLEARLY
+            is_behind = lags(self.outcomes)[-1] > CLEARLY and not is_gaining
+            if fits[0].objective.width < JOINING_WIDTH and (fits[0].is_too_thin or is_behind):
                 break
 
     def _narrow_mild(self) -> None:
@@ -143,6 +159,8 @@ class Search:
             last = len(self.trials) - 1
 
     def _with_ridge(self, trial: Trial, factor: float) -> Trial:
+        if factor < 1 and self._separates(trial):
+            return trial
         objective = trial.objective._replace(ridge=trial.objective.ridge * factor)
         return self._fitted(objective, [fit.point for fit in trial.fits], trial)
 
