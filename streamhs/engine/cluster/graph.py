@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import distributed
+from dask.base import normalize_token
 from dask.task_spec import Task, TaskRef
 from distributed.protocol.pickle import dumps
 
@@ -50,11 +51,18 @@ class Orders(NamedTuple):
     threads: int
 
 
+class Tasks(dict[Any, Any]):
+    """dask names a graph by a hash of its printed contents, which takes a second for 16 MB."""
+
+
+normalize_token.register(Tasks, lambda _: uuid.uuid4().hex)
+
+
 @dataclass
 class ClusterGraph:
     admission: Admission
     placement: Placement
-    tasks: dict[Any, Any] = field(default_factory=dict)
+    tasks: Tasks = field(default_factory=Tasks)
     workers: dict[Any, str] = field(default_factory=dict)
     """Where each task should run."""
     marks: dict[Any, int] = field(default_factory=dict)

@@ -53,12 +53,7 @@ class Cluster:
         cluster = cls(client, Admission([reader for reader in readers if not reader.lazy]))
         if dataset and dataset.is_lazy:  # Each wave needs its own copy of the chunks' graph.
             cluster.waves_at_once = 1
-        with cluster._asking_scheduler():
-            found = client.run_on_scheduler(
-                version_probe(), callback_timeout=_seconds(WORKER_TIMEOUT)
-            )
-        if fault := version_fault(found):
-            raise ClusterError(f"The dask scheduler {fault}")
+        cluster._check_scheduler()
         cluster._wait_for_a_worker()
         return cluster
 
@@ -75,6 +70,7 @@ class Cluster:
         """
         cluster = cls(client, Admission(readers))
         with suppress(StreamhsError, OSError, ValueError):
+            cluster._check_scheduler()
             if cluster._check_new_workers():
                 threads = max(cluster.placement.threads.values())
                 return cluster.map(function, items, [1] * len(items), None, threads)
@@ -183,6 +179,14 @@ class Cluster:
 
     async def _gathered(self, futures: list[Any]) -> Any:
         return await self.client.gather(futures, asynchronous=True)
+
+    def _check_scheduler(self) -> None:
+        with self._asking_scheduler():
+            found = self.client.run_on_scheduler(
+                version_probe(), callback_timeout=_seconds(WORKER_TIMEOUT)
+            )
+        if fault := version_fault(found):
+            raise ClusterError(f"The dask scheduler {fault}")
 
     def _wait_for_a_worker(self) -> None:
         if self._check_new_workers():

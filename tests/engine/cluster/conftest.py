@@ -78,6 +78,34 @@ def client(two_workers, expected):
 
 
 @pytest.fixture
+def fatal(client, tmp_path):
+    """Kills the first worker that calls a method for a fourth time. Tells whether one did."""
+
+    def arm(owner, name, death):
+        import contextlib
+        import itertools
+        import os
+        import signal
+
+        method, calls = getattr(owner, name), itertools.count(1)
+
+        def last_call(*arguments, **options):
+            if next(calls) == 4:
+                with contextlib.suppress(OSError):
+                    death.mkdir()
+                    os.kill(os.getpid(), signal.SIGKILL)
+            return method(*arguments, **options)
+
+        setattr(owner, name, last_call)
+
+    def armed(owner, name):
+        client.run(arm, owner, name, tmp_path / "death")
+        return (tmp_path / "death").exists
+
+    return armed
+
+
+@pytest.fixture
 def threaded_cluster():
     """Makes a cluster within this process, which starts and stops at once."""
     options = LOOPBACK | {"processes": False, "protocol": "tcp://"}

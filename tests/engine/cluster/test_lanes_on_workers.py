@@ -1,7 +1,5 @@
 """Workers take the steps for many classes and for sparse rows, and no mishap changes a bit."""
 
-import signal
-
 import dask.array as da
 import numpy as np
 import pytest
@@ -41,29 +39,10 @@ def assert_same(model, other):
 
 
 @both_shapes
-def test_workers_step_and_merge_and_one_may_die_in_a_wave(
-    shape, cases, client, task_names, monkeypatch
-):
-    def die_in_the_seventh_lane():
-        import itertools
-        import os
-
-        from streamhs.solvers.default.step import Step
-
-        map_lane, lanes = Step.map_lane, itertools.count(1)
-
-        def fatal(self, blocks):
-            if next(lanes) == 7:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return map_lane(self, blocks)
-
-        Step.map_lane = fatal
-
-    (store, expected), victim = cases[shape], min(client.nthreads())  # That one also merges.
-    client.run(die_in_the_seventh_lane, workers=[victim])
-    monkeypatch.delattr(Step, "kept")  # Only what merges a wave asks for it.
+def test_workers_step_and_merge_and_one_may_die_in_a_wave(shape, cases, task_names, fatal):
+    (store, expected), has_died = cases[shape], fatal(Step, "map_lane")
     assert_same(fitted(store), expected)
-    assert victim not in client.nthreads()
+    assert has_died()
     assert "merge" in task_names()
 
 

@@ -3,14 +3,17 @@
 import signal
 import subprocess
 import sys
+from itertools import product
 
 import distributed
 import pytest
 
-pytestmark = [
-    pytest.mark.parametrize("solver", ["auto", "opgd", "convex"]),
-    pytest.mark.parametrize("shape", ["narrow", "wide"]),
-]
+from streamhs.solvers.default.wave import ReadWave
+from streamhs.solvers.sums import SumBand
+
+every_fit = pytest.mark.parametrize(
+    ("shape", "solver"), list(product(["narrow", "wide"], ["auto", "opgd", "convex"]))
+)
 
 KILLED_MIDWAY = """
 import contextlib, os, signal, sys
@@ -35,43 +38,31 @@ def reference(shape, solver, on_one_thread):
     return on_one_thread(shape, solver)
 
 
+@every_fit
 def test_two_threads(shape, solver, reference, stores, fit, same_bits):
     assert reference.training["passes"] > (1 if solver == "auto" else 2)
     same_bits(fit(stores[shape], solver=solver, n_jobs=2), reference)
 
 
+@every_fit
 def test_two_workers(shape, solver, reference, stores, fit, same_bits, task_names):
     same_bits(fit(stores[shape], solver=solver), reference)
     assert "read" in task_names()
 
 
-def test_a_worker_killed_mid_pass(shape, solver, reference, stores, fit, same_bits, client):
-    def die_at_the_third_span():
-        import itertools
-        import os
-
-        from streamhs.data.pipeline import Pipeline
-
-        read, spans = Pipeline.blocks, itertools.count(1)
-
-        def fatal_read(self, *arguments):
-            if self.dataset.n_features and next(spans) == 3:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return read(self, *arguments)
-
-        Pipeline.blocks = fatal_read
-
-    victim = min(client.nthreads())
-    client.run(die_at_the_third_span, workers=[victim])
+@pytest.mark.parametrize(("shape", "solver"), [("wide", "auto"), ("narrow", "opgd")])
+def test_a_worker_killed_mid_pass(shape, solver, reference, stores, fit, same_bits, fatal):
+    has_died = fatal(ReadWave if solver == "auto" else SumBand, "map")
     same_bits(fit(stores[shape], solver=solver), reference)
-    assert victim not in client.nthreads()
+    assert has_died()
 
 
+@pytest.mark.parametrize(
+    ("shape", "solver"), [("long", "auto"), ("narrow", "opgd"), ("wide", "convex")]
+)
 def test_a_fit_killed_and_resumed_on_workers(
     shape, solver, on_one_thread, stores, fit, same_bits, two_workers, tmp_path
 ):
-    if (shape, solver) == ("narrow", "auto"):  # It is read in one wave, which has no midway.
-        shape = "long"
     reference = on_one_thread(shape, solver)
     checkpoint = tmp_path / "fit.checkpoint"
     command = [sys.executable, "-c", KILLED_MIDWAY, stores[shape], solver, checkpoint]

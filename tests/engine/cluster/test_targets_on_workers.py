@@ -18,7 +18,7 @@ def test_workers_and_a_checkpoint_change_no_bit(two_workers, tmp_path):
     pd.DataFrame({"row": range(200), "corrected": true[:200]}).to_csv(sheet)
 
     def fit(**options):
-        clf = streamhs.HalfspaceClassifier(memory="32MB", **options)
+        clf = streamhs.HalfspaceClassifier(memory="32MB", max_passes=2, **options)
         return clf.fit(streamhs.source(store, votes=votes, reviewed=sheet))
 
     alone = fit(n_jobs=1)

@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pytest
 import zarr
+from dask.base import tokenize
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from streamhs.data.dataset import Dataset
@@ -124,3 +125,13 @@ def test_a_worker_compares_a_sample_of_many_chunks_and_still_tells_a_copy(tmp_pa
         os.utime(file, (0, 0))
     with pytest.raises(DamageError):
         reader.check_shared()
+
+
+def test_dask_does_not_hash_a_graph_to_name_it():
+    class Unread:
+        def __dask_tokenize__(self):
+            raise AssertionError
+
+    graph = ClusterGraph(Admission([]), Placement())
+    graph.tasks["state"] = Unread()
+    assert tokenize(graph.tasks) != tokenize(graph.tasks)
