@@ -24,7 +24,7 @@ def measures(results: Results) -> list[list[str]]:
 
 
 def _lines(results: Results) -> Iterator[tuple[str, str, Cell]]:
-    yield "traffic", "**Whole fits from S3, on two workers**", _size
+    yield "traffic", "**Whole fits, on two workers**", _size
     yield "traffic", "The client receives, of the store", _received
     yield "traffic", "Client and scheduler, of the CPU time", _head_share
     yield "traffic", "Error with 16 lanes; with one", partial(_beside_one_lane, "error", ".2%")
@@ -52,7 +52,8 @@ def _lines(results: Results) -> Iterator[tuple[str, str, Cell]]:
 def _size(runs: list[Record]) -> str:
     run = min(runs, key=lambda run: run["workers"])
     rate = f", {run['link_rate'] / 1e6:.0f} MB/s" if "link_rate" in run else ""
-    return f"{run['bytes'] / 1e9:.2g} GB{rate}"
+    source = f", {run['source']}" if "source" in run else ""
+    return f"{run['bytes'] / 1e9:.2g} GB{rate}{source}"
 
 
 def _received(runs: list[Record]) -> str:
