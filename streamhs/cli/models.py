@@ -20,7 +20,7 @@ from streamhs.cli.printing import percent, print_result, with_interval
 from streamhs.solvers.settings import Settings
 from streamhs.storage.targets import check_file_target, keep_inputs
 from streamhs.support.errors import InputError
-from streamhs.support.wording import listing, quoted
+from streamhs.support.wording import counted, listing, quoted
 
 
 def _training(text: str) -> Any:
@@ -78,12 +78,15 @@ def fit(
         model = train(reading.request(data), settings, running.threads, checkpoint, earlier)
     save_model(model, out)
 
-    account, n_classes = model.training, len(model.classes)
+    account, n_features, n_classes = model.training, model.schema.n_features, len(model.classes)
+    classes = f"{n_classes} classes"
+    if n_classes == 2:
+        classes = "classes {} and {}".format(*model.classes)
     record: dict[str, Any] = {
         "model": out,
         "solver": settings.solver,
         "rows": account["rows"],
-        "features": model.schema.n_features,
+        "features": n_features,
         "classes": model.classes,
         "rounds": len(account["history"]),
         "passes": account["passes"],
@@ -96,14 +99,11 @@ def fit(
     }
     lines = {
         "Model": out,
-        "Data": "{rows} rows, {features} feature"
-        + "s" * (record["features"] != 1)
-        + ", "
-        + ("classes {classes[0]} and {classes[1]}" if n_classes == 2 else f"{n_classes} classes"),
-        "Solver": "{solver}: {rounds} rounds, {passes:.2f} passes, {seconds:.1f} s",
+        "Data": f"{record['rows']} rows, {n_features} feature{'s' * (n_features != 1)}, {classes}",
+        "Solver": f"{settings.solver}: {counted(record['rounds'], 'round')}, "
+        f"{record['passes']:.2f} passes, {record['seconds']:.1f} s",
         "Stopped": account["stop_reason"],
     }
-    lines |= {name: lines[name].format(**record) for name in ("Data", "Solver")}
     print_result(record, as_json, lines | _error_lines(account) | _truth_lines(account))
 
 

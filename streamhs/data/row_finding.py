@@ -26,7 +26,7 @@ def positions_of_rows(dataset: Dataset, rows: Array) -> Array:
         return np.where((rows >= 0) & (rows < dataset.n_rows), rows, ABSENT)
     rising, order = np.unique(rows, return_inverse=True)
     positions = np.full(len(rising), ABSENT)
-    for start, numbers in _scanned(dataset.original_rows):
+    for start, numbers in scanned(dataset.original_rows):
         places, found = find_among(rising, numbers)
         positions[found] = start + places
     return positions[order]
@@ -42,7 +42,7 @@ def positions_of_ids(dataset: Dataset, ids: Sequence[str], memory: int) -> Array
         )
     keys = list(map(id_key, ids))
     positions = dict.fromkeys(filter(None, keys), ABSENT)
-    for start, own in _scanned(dataset.kept[name]):
+    for start, own in scanned(dataset.kept[name]):
         positions |= {key: p for p, key in enumerate(_keys(own), start) if key in positions}
     return np.array([positions.get(key, ABSENT) for key in keys], np.int64)
 
@@ -56,12 +56,12 @@ def _repeated(ids: Reader, memory: int) -> list[str]:
     """Some ids that occur twice. Where their hashes do not all fit, each scan takes a share."""
     n_shares = -(-ids.shape[0] * _ID_BYTES // memory)
     for share in range(n_shares):
-        parts = (np.fromiter(map(hash, _keys(own)), np.int64) for _, own in _scanned(ids))
+        parts = (np.fromiter(map(hash, _keys(own)), np.int64) for _, own in scanned(ids))
         blank = hash("")
         hashes = np.concatenate([h[(h % n_shares == share) & (h != blank)] for h in parts])
         hashes.sort()
         if twice := set(np.unique(hashes[1:][hashes[1:] == hashes[:-1]])[:100].tolist()):
-            counts = Counter(k for _, own in _scanned(ids) for k in _keys(own) if hash(k) in twice)
+            counts = Counter(k for _, own in scanned(ids) for k in _keys(own) if hash(k) in twice)
             if repeated := [key for key, count in counts.items() if count > 1]:
                 return repeated
     return []
@@ -71,7 +71,7 @@ def _keys(ids: Array) -> Iterable[str]:
     return map(id_key, ids.tolist())
 
 
-def _scanned(column: Reader) -> Iterator[tuple[int, Array]]:
+def scanned(column: Reader) -> Iterator[tuple[int, Array]]:
     n_rows, step = column.shape[0], max(_SCANNED_ROWS // column.grain, 1) * column.grain
     for start in range(0, n_rows, step):
         yield start, column.read(start, min(start + step, n_rows))

@@ -32,19 +32,19 @@ class Timeline:
     @classmethod
     def of(cls, sample: Array) -> Self:
         texts = distinct(sample)[0]
-        tried = texts[:: -(-len(texts) // _TRIED_VALUES)]
-        kind, day_first = "text", None
-        if _mostly(_number, tried):
-            kind = "number"
-        elif _mostly(partial(_date, day_first=True), tried) or _mostly(_date, tried):
-            shown = (order for order in map(shown_day_first, texts) if order is not None)
-            kind, day_first = "date", next(shown, None)
+        day_first = _shown_order(texts, kind := _kind_of(texts))
         return cls(kind, day_first, np.sort(_moments(sample, kind, day_first)))
 
     def ages(self, values: Array) -> Array:
         """For each value, the share of the rows that are later."""
         found = np.searchsorted(self.moments, _moments(values, self.kind, self.day_first), "right")
         return np.asarray(1 - np.maximum(found, 1) / len(self.moments), np.float32)
+
+
+def check_times(earlier: Array, values: Array) -> None:
+    """Refuse values of another kind than some earlier ones. Later rows may show a date's order."""
+    kind = _kind_of(distinct(earlier)[0])
+    _moments(values, kind, day_first=bool(_shown_order(distinct(values)[0], kind)))
 
 
 def has_plain_order(texts: list[str]) -> bool:
@@ -57,6 +57,20 @@ def has_plain_order(texts: list[str]) -> bool:
 def in_natural_order(text: str) -> str:
     """So that "week 9" sorts before "week 10"."""
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), text.strip())
+
+
+def _kind_of(texts: list[str]) -> str:
+    tried = texts[:: -(-len(texts) // _TRIED_VALUES)]
+    if _mostly(_number, tried):
+        return "number"
+    are_dates = _mostly(partial(_date, day_first=True), tried) or _mostly(_date, tried)
+    return "date" if are_dates else "text"
+
+
+def _shown_order(texts: list[str], kind: str) -> bool | None:
+    """Whether the day comes first, by the first date that shows it."""
+    shown = map(shown_day_first, texts if kind == "date" else ())
+    return next((order for order in shown if order is not None), None)
 
 
 def _moments(values: Array, kind: str, day_first: bool | None) -> Array:

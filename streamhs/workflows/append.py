@@ -3,9 +3,11 @@
 import hashlib
 import tempfile
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from streamhs.data.dataset import Dataset
+from streamhs.data.groups import BadValueError, RoleColumn, group_keys
 from streamhs.data.joined import joined
 from streamhs.data.joined.datasets import source_rows
 from streamhs.data.joined.labels import stored_labels
@@ -13,6 +15,8 @@ from streamhs.data.joined.readers import JoinedSparseReader
 from streamhs.data.kept_columns import kept_array
 from streamhs.data.labels import Census, Labels
 from streamhs.data.pipeline import Pipeline
+from streamhs.data.row_finding import scanned
+from streamhs.data.times import check_times
 from streamhs.data.zarr.growth import GrowingStore, Grown
 from streamhs.data.zarr.store_writer import has_codes_for_labels
 from streamhs.files.ingestion import ingest_files
@@ -58,6 +62,7 @@ def _append(request: Request, change: Transaction, target: PathLike, memory: int
     ):
         _check_is_ours(old)
         new = _ingested(request, old, f"{scratch}/new", memory)
+        _check_groups_and_times(old, new)
         both = joined([old, new])
         groups = {"": _attributes(old, new, both)}
         if both.is_sparse:
@@ -76,6 +81,21 @@ def _check_is_ours(old: Dataset) -> None:
             f"{old.name} was written by another program, so it is never changed. Rewrite it with "
             "`streamhs ingest`, and append to the copy."
         )
+
+
+def _check_groups_and_times(old: Dataset, new: Dataset) -> None:
+    """One bad value would stop every later fit, and an append cannot be taken back."""
+    for role in ("group", "time"):
+        if (name := old.schema.roles.get(role)) is None:
+            continue
+        earlier = old.kept[name].read(0, min(old.n_rows, MARKED_ROWS))
+        check = group_keys if role == "group" else partial(check_times, earlier)
+        for start, values in scanned(new.kept[name]):
+            try:
+                check(values)
+            except BadValueError as error:
+                column = RoleColumn(new.kept[name], f"{new.name}: --{role} {name!r}")
+                raise column.refusal(new, start + error.args[0], error.args[1]) from None
 
 
 def _ingested(request: Request, old: Dataset, store: str, memory: int) -> Dataset:

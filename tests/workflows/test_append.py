@@ -399,3 +399,23 @@ def test_on_s3(day, bucket, server, check_as_one, table_in):
     streamhs.ingest(day(30), store, append=True)
     assert (server.app.failed, len(table_in(store)["y"])) == (3, 55)
     assert keys(bucket) == {"run[1].zarr"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("day,shop,x,y\n13/07/2024,a,1,0\nsoon,a,2,1\n", "--time 'day' has 'soon'.* in row 1"),
+        ("day,shop,x,y\n13/07/2024,,1,0\n", "--group 'shop' is empty in row 0"),
+        ("shop,x,y\na,1,0\n", "lacks 'day', the --time column of .*days.zarr"),
+    ],
+)
+def test_rows_that_would_stop_every_later_fit_are_not_appended(text, message, tmp_path):
+    store, batch = tmp_path / "days.zarr", tmp_path / "batch.csv"
+    batch.write_text("day,shop,x,y\n01/07/2024,a,3,0\n01/07/2024,b,4,1\n")
+    streamhs.ingest(batch, store, time="day", group="shop")
+    batch.write_text(text)
+    with pytest.raises(streamhs.InputError, match=message):
+        streamhs.ingest(batch, store, append=True)
+    batch.write_text("day,shop,x,y\n02/07/2024,a,5,0\n")  # Its order is not known yet.
+    streamhs.ingest(batch, store, append=True)
+    assert zarr.open_group(store)["X"].shape == (3, 1)

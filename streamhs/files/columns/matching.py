@@ -30,6 +30,12 @@ def select_like(
     owner: str,
 ) -> Selection:
     """Find the features of `like`, which `owner` names in messages: a model or a first file."""
+    for role, name in like.roles.items() if options.is_part and columns.names else ():
+        if options.roles.get(role) == name and columns.find(name) is None:
+            raise InputError(
+                f"{columns.file} lacks {quoted(name)}, the --{role} column of {owner}. "
+                f"It has {inventory(columns)}. Add or rename it."
+            )
     dropped = dropped_columns(columns, options)
     old_weight = columns.find(like.weight_name) if like.weight_name else None
     dropped.update(p for p in (weight, old_weight) if p is not None)
