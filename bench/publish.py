@@ -43,7 +43,7 @@ def rendered(page: str, runs: dict[str, Record]) -> str:
 
 def provenance(runs: dict[str, Record]) -> str:
     """The machine of the whole fits, and every way in which a run departs from the rule."""
-    usual = runs.get("fits", runs["real_labels"])["machine"]
+    usual = runs.get("fits", runs["synthetic"])["machine"]
     versions = ", ".join(f"{name} {version}" for name, version in usual["versions"].items())
     lines = ["{cpu}, {cores} cores, {memory_gib} GiB, {system}. ".format(**usual) + f"{versions}."]
     notes = [{"name": name, "note": note} for name in runs for note in _notes(runs[name], usual)]

@@ -18,14 +18,14 @@ ADVERSARY, THRESHOLD = "far", 1.0
 
 
 def run(options: Options) -> Iterator[Record]:
-    most = 200_000 if options.quick else 1_000_000
+    most = 200_000 if options.quick else 2_000_000
     for epsilon in (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1):
         yield from _errors("epsilon", most, 16, epsilon, METHODS)
     solvers = {name: METHODS[name] for name in ("auto", "opgd", "logistic")}
     for rows in np.geomspace(1000, most, 8).astype(int).tolist():
         yield from _errors("rows", rows, 16, 0.02, solvers)
     for features in (4, 16, 64, 256, 1024)[: 4 if options.quick else 5]:
-        yield from _errors("features", most // 10, features, 0.02, solvers)
+        yield from _errors("features", most // 20, features, 0.02, solvers)
 
 
 def _errors(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score, zero_one_loss
@@ -119,7 +119,8 @@ def _best_logistic(measure: str, X: Any, y: NDArray, X_test: Any, y_test: NDArra
         value = MEASURES[measure](model.set_params(C=C).fit(X, y), X_test, y_test)
         return round(-value if measure == "AUC" else value, 4), value
 
-    return tuned("logistic C", attempt, 0.1)[1]
+    # One-hot columns vary little, and so need a far weaker ridge.
+    return tuned("logistic C", attempt, 300 if issparse(X) else 0.1)[1]
 
 
 def _coverage(case: str, slope: float, rows: int, fits: int) -> Record:

@@ -9,7 +9,7 @@ from bench.tables.markdown import NotRunError, Results, having, percent, require
 
 def headline(results: Results) -> str:
     lines = []
-    for gain in (_true_error, _robustness, _speed, _size):
+    for gain in (_true_error, _real_labels, _robustness, _speed, _size):
         with suppress(NotRunError):
             lines.append(f"- {gain(results)}")
     return "\n".join(lines)
@@ -32,9 +32,14 @@ def _true_error(results: Results) -> str:
     return (
         f"**A short review goes far.** Checking 500 of 10,000 crowd labels cuts the true error "
         f"from {percent(news['unreviewed'])} to {percent(news['error'])}. 300 checked rows also "
-        f"measure that error: its interval held in {held['true_interval_holds']:.0%} of trials. "
-        f"With no review, its error on real wrong labels is {real_label_ratio(results):.2f} × the "
-        f"best logistic regression's."
+        f"measure that error: its interval held in {held['true_interval_holds']:.0%} of trials."
+    )
+
+
+def _real_labels(results: Results) -> str:
+    return (
+        f"**Without a review,** its error on real wrong labels is {real_label_ratio(results):.2f} "
+        f"× that of logistic regression with the best ridge in hindsight."
     )
 
 
