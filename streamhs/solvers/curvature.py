@@ -8,7 +8,6 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.kernels.losses import curvatures
 from streamhs.kernels.matrix import SLICE_BYTES
-from streamhs.kernels.tiles import centred_rows
 from streamhs.model.linear import Linear
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.sampling.frame import Frame
@@ -149,11 +148,10 @@ def matrix_inverse(
     drawn = np.minimum(np.searchsorted(np.cumsum(by_row), ticks), sample.n_rows - 1)
     # Among many classes, the directions that curve least are those that matter most.
     matrix, linear = (DAMPING if k == 1 else DAMPING**2 / k) * np.eye(size), frame.linear(point)
-    to_frame = np.eye(size // k)
-    to_frame[:-1, :-1] = frame.whitened(to_frame[:-1, :-1])
     for part in np.array_split(drawn, -(-count * (size - k) * 8 // SLICE_BYTES)):
         rows = sample.features.take(part)
-        Z = centred_rows(rows.to_array(), frame.centre, with_ones=True) @ to_frame
+        Z = frame.whitened(rows.to_array().astype(np.float64) - frame.centre)
+        Z = np.column_stack([Z, np.ones(len(Z))])
         matrix += (Z.T @ Z if k == 1 else _softmax_matrix(Z, linear.scores(rows))) / count
     if objective.width:  # The ramp does not change along u itself, so steps must avoid it.
         matrix[:-1, :-1] += np.outer(point[:-1], point[:-1])

@@ -26,8 +26,6 @@ SURPRISE = 3.0
 # Beyond this many coefficients, a fit's time and memory go to its points, so they are float32.
 LARGE_MODEL = 2**14
 
-FEWER_ERRORS = "the labels hold far fewer mistakes now, or the earlier model has memorised them"
-
 
 def solve(passes: Passes, pilot: Block, settings: Settings, start: Fit | None = None) -> Fit:
     problem = Problem(passes, pilot, frame_for(passes, pilot, settings.random_state))
@@ -39,7 +37,7 @@ def solve(passes: Passes, pilot: Block, settings: Settings, start: Fit | None = 
             if fit.recipe.error * MOST_GROWTH >= start.recipe.error:
                 # No row can report on this fit, since the earlier one may have learned from it.
                 return replace(fit, validation=None, recipe=start.recipe)
-            objection = FEWER_ERRORS
+            objection = "the labels now hold far fewer mistakes"
         notice(f"The loss and the ridge are chosen afresh, since {objection}.")
     return _fitted(problem, settings, None)
 
@@ -76,8 +74,7 @@ def objection_to(start: Fit, passes: Passes, rows: Block) -> str | None:
     error, variance = shares @ (outcome.margins <= 0), recipe.error * (1 - recipe.error)
     if error > recipe.error + SURPRISE * math.sqrt(variance * (shares @ shares)):
         return f"the earlier model errs on {error:.1%} of the rows, more than it used to"
-    could_memorise = start.linear.coef.size > recipe.rows
-    return FEWER_ERRORS if could_memorise and error * MOST_GROWTH < recipe.error else None
+    return None
 
 
 def _fitted(problem: Problem, settings: Settings, earlier: Blend | None) -> Fit:
