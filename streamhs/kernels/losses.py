@@ -167,7 +167,7 @@ def _slopes_of_tile(
 ) -> None:
     """Adds the loss, errors and slopes to `sums`. A score that is not finite makes a NaN."""
     margins, values = scratch[0], scratch[1]
-    total = errors = margin_sum = slope_sum = 0.0
+    total, errors, slope_sum, margin_sum = sums[0], sums[1], sums[2], 0.0
     for i in range(len(codes)):
         margins[i] = scores[i] if codes[i] else -scores[i]
         margin_sum += margins[i]
@@ -177,9 +177,8 @@ def _slopes_of_tile(
         total += weights[i] * values[i]
         slopes[i] *= weights[i] if codes[i] else -weights[i]
         slope_sum += slopes[i]
-    sums[0] += total if np.isfinite(margin_sum) else np.nan
-    sums[1] += errors
-    sums[2] += slope_sum
+    sums[0] = total if np.isfinite(margin_sum) else np.nan
+    sums[1], sums[2] = errors, slope_sum
 
 
 @kernel

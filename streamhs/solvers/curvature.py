@@ -8,6 +8,7 @@ import numpy as np
 from streamhs.data.block import Block
 from streamhs.kernels.losses import curvatures
 from streamhs.kernels.matrix import SLICE_BYTES
+from streamhs.kernels.tiles import centred_rows
 from streamhs.model.linear import Linear
 from streamhs.model.softmax import SoftmaxCalibration
 from streamhs.sampling.frame import Frame
@@ -150,7 +151,7 @@ def matrix_inverse(
     matrix, linear = (DAMPING if k == 1 else DAMPING**2 / k) * np.eye(size), frame.linear(point)
     for part in np.array_split(drawn, -(-count * (size - k) * 8 // SLICE_BYTES)):
         rows = sample.features.take(part)
-        Z = frame.whitened(rows.to_array().astype(np.float64) - frame.centre)
+        Z = frame.whitened(centred_rows(rows.to_array(), frame.centre.astype(np.float64)))
         Z = np.column_stack([Z, np.ones(len(Z))])
         matrix += (Z.T @ Z if k == 1 else _softmax_matrix(Z, linear.scores(rows))) / count
     if objective.width:  # The ramp does not change along u itself, so steps must avoid it.
