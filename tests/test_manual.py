@@ -9,7 +9,7 @@ import pytest
 import typer
 
 import streamhs
-from streamhs.cli import app
+from streamhs.cli import app_for
 
 ROOT = Path(__file__).parents[1]
 
@@ -72,7 +72,7 @@ def test_the_readmes_review_lowers_the_error(news, command):
 def test_every_public_name_and_flag_is_in_the_manual():
     names = {name for name in streamhs.__all__ if not name.startswith("_")}
     names |= set(streamhs.HalfspaceClassifier().get_params())
-    for name, parser in typer.main.get_command(app).commands.items():
+    for name, parser in typer.main.get_command(app_for([])).commands.items():
         names |= {name, *(flag for p in parser.params for flag in p.opts if flag.startswith("-"))}
     manual = "".join(page.read_text() for page in PAGES)
     assert names - set(re.findall(r"[\w-]+", manual)) == set()

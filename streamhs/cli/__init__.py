@@ -36,7 +36,7 @@ def _streamhs(
     """Train a linear classifier that stays right when labels are wrong, on data of any size."""
 
 
-def _app(arguments: list[str]) -> typer.Typer:
+def app_for(arguments: list[str]) -> typer.Typer:
     """With only the command that is named, if one is, since each takes a while to build."""
     app = typer.Typer(
         no_args_is_help=True,
@@ -60,7 +60,7 @@ def main() -> None:
         warnings.simplefilter("default", StreamhsWarning)
         warnings.showwarning = _show_warning
         try:
-            _app(sys.argv[1:])(prog_name="streamhs")
+            app_for(sys.argv[1:])(prog_name="streamhs")
         except StreamhsError as error:
             tell(f"Error: {error}")
             sys.exit(1)
