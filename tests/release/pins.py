@@ -1,4 +1,4 @@
-"""What the pins of releases 0.1.0 and 0.2.0 share.
+"""What the pins of releases 0.1.0 to 0.3.0 share.
 
 They use public names only, and allow additions.
 """
@@ -7,6 +7,7 @@ from pathlib import Path
 
 FORMAT_1 = Path(__file__).parents[1] / "format_1"
 FORMAT_2 = FORMAT_1.with_name("format_2")
+FORMAT_3 = FORMAT_1.with_name("format_3")
 
 EVALUATION = (
     "rows error interval balanced_error precision recall auc majority_error classes confusion "
@@ -20,7 +21,7 @@ EVALUATION_TABLES = {
 BY_THRESHOLD = "threshold precision recall f1 predicted_share"
 KINDS = "isolated clustered borderline"
 AUDIT = "rows_read listed contradicted expected_flips classes flip_rates overlap caution"
-AUDIT_JSON = f"{AUDIT} listed_kinds contradicted_kinds"
+AUDIT_JSON = f"{AUDIT} listed_kinds contradicted_kinds wrong_label_range held_out_folds review"
 CERTIFICATE = (
     "feasible guarantee_applies verdict epsilon delta rows normality notes enough_rows bound_used "
     "paper_feasible paper_bound_used smallest_epsilon worst_band"
@@ -39,6 +40,9 @@ STATEMENT = "topic tone text"
 PLAN = "features epsilon delta solver rows bytes rounds passes memory memory_to_hold note"
 VALIDATION = "method rows error interval logistic_error majority_error logistic_sample"
 ROUND = "round stage rows errors step band band_count normal_mass dkw_width loss"
+DRIFT = "rows has_drifted drifted changes predicted"
+CHANGE = "column kind effect description"
+CLASS_SHARE = "label training now has_moved"
 PLANTED = "coef intercept noise adversary seed draw"
 
 

@@ -1,4 +1,4 @@
-"""The commands, flags, exit statuses and outputs of releases 0.1.0 and 0.2.0."""
+"""The commands, flags, exit statuses and outputs of releases 0.1.0 to 0.3.0."""
 
 import json
 import signal
@@ -20,7 +20,8 @@ import streamhs
 READING = (
     "--label=None --positive=None --drop=None --missing=error --dtype=auto --separator=None "
     "--decimal=None --header/--no-header=None --x-name=X --y-name=y --json=False "
-    "--weight=None --encoding=None --labels=None --encode=None --keep=None --corrections=None"
+    "--weight=None --encoding=None --labels=None --encode=None --keep=None --corrections=None "
+    "--id=None --label-type=auto --quote=None --group=None --time=None --reviewed=None --votes=None"
 )
 # --memory=auto is the released 1GB wherever that fits; see tests/engine/test_many_cores.py.
 PASSES = f"{READING} --memory=auto --threads=None --scheduler=None --workers=None"
@@ -30,18 +31,23 @@ COMMANDS = {
     "--draw=0 --dtype=float32 --compression=none --memory=1GB --overwrite=False --json=False "
     "--classes=2",
     "ingest": f"FILES... --output/-o! {READING} --memory=1GB --compression=none --overwrite=False "
-    "--layout=auto --append=False",
+    "--layout=auto --append=False --scheduler=None --workers=None",
     "info": f"DATA... {PASSES} --check=False",
     "fit": f"DATA... --output/-o! {PASSES} --solver=auto --epsilon=None --class-weight=None "
     "--max-passes=None --seed=0 --whiten/--no-whiten=True --schedule=practical --loss=logistic "
-    "--optimizer=lbfgs --alpha=0.0 --norm-bound=None --checkpoint=None --warm-start=None",
-    "predict": f"MODEL DATA... --output/-o! {PASSES} --overwrite=False --top=1 --threshold=None",
+    "--optimizer=lbfgs --alpha=0.0 --norm-bound=None --checkpoint=None --warm-start=None "
+    "--boundary=None --lanes=None",
+    "predict": f"MODEL DATA... --output/-o! {PASSES} --overwrite=False --top=1 --threshold=None "
+    "--explain=None",
     "evaluate": f"MODEL DATA... {PASSES} --threshold=None",
-    "audit": f"MODEL DATA... --output/-o! {PASSES} --top=None --overwrite=False --rank=evidence",
+    "audit": f"MODEL DATA... --output/-o! {PASSES} --top=None --overwrite=False --rank=evidence "
+    "--spot-checks=0",
     "certify": f"MODEL DATA... --epsilon! {PASSES} --delta=0.05",
     "report": f"MODEL DATA... --output/-o! {PASSES} --epsilon=None --top=20",
     "bench": f"DATA... {PASSES}",
     "plan": "--features! --epsilon! --delta=0.05 --solver=auto --json=False",
+    "export": "MODEL --output/-o! --json=False",
+    "drift": f"MODEL DATA... {PASSES}",
 }
 
 
@@ -152,6 +158,8 @@ JSON_KEYS = {
         "audit": pins.AUDIT_JSON,
     },
     "plan --features 3 --epsilon 0.05": {"": pins.PLAN},
+    "export MODEL -o new.py": {"": "output weights examples"},
+    "drift MODEL DATA": {"": pins.DRIFT, "predicted": pins.CLASS_SHARE},
 }
 
 
@@ -203,6 +211,8 @@ def test_output_columns(line, kind, command, tmp_path):
             "row prediction score probability prediction_2 score_2 probability_2 id",
         ),
         ("audit", f"{' '.join(SUSPECTS)} corrected id"),
+        ("audit --top 5 --spot-checks 5", f"{' '.join(SUSPECTS)} corrected id spot_check"),
+        ("predict --explain 1", "row prediction score probability id reason_1 effect_1"),
     ],
 )
 def test_columns_for_many_classes_and_a_kept_column(line, released, command, tmp_path):

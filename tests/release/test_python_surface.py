@@ -1,4 +1,4 @@
-"""The names, signatures and results that releases 0.1.0 and 0.2.0 offered in Python."""
+"""The names, signatures and results that releases 0.1.0 to 0.3.0 offered in Python."""
 
 import inspect
 from dataclasses import fields
@@ -27,8 +27,8 @@ SIGNATURES = {
     "HalfspaceClassifier": "solver='auto', *, epsilon=None, loss='logistic', class_weight=None, "
     "max_passes=None, memory='auto', n_jobs=None, checkpoint=None, random_state=0, verbose=False, "
     "positive=None, whiten=True, schedule='practical', optimizer='lbfgs', alpha=0.0, "
-    "norm_bound=None, encode=None, warm_start=False",
-    "HalfspaceClassifier.fit": "self, X, y=None, sample_weight=None",
+    "norm_bound=None, encode=None, warm_start=False, boundary='flat', half_life=None, lanes=None",
+    "HalfspaceClassifier.fit": "self, X, y=None, sample_weight=None, groups=None",
     "HalfspaceClassifier.partial_fit": "self, X, y=None, classes=None, sample_weight=None",
     "HalfspaceClassifier.decision_function": "self, X",
     "HalfspaceClassifier.predict": "self, X",
@@ -39,9 +39,13 @@ SIGNATURES = {
     "overlap=0.02, correlation=0.0",
     "Oracle.sample": "self, rows, draw=0",
     "Oracle.batches": "self, rows, draw=0",
-    "audit": "clf, X, y=None, top=1000, *, out=None, overwrite=False, rank='evidence'",
+    "audit": "clf, X, y=None, top=1000, *, out=None, overwrite=False, rank='evidence', "
+    "spot_checks=0",
     "certify": "clf, X, y=None, *, epsilon, delta=0.05",
     "evaluate": "clf, X, y=None, sample_weight=None, *, threshold=None",
+    "drift": "clf, X",
+    "explain": "clf, X, top=3",
+    "export": "clf, path",
     "figures": "clf, X, y=None, *, epsilon=None",
     "generate": "path, rows, features, noise=0.05, adversary='far', threshold=0.0, seed=0, *, "
     "draw=0, dtype='float32', compression='none', memory='1GB', overwrite=False, classes=2",
@@ -122,6 +126,7 @@ def test_positive_names_the_classes():
 def results(planted_fit, planted_store):
     fit = planted_fit, planted_store
     certificate, report = streamhs.certify(*fit, epsilon=0.05), streamhs.report(*fit)
+    drift = streamhs.drift(planted_fit, streamhs.Oracle(3).sample(500).X + 3)
     return {
         "evaluation": streamhs.evaluate(*fit),
         "audit": streamhs.audit(*fit, top=7),
@@ -133,6 +138,8 @@ def results(planted_fit, planted_store):
         "statement": report.verdict[0],
         "plan": streamhs.plan(3, 0.05),
         "oracle": streamhs.Oracle(3),
+        "drift": drift,
+        "change": drift.changes[0],
     }
 
 
@@ -140,7 +147,7 @@ AUDIT_ARRAYS = "rows given predicted margins probabilities"
 FIELDS = {
     "evaluation": pins.EVALUATION,
     "audit": f"{AUDIT_ARRAYS} {pins.AUDIT} kinds neighbour_support suggested listed_kinds "
-    "contradicted_kinds kept",
+    "contradicted_kinds kept wrong_label_range held_out_folds review spot_checks",
     "certificate": f"{pins.CERTIFICATE} edges usage",
     "normality": pins.NORMALITY,
     "band": pins.BAND,
@@ -149,6 +156,8 @@ FIELDS = {
     "statement": pins.STATEMENT,
     "plan": pins.PLAN,
     "oracle": "features noise adversary threshold seed classes overlap correlation",
+    "drift": pins.DRIFT,
+    "change": pins.CHANGE,
 }
 
 
