@@ -136,7 +136,7 @@ def test_info_names_the_kept_columns_and_their_roles(command, tmp_path):
 )
 def test_a_well_formed_line_is_read_as_typer_would_read_it(line):
     name, *words = line.split()
-    parser = typer.main.get_command(cli._app([name])).commands[name]
+    parser = typer.main.get_command(cli.app_for([name])).commands[name]
     ours, typers = (parser.context_class(parser) for _ in range(2))
     values = parser._plain_values(ours, words)
     TyperCommand.parse_args(parser, typers, words)
