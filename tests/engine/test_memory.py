@@ -1,3 +1,4 @@
+import platform
 import re
 import shutil
 import subprocess
@@ -124,3 +125,27 @@ def test_a_result_that_cannot_fit_is_told_an_amount_that_does():
         MemoryPlan.of(hollow(10**6, 64), 10**9).for_job(footprint, 100)
     amount = parse_memory(re.search(r"--memory (\S+B)", str(refusal.value))[1])
     assert MemoryPlan.of(hollow(10**6, 64), amount).for_job(footprint, 100).max_threads == 1
+
+
+HELD_AFTER_DROPPING_HALF = """
+import re
+import numpy as np
+from streamhs.support.allocation import unpooled_from
+
+def held():
+    return 1024 * int(re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())[1])
+
+for smallest in (2**21, 2**25):
+    with unpooled_from(smallest):
+        before = held()
+        models = [np.ones(2**22, np.uint8) for _ in range(20)][1::2]
+        print((held() - before) / sum(model.nbytes for model in models))
+        del models
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="steers glibc's heap")
+def test_dropped_models_leave_no_holes_in_the_heap():
+    command = [sys.executable, "-c", HELD_AFTER_DROPPING_HALF]
+    unpooled, pooled = map(float, subprocess.check_output(command).split())
+    assert unpooled < 1.2 and pooled > 1.8
