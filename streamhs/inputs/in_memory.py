@@ -64,7 +64,11 @@ def features_reader(X: Any) -> Reader:
     if np.ma.is_masked(X):
         row, *column = np.argwhere(np.ma.getmaskarray(X))[0].tolist()
         raise InputError(f"X{[row, *column]} is masked. Fill the masked values or drop their rows.")
-    if not (array := np.asarray(X)).ndim:
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        raise InputError("The rows of X differ in length. Give a table of numbers.") from None
+    if not array.ndim:
         raise InputError(f"X is a {type(X).__name__}. Give a table of numbers, or the path of one.")
     return ArrayReader(array)
 

@@ -213,3 +213,8 @@ def test_a_weight_column_counts_when_the_labels_are_given_apart():
     model = streamhs.HalfspaceClassifier().fit(frame[["x"]], y)
     wrong_where_light = np.where(frame["w"] > 1, y, ~y)
     assert model.score(streamhs.source(frame, weight="w"), wrong_where_light) == 0.75
+
+
+def test_ragged_rows_are_not_ingested(tmp_path):
+    with pytest.raises(streamhs.InputError, match="rows of X differ in length"):
+        streamhs.ingest([[1, 2], [3]], tmp_path / "rows.zarr")
