@@ -1,5 +1,6 @@
 """The default solver on data larger than its budget: one pass, and no blind spots."""
 
+import json
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import streamhs
 from streamhs import HalfspaceClassifier, Oracle
+from streamhs.solvers.recipe import Tuning
 from streamhs.support.events import watched_by
 
 SMALL = "32MB"
@@ -92,3 +94,20 @@ def test_a_fit_resumes_within_its_pass(tmp_path):
     unbroken = HalfspaceClassifier(memory=SMALL).fit(store)
     assert resumed.fit(store).n_passes_ < 0.9
     np.testing.assert_array_equal(resumed.coef_, unbroken.coef_)
+
+
+def test_a_band_does_not_stray_from_the_rows_that_it_is_fitted_to(tmp_path):
+    """Near the first boundary the other column decides, so those rows alone would turn it away."""
+    X = np.random.default_rng(0).standard_normal((100_000, 2))
+    y = np.where(np.abs(X[:, 0]) < 0.3, X[:, 1], X[:, 0]) > 0
+    HalfspaceClassifier().fit(X, X[:, 0] > 0).save(path := tmp_path / "model.json")
+    model, band = json.loads(path.read_text()), Tuning(0.0, loss="ramp", width=0.1)._asdict()
+    model["training"]["recipe"] |= {"tunings": [band], "error": 0.12}
+    path.write_text(json.dumps(model))
+
+    classifier = streamhs.load(path).set_params(warm_start=True).fit(X, y)
+    least = min(np.mean((X @ [1, tilt] > 0) != y) for tilt in np.linspace(0, 1, 21))
+    assert 1 - classifier.score(X, y) < 1.02 * least
+    for entry in classifier.history_:
+        assert entry["stage"] == "warm start"
+        assert entry["errors"] / entry["rows"] == pytest.approx(least, rel=0.1)

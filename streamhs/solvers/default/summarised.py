@@ -49,8 +49,9 @@ SAMPLE_VALUES, ROWS_PER_COEFFICIENT = 2**22, 128
 FEWEST_PER_COEFFICIENT, MOST_WORK = 8, 2**25
 # A gain below this share of a constant model's loss is not worth reading for, however many rows.
 WORTH_READING = 1e-4
-# A band is fitted to the rows within this many widths, so the boundary has room to move.
-BAND_REACH = 2.5
+# A band is fitted to the rows within this many widths, so the boundary has room to move. If it
+# moves so far that it meets other rows, beyond this share of those, it is fitted to them all.
+BAND_REACH, MOST_STRAYS = 2.5, 0.01
 
 TRAINING, LEARNING, ALL = [Role.TRAINING], [Role.TRAINING, Role.CHOOSING], list(Role)
 
@@ -318,17 +319,27 @@ class Summarised(StreamState):
         self, whole: Problem, fit: Candidate, stage: str, roles: list[Role]
     ) -> Candidate:
         """The best model near `fit` for all the rows that have these roles."""
-        objective, rows, plain = fit.objective, whole.passes.rows_in_memory, whole
-        if objective.width:
+        objective, rows = fit.objective, whole.passes.rows_in_memory
+
+        def solved(plain: Problem, errors_left_out: float = 0.0) -> Candidate:
+            problem = Corrected.of(plain, self.parts, objective, roles)
+            found = Candidate.reached(problem, objective, fit.point, stage, 150)
+            # The record is about the rows that the sample stands for.
+            weight = max(float(rows.weights.sum(dtype=float)), 1)
+            errors, loss = found.record.errors + errors_left_out, found.value + errors_left_out
+            record = found.record._replace(rows=round(weight), errors=errors, loss=loss / weight)
+            return found._replace(record=record)
+
+        if width := objective.width:
             scores = whole.scores(normalised(fit.point), rows)
-            is_near = np.abs(scores) < BAND_REACH * objective.width
-            if 0 < is_near.mean() < 1 / 2:  # Leaving out only a few rows would not pay for a copy.
-                plain = whole.on(rows.take(is_near))
-        problem = Corrected.of(plain, self.parts, objective, roles)
-        fit = Candidate.reached(problem, objective, fit.point, stage, 150)
-        # The record is about the rows that the sample stands for.
-        weight = max(float(rows.weights.sum(dtype=float)), 1)
-        return fit._replace(record=fit.record._replace(rows=round(weight), loss=fit.value / weight))
+            is_far = np.abs(scores) >= BAND_REACH * width
+            if 1 / 2 < is_far.mean() < 1:  # Leaving out only a few rows would not pay for a copy.
+                is_wrong = is_far & (scores * rows.signs < 0)
+                found = solved(whole.on(rows.take(~is_far)), float(rows.weights @ is_wrong))
+                has_strayed = is_far & (np.sign(scores) * whole.scores(found.point, rows) < width)
+                if has_strayed.sum() <= MOST_STRAYS * np.sum(~is_far):
+                    return found
+        return solved(whole)
 
 
 def _capacities(waves: list[list[Span]], room: int) -> list[int]:
