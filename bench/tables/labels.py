@@ -62,6 +62,7 @@ def audit_counts(results: Results) -> str:
     groups = {"Five tables": having(records, part="flipped_tables", noise="random")}
     for r in having(records, part="flipped_text"):
         groups.setdefault(r["data"].split(",")[0], []).append(r)
+    groups["Real wrong labels"] = having(records, part="real_mistakes")
     header = ["Data", "`expected_flips` / flips", "`wrong_label_range` holds", "Gap"]
     (raw,) = having(records, part="raw_text")
     return (
