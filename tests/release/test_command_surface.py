@@ -212,7 +212,7 @@ def test_output_columns(line, kind, command, tmp_path):
         ),
         ("audit", f"{' '.join(SUSPECTS)} corrected id"),
         ("audit --top 5 --spot-checks 5", f"{' '.join(SUSPECTS)} corrected id spot_check"),
-        ("predict --explain 1", "row prediction score probability id reason_1 effect_1"),
+        ("predict --explain 1", "row prediction score probability reason_1 effect_1 id"),
     ],
 )
 def test_columns_for_many_classes_and_a_kept_column(line, released, command, tmp_path):
