@@ -147,12 +147,16 @@ def matrix_inverse(
     count = min(max(ROWS_PER_COEFFICIENT * (size - k), FEWEST_ROWS), affordable_rows(size - k))
     ticks = (np.arange(count) + 0.5) * by_row.sum() / count
     drawn = np.minimum(np.searchsorted(np.cumsum(by_row), ticks), sample.n_rows - 1)
+    repeats = np.ones(count)
+    if count > sample.n_rows:  # Each row is then multiplied once, however often it was drawn.
+        drawn, repeats = np.unique(drawn, return_counts=True)
     # Among many classes, the directions that curve least are those that matter most.
     matrix, linear = (DAMPING if k == 1 else DAMPING**2 / k) * np.eye(size), frame.linear(point)
-    for part in np.array_split(drawn, -(-count * (size - k) * 8 // SLICE_BYTES)):
-        rows = sample.features.take(part)
+    slices = min(-(-len(drawn) * (size - k) * 8 // SLICE_BYTES), len(drawn))
+    for part in np.array_split(np.arange(len(drawn)), slices):
+        rows = sample.features.take(drawn[part])
         Z = frame.whitened(centred_rows(rows.to_array(), frame.centre.astype(np.float64)))
-        Z = np.column_stack([Z, np.ones(len(Z))])
+        Z = np.column_stack([Z, np.ones(len(Z))]) * np.sqrt(repeats[part, None])
         matrix += (Z.T @ Z if k == 1 else _softmax_matrix(Z, linear.scores(rows))) / count
     if objective.width:  # The ramp does not change along u itself, so steps must avoid it.
         matrix[:-1, :-1] += np.outer(point[:-1], point[:-1])
