@@ -10,7 +10,7 @@ import numpy as np
 from crc32c import crc32c
 from msgspec import Meta
 
-from streamhs.model.terms import term_key
+from streamhs.model.terms import term_keys
 from streamhs.support.types import Array
 
 HASHED_NAME = "(hashed)"
@@ -37,13 +37,11 @@ class EncodedColumn:
 
     @property
     def keys(self) -> list[str]:
-        if self.kind != "category":  # These are their own keys, and may be very many.
-            return self.terms
-        return [term_key(term, self.kind) for term in self.terms]
+        return term_keys(self.terms, self.kind)
 
     @cached_property
     def numbers(self) -> dict[str, int]:
-        """Each term's place, by its `term_key`."""
+        """Each term's place, by its key."""
         return dict(zip(self.keys, count()))
 
     @cached_property
@@ -55,14 +53,14 @@ class EncodedColumn:
         """Whether its features are TF-IDF weights, which make a vector of length 1 in each row."""
         return bool(self.idf)
 
-    def grown(self, terms: Iterable[str], is_hashed: bool) -> Self:
+    def grown(self, terms: list[str], is_hashed: bool) -> Self:
         """With these terms too. Known ones keep their idf, and a new one counts as rare.
 
         A column that hashes gets no more terms, since one that earlier rows hashed must stay so.
         """
         if self.is_hashed:
             return self
-        new = {term_key(term, self.kind): term for term in terms}
+        new = dict(zip(term_keys(terms, self.kind), terms, strict=True))
         terms = sorted([*self.terms, *(new[key] for key in new.keys() - self.numbers.keys())])
         known = dict(zip(self.terms, self.idf, strict=False))
         idf = [known.get(term, self.idf[-1]) for term in terms] if self.is_weighted else []

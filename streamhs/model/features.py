@@ -8,7 +8,7 @@ import numpy as np
 
 from streamhs.model.encoder import Encoder, looked_up
 from streamhs.model.light.scores import SparseRows
-from streamhs.model.terms import term_key, terms_of
+from streamhs.model.terms import term_keys, terms_of
 from streamhs.support.errors import InputError
 from streamhs.support.wording import quoted
 
@@ -24,7 +24,7 @@ def cell_features(
         raise InputError(f"Column {quoted(encoder.input_name(column.index))}: {error}") from None
     rows = np.repeat(np.arange(len(cells)), np.fromiter(map(len, counts), np.intp))
     terms = list(chain.from_iterable(counts))
-    keys = [term_key(term, column.kind) for term in terms] if column.kind == "category" else terms
+    keys = term_keys(terms, column.kind)
     numbers = looked_up(keys, column.numbers)
     indices, is_other = numbers + encoder.starts[which], numbers < 0
     values, unseen = np.fromiter(chain.from_iterable(map(Counter.values, counts)), float), []

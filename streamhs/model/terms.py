@@ -42,9 +42,9 @@ def terms_of(cell: str | None, kind: str, day_first: bool | None = None) -> list
     ]
 
 
-def term_key(term: str, kind: str) -> str:
+def term_keys(terms: list[str], kind: str) -> list[str]:
     """Categories that differ only in case or spacing are one, as labels are."""
-    return name_key(code_text(term)) if kind == "category" else term
+    return [name_key(code_text(term)) for term in terms] if kind == "category" else terms
 
 
 def category(cell: str) -> str | None:
@@ -58,7 +58,9 @@ def category(cell: str) -> str | None:
 
 
 def words(cell: str) -> list[str]:
-    return [word[:LONGEST_WORD] for word in _folded(cell).translate(_SPACING).split()]
+    found = _folded(cell).translate(_SPACING).split()
+    is_short = max(map(len, found), default=0) <= LONGEST_WORD
+    return found if is_short else [word[:LONGEST_WORD] for word in found]
 
 
 def subwords(cell: str) -> list[str]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from streamhs.files.encode.terms import count_terms
 from streamhs.model.dates import all_date_parts, shown_day_first
 from streamhs.model.encoder import EncodedColumn, looked_up
-from streamhs.model.terms import category, term_key
+from streamhs.model.terms import category, term_keys
 from streamhs.support.types import Array
 from streamhs.support.wording import counted
 
@@ -39,7 +39,7 @@ class Vocabulary:
         self._is_stated, self._kind, self._limit = kind != "auto", kind, limit
         self._waiting: list[tuple[pa.Array, Array]] = []
         self._terms = list(known)
-        self._numbers = {term_key(term, kind): number for number, term in enumerate(known)}
+        self._numbers = {key: number for number, key in enumerate(term_keys(self._terms, kind))}
         self._weight_by_term = np.zeros(limit)
         self._weight = 0.0
         self._n_known = self.n_hashed = 0
@@ -110,7 +110,7 @@ class Vocabulary:
             self.n_hashed += int((~is_known).sum())
 
     def _numbers_of(self, terms: list[str]) -> Array:
-        keys = [term_key(term, self._kind) for term in terms]
+        keys = term_keys(terms, self._kind)
         for term, key in zip(terms, keys, strict=True):
             if len(self._terms) == self._limit:
                 break

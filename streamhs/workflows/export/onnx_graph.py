@@ -13,7 +13,7 @@ from streamhs.model.light.inputs import Column, Inputs
 from streamhs.model.light.scorer import LightScorer
 from streamhs.model.probabilities import SLOW_SHARE
 from streamhs.model.softmax import SoftmaxCalibration
-from streamhs.model.terms import LONGEST_CATEGORY, category, term_key
+from streamhs.model.terms import LONGEST_CATEGORY, category, term_keys
 from streamhs.support.errors import InputError
 from streamhs.support.types import Array
 from streamhs.support.version import __version__
@@ -136,7 +136,7 @@ def _term_numbers(graph: _Graph, column: Column, encoded: EncodedColumn) -> str:
     for term in encoded.terms:
         for spelling in (term, term.lower(), term.upper(), term.title(), f" {term}", f"{term}.0"):
             value = category(spelling)
-            if value is not None and (key := term_key(value, "category")) in encoded.numbers:
+            if value is not None and (key := term_keys([value], "category")[0]) in encoded.numbers:
                 known[spelling] = encoded.numbers[key]
     return graph(
         "LabelEncoder",
