@@ -46,7 +46,7 @@ def _lines(results: Results) -> Iterator[tuple[str, str, Cell]]:
         cell = partial(_projected, model, n_bytes)
         yield "links", f"**Modelled** gain of 100 workers on {title}", cell
     cell = partial(_break_even, model, results("cluster.traffic"))
-    yield "cores", "**Modelled:** one lane here beats 16 workers below", cell
+    yield "cores", "**Modelled:** one lane on a cached disk beats 16 workers on S3 below", cell
 
 
 def _size(runs: list[Record]) -> str:
@@ -102,5 +102,5 @@ def _break_even(model: CostModel, whole_fits: list[Record], runs: list[Record]) 
     for size in np.geomspace(1e9, 1e13, 81):
         alone = serial + (run["one_lane_seconds"] - serial) * size / run["bytes"]
         if model.projected(run["shape"], extra * size, FEWEST_LANES) < alone:
-            return f"{size / 1e9:,.0f} GB" + " or less" * (size == 1e9)
+            return f"{size / 1e9:,.0f} GB" + (" or less" if size == 1e9 else "")
     return "any size"
