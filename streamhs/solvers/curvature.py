@@ -147,7 +147,7 @@ def matrix_inverse(
     count = min(max(ROWS_PER_COEFFICIENT * (size - k), FEWEST_ROWS), affordable_rows(size - k))
     ticks = (np.arange(count) + 0.5) * by_row.sum() / count
     drawn = np.minimum(np.searchsorted(np.cumsum(by_row), ticks), sample.n_rows - 1)
-    repeats = np.ones(count)
+    repeats: Array = np.ones(count)
     if count > sample.n_rows:  # Each row is then multiplied once, however often it was drawn.
         drawn, repeats = np.unique(drawn, return_counts=True)
     # Among many classes, the directions that curve least are those that matter most.
