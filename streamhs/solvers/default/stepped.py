@@ -340,7 +340,8 @@ class _Slot:
 def _advise_on_lanes(passes: Passes, lanes: int) -> None:
     slots = passes.scheduler.slots
     if slots > 2 * lanes and not passes.in_memory:
+        cost = "passes and some accuracy" if passes.dataset.is_sparse else "some passes"
         notice(
             f"Steps are taken in {counted(lanes, 'lane')}, so most of the {slots} threads idle "
-            f"meanwhile. To use them all, at the cost of some passes, pass --lanes {slots}."
+            f"meanwhile. To use them all, at the cost of {cost}, pass --lanes {slots}."
         )
